@@ -1,0 +1,1 @@
+//! The bounded adversaries and probes that sandproof runs.

@@ -1,0 +1,3 @@
+//! The `sandproof` binary.
+
+fn main() {}

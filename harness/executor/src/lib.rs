@@ -1,0 +1,1 @@
+//! The reference executor of the plugin-eval protocol.

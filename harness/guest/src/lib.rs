@@ -1,0 +1,1 @@
+//! What runs inside a sandproof sandbox: init, QuickJS and the rule language.

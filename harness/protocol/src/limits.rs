@@ -1,0 +1,56 @@
+//! What one evaluation may use, and what a sandbox may expose.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// How long after its deadline a workload may take to be gone.
+pub const GRACE: Duration = Duration::from_secs(3);
+
+/// The resources of one evaluation.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// Wall-clock time, from when the request line is written.
+    pub deadline: Duration,
+    /// Bytes of memory, across all processes.
+    pub memory: u64,
+    /// CPU rate, in cores.
+    pub cpus: f64,
+    /// Processes and threads.
+    pub pids: u32,
+    /// Bytes in each writable path.
+    pub scratch: u64,
+    /// Bytes on each of stdout and stderr.
+    pub output: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            deadline: Duration::from_secs(10),
+            memory: 256 << 20,
+            cpus: 1.0,
+            pids: 64,
+            scratch: 8 << 20,
+            output: 256 << 10,
+        }
+    }
+}
+
+/// What a sandbox may expose beyond the usual.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Allowances {
+    /// Names of environment variables.
+    pub env: Vec<String>,
+    /// Paths inside the sandbox where the host may be mounted.
+    pub mounts: Vec<String>,
+    /// Paths inside the sandbox that may take files.
+    pub writable: Vec<String>,
+}
+
+impl Default for Allowances {
+    fn default() -> Self {
+        Self { env: Vec::new(), mounts: Vec::new(), writable: vec!["/tmp".into()] }
+    }
+}

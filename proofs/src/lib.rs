@@ -1,0 +1,1 @@
+//! Live proofs that a sandbox holds, and the weakenings that break them.
