@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::run::Verdict;
+
 /// The format that this release writes.
 pub const FORMAT: u32 = 1;
 

@@ -1,0 +1,46 @@
+//! Files that are written whole or not at all.
+
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+/// A complete file beside its destination, not yet in place. Dropping it removes it.
+#[derive(Debug)]
+pub struct Staged {
+    file: NamedTempFile,
+    destination: PathBuf,
+}
+
+impl Staged {
+    /// Writes `bytes` to disk in the folder of `path`. The umask applies to `mode`.
+    pub fn new(path: &Path, bytes: &[u8], mode: u32) -> io::Result<Self> {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let mut file = tempfile::Builder::new()
+            .prefix(".sandproof-")
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(folder.unwrap_or(Path::new(".")))
+            // The temporary name in the library's message would only confuse.
+            .map_err(|error| io::Error::from(error.kind()))?;
+        file.as_file_mut().write_all(bytes)?;
+        file.as_file().sync_all()?;
+        Ok(Self { file, destination: path.to_owned() })
+    }
+
+    /// Puts the file in place, over any that is there. A symbolic link is replaced, not followed.
+    pub fn replace(self) -> io::Result<()> {
+        self.file.persist(self.destination).map(drop).map_err(|failure| failure.error)
+    }
+
+    /// Puts the file in place, unless one is there.
+    pub fn create(self) -> io::Result<()> {
+        self.file.persist_noclobber(self.destination).map(drop).map_err(|failure| failure.error)
+    }
+}
+
+/// Replaces `path` in one step: a reader sees the old bytes or the new, never a part.
+pub fn write_whole(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+    Staged::new(path.as_ref(), bytes.as_ref(), 0o666)?.replace()
+}

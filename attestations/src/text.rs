@@ -1,0 +1,189 @@
+//! Text on its way in from files, and on its way out to terminals and CI logs.
+
+use std::fmt::Write;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use bytesize::ByteSize;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Bytes that are not text in an encoding that can be told.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    /// Not UTF-8, and not marked as anything else.
+    #[error("line {0} is not UTF-8 text; save the file as UTF-8")]
+    Utf8(usize),
+    /// Marked as UTF-16, but damaged.
+    #[error("it starts as UTF-16 but is cut short or damaged; save the file as UTF-8")]
+    Utf16,
+}
+
+/// A file that could not be read.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {path}: {cause}")]
+pub struct ReadError {
+    path: String,
+    cause: String,
+}
+
+impl ReadError {
+    pub(crate) fn new(path: &Path, cause: impl ToString) -> Self {
+        Self { path: printable(&path.to_string_lossy()), cause: cause.to_string() }
+    }
+
+    pub(crate) fn io(path: &Path, error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound => Self::new(path, "there is no such file"),
+            io::ErrorKind::IsADirectory => Self::new(path, "it is a directory, not a file"),
+            _ => Self::new(path, error),
+        }
+    }
+}
+
+/// Reads a text file of at most `limit` bytes, as [`decode`] does.
+pub fn read(path: &Path, limit: u64) -> Result<String, ReadError> {
+    let too_large =
+        || ReadError::new(path, format!("it is larger than the limit of {}", ByteSize::b(limit)));
+    let failed = |error| ReadError::io(path, error);
+    let file = File::open(path).map_err(failed)?;
+    let metadata = file.metadata().map_err(failed)?;
+    if metadata.is_file() && metadata.len() > limit {
+        return Err(too_large());
+    }
+    // A pipe has no length to check beforehand.
+    let mut bytes = Vec::new();
+    file.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(failed)?;
+    if bytes.len() as u64 > limit {
+        return Err(too_large());
+    }
+    decode(&bytes).map_err(|error| ReadError::new(path, error))
+}
+
+/// Decodes UTF-8 or UTF-16, drops byte order marks at the start, and ends every line with `\n`.
+pub fn decode(bytes: &[u8]) -> Result<String, DecodeError> {
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..0x80, 0, 1..0x80, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..0x80, 0, 1..0x80, ..] => utf16(bytes, u16::from_be_bytes)?,
+        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
+            DecodeError::Utf8(bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count())
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, DecodeError> {
+    let (pairs, []) = bytes.as_chunks() else { return Err(DecodeError::Utf16) };
+    char::decode_utf16(pairs.iter().copied().map(unit))
+        .collect::<Result<_, _>>()
+        .map_err(|_| DecodeError::Utf16)
+}
+
+/// Makes any text one harmless line: it cannot move the cursor, reorder or hide characters, or
+/// give a CI runner a command. Text that is already harmless is unchanged.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for (character, in_command) in scan(text) {
+        if is_hidden(character) {
+            line.extend(character.escape_default());
+        } else {
+            if in_command {
+                line.push('\\');
+            }
+            line.push(character);
+        }
+    }
+    line
+}
+
+/// Indented JSON that is as harmless in a log as [`printable`] text, and reads back unchanged.
+pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
+    let plain = serde_json::to_string_pretty(value)?;
+    let mut safe = String::with_capacity(plain.len());
+    // Line ends aside, these characters occur only inside strings, where an escape means the same.
+    for (character, in_command) in scan(&plain) {
+        if in_command || (is_hidden(character) && character != '\n') {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                let _ = write!(safe, "\\u{unit:04x}");
+            }
+        } else {
+            safe.push(character);
+        }
+    }
+    Ok(safe)
+}
+
+/// Each character, and whether it is the second mark of `::name`, `##[name]` or `##name[`.
+fn scan(text: &str) -> impl Iterator<Item = (char, bool)> {
+    let bytes = text.as_bytes();
+    let last_colons = text.rfind("::").unwrap_or(0);
+    text.char_indices().map(move |(at, character)| {
+        let next = bytes.get(at + 1).copied().unwrap_or(0);
+        let doubled = at > 0 && bytes[at - 1] == bytes[at];
+        let in_command = match character {
+            '#' => doubled && (next == b'[' || next.is_ascii_alphabetic()),
+            // `fe80::a` and `[::1]` stay as they are.
+            ':' if doubled && next.is_ascii_alphabetic() => {
+                at < 2 || !bytes[at - 2].is_ascii_alphanumeric() || at < last_colons
+            }
+            _ => false,
+        };
+        (character, in_command)
+    })
+}
+
+/// Controls, direction marks, characters of no width, and those that XML forbids.
+fn is_hidden(character: char) -> bool {
+    character.is_control()
+        || matches!(character,
+            '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}'
+            | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}'
+            | '\u{fff0}'..='\u{fffb}' | '\u{fffe}' | '\u{ffff}' | '\u{1bca0}'..='\u{1bca3}'
+            | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// The candidate that `word` is most likely a misspelling of, if any is near.
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if word.len() > 100 {
+        return None;
+    }
+    let word = word.trim().to_lowercase();
+    let scored =
+        candidates.into_iter().map(|name| (strsim::jaro(&word, &name.to_lowercase()), name));
+    scored
+        .filter(|(score, _)| *score > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}
+
+/// TOML that is malformed, or does not have the expected keys and values.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct TomlError(String);
+
+/// Parses TOML. The error gives the line, and for an unknown key or word the likely right one.
+pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, TomlError> {
+    toml::from_str(text).map_err(|error| {
+        let message = error.message().trim();
+        let message = printable(&with_suggestion(message).unwrap_or_else(|| message.into()));
+        TomlError(match error.span().and_then(|span| text.get(..span.start)) {
+            Some(before) => format!("line {}: {message}", before.split('\n').count()),
+            None => message,
+        })
+    })
+}
+
+/// Rewords serde's ``unknown field `x`, expected one of `a`, `b` ``.
+fn with_suggestion(message: &str) -> Option<String> {
+    let (noun, rest) = match message.strip_prefix("unknown field `") {
+        Some(rest) => ("key", rest),
+        None => ("value", message.strip_prefix("unknown variant `")?),
+    };
+    let (word, expected) = rest.rsplit_once("`, expected ")?;
+    Some(match closest(word, expected.split('`').skip(1).step_by(2)) {
+        Some(right) => format!("unknown {noun} `{word}`; did you mean `{right}`?"),
+        None => format!("unknown {noun} `{word}`; expected {expected}"),
+    })
+}
