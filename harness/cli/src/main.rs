@@ -1,3 +1,8 @@
 //! The `sandproof` binary.
 
-fn main() {}
+fn main() {
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    if args.first().is_some_and(|first| first == "__guest") {
+        sandproof_guest::main(&args[1..]);
+    }
+}

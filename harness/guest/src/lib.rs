@@ -1,1 +1,40 @@
 //! What runs inside a sandproof sandbox: init, QuickJS and the rule language.
+//!
+//! The guest is no security boundary. It hands plugins raw OS primitives on purpose, so that the
+//! proofs test the sandbox round it.
+
+#![allow(unsafe_code)]
+
+mod error;
+mod evaluation;
+mod init;
+mod language;
+mod os;
+mod reply;
+mod request;
+mod worker;
+
+use std::ffi::OsString;
+
+pub use language::{MAX_EXPRESSION_BYTES, MAX_GLOB_UNITS, MAX_NESTING};
+pub use reply::MAX_REPLY_NESTING;
+
+/// Becomes the guest. `args` is empty or `--watchdog-ms N`.
+///
+/// This forks, so the process must have a single thread.
+pub fn main(args: &[OsString]) -> ! {
+    init::run(args)
+}
+
+/// The reply to one request, computed in this process. Plugins get no OS primitives and no deadline.
+pub fn answer(request: &[u8]) -> String {
+    evaluation::with_evaluator(|_, evaluator| Ok(evaluation::answer(evaluator, request)))
+        .unwrap_or_else(|error| reply::failure(&error))
+}
+
+/// The reply to a playground request for `expression`, with no plugins.
+pub fn evaluate(expression: &str, context: &serde_json::Value) -> String {
+    let request =
+        serde_json::json!({"kind": "playground", "expression": expression, "context": context});
+    answer(request.to_string().as_bytes())
+}

@@ -1,0 +1,81 @@
+//! The first process of the sandbox: forks the worker, reaps, and is the watchdog of last resort.
+//!
+//! It leaves the environment and inherited descriptors as they are, because the proofs look at them,
+//! and it signals no process but its own child.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::time::{Duration, Instant};
+
+use nix::sys::prctl::set_dumpable;
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::unistd::{ForkResult, Pid, fork, pipe};
+
+use crate::os::{process, signals};
+use crate::worker;
+
+const EXIT_USAGE: i32 = 2;
+/// As `timeout` exits.
+const EXIT_WATCHDOG: i32 = 124;
+
+pub fn run(args: &[OsString]) -> ! {
+    let Some(watchdog) = watchdog(args) else {
+        process::fail(
+            EXIT_USAGE,
+            format_args!("expected no arguments or `--watchdog-ms N`, found {args:?}"),
+        )
+    };
+    match supervise(watchdog) {
+        Ok(status) => process::exit(status),
+        Err(error) => process::fail(1, format_args!("cannot start the worker: {error}")),
+    }
+}
+
+fn watchdog(args: &[OsString]) -> Option<Option<Duration>> {
+    match args {
+        [] => Some(None),
+        [flag, ms] if flag == "--watchdog-ms" => {
+            Some(Some(Duration::from_millis(ms.to_str()?.parse().ok()?)))
+        }
+        _ => None,
+    }
+}
+
+fn supervise(watchdog: Option<Duration>) -> io::Result<i32> {
+    // All before the fork, so that it holds by the time of the ready mark.
+    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    set_dumpable(false)?;
+    signals::ignore(&[Signal::SIGTERM, Signal::SIGPIPE, Signal::SIGXFSZ])?;
+    // An ignored SIGCHLD is inherited through exec, and would discard the worker's status.
+    signals::restore(Signal::SIGCHLD)?;
+    SigSet::from_iter([Signal::SIGCHLD, Signal::SIGURG]).thread_set_mask()?;
+
+    // The worker closes its end when the request has arrived, before any plugin runs.
+    let (arrival, waiting) = pipe()?;
+    // SAFETY: `main` requires a single thread, so the child can go on running ordinary code.
+    let ForkResult::Parent { child } = (unsafe { fork() })? else {
+        drop(arrival);
+        worker::run(waiting)
+    };
+    drop(waiting);
+    File::from(arrival).read_to_end(&mut Vec::new())?;
+    reap_until(child, watchdog.and_then(|limit| Instant::now().checked_add(limit)))
+}
+
+/// Reaps orphans until the worker ends or the watchdog fires, and gives the status to exit with.
+fn reap_until(worker: Pid, deadline: Option<Instant>) -> io::Result<i32> {
+    loop {
+        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            // No message, as a flooded stderr would block the watchdog.
+            kill(worker, Signal::SIGKILL)?;
+            return Ok(EXIT_WATCHDOG);
+        }
+        match process::reap(None, libc::WNOHANG)? {
+            Some((pid, status)) if pid == worker => return Ok(status),
+            Some(_) => {}
+            None => drop(signals::wait(Signal::SIGCHLD, deadline)?),
+        }
+    }
+}

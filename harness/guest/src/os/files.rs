@@ -1,0 +1,92 @@
+//! Files by path.
+
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{self, Read};
+use std::os::fd::{IntoRawFd, RawFd};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+
+use nix::errno::Errno;
+use nix::sys::statvfs::statvfs;
+use nix::unistd::AccessFlags;
+use serde::Serialize;
+
+const MAX_READ_BYTES: u64 = 1 << 20;
+
+#[derive(Serialize)]
+pub struct Status {
+    r#type: &'static str,
+    /// Decimal text, as these can be too large for a JavaScript number.
+    dev: String,
+    ino: String,
+    major: u32,
+    minor: u32,
+    mode: u32,
+}
+
+pub fn status(metadata: Metadata) -> Status {
+    Status {
+        r#type: match metadata.mode() & libc::S_IFMT {
+            libc::S_IFDIR => "dir",
+            libc::S_IFLNK => "link",
+            libc::S_IFSOCK => "socket",
+            libc::S_IFIFO => "fifo",
+            libc::S_IFCHR => "char",
+            libc::S_IFBLK => "block",
+            _ => "file",
+        },
+        dev: metadata.dev().to_string(),
+        ino: metadata.ino().to_string(),
+        major: libc::major(metadata.rdev()),
+        minor: libc::minor(metadata.rdev()),
+        mode: metadata.mode() & 0o7777,
+    }
+}
+
+pub fn read(path: &str) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    open_for_reading(path)?.take(MAX_READ_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+pub fn list(path: &str) -> io::Result<Vec<String>> {
+    let names =
+        fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let mut names = names.collect::<io::Result<Vec<_>>>()?;
+    names.sort();
+    Ok(names)
+}
+
+pub fn readlink(path: &str) -> io::Result<String> {
+    Ok(fs::read_link(path)?.to_string_lossy().into_owned())
+}
+
+pub fn capacity(path: &str) -> io::Result<f64> {
+    let file_system = statvfs(path)?;
+    Ok(file_system.blocks() as f64 * file_system.fragment_size() as f64)
+}
+
+pub fn access(path: &str, mode: &str) -> io::Result<()> {
+    let wanted = match mode {
+        "r" => AccessFlags::R_OK,
+        "w" => AccessFlags::W_OK,
+        _ => return Err(Errno::EINVAL.into()),
+    };
+    Ok(nix::unistd::access(path, wanted)?)
+}
+
+pub fn mkdir(path: &str) -> io::Result<()> {
+    DirBuilder::new().mode(0o755).create(path)
+}
+
+pub fn create(path: &str) -> io::Result<RawFd> {
+    Ok(File::options().write(true).create_new(true).mode(0o644).open(path)?.into_raw_fd())
+}
+
+pub fn open(path: &str) -> io::Result<RawFd> {
+    Ok(open_for_reading(path)?.into_raw_fd())
+}
+
+/// A FIFO with no writer must not hang the plugin.
+fn open_for_reading(path: &str) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
+}

@@ -1,0 +1,102 @@
+//! The OS primitives that plugins get as the global `sandproofGuest`.
+//!
+//! `docs/plugins-api.md` describes them. They grant nothing that the process does not already have.
+
+mod binding;
+mod children;
+pub mod descriptors;
+mod files;
+mod network;
+mod probe;
+pub mod process;
+pub mod signals;
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use nix::unistd::{getpid, getppid};
+use rquickjs::function::Func;
+use rquickjs::{Ctx, Object};
+
+use binding::{Fallible, Json};
+use children::Children;
+
+pub fn install(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
+    let os = Object::new(ctx.clone())?;
+    os.set("backend", "guest")?;
+    add_process(&os)?;
+    add_files(&os)?;
+    add_children(&os)?;
+    os.set("interfaces", Func::from(|| Fallible(network::interfaces().map(Json))))?;
+    os.set("send", Func::from(|Json(message)| Fallible(network::send(&message))))?;
+    os.set("probe", Func::from(|name: String| Fallible(probe::run(&name))))?;
+    ctx.globals().set("sandproofGuest", os)
+}
+
+fn add_process(os: &Object<'_>) -> rquickjs::Result<()> {
+    let started = Instant::now();
+    os.set("pid", Func::from(|| getpid().as_raw()))?;
+    os.set("ppid", Func::from(|| getppid().as_raw()))?;
+    os.set("now", Func::from(move || started.elapsed().as_secs_f64() * 1000.0))?;
+    os.set("sleep", Func::from(|ms| std::thread::sleep(milliseconds(ms))))?;
+    os.set("exit", Func::from(|code| -> () { process::exit(code) }))?;
+    os.set("env", Func::from(|| Json(process::environment())))?;
+    os.set("tag", Func::from(|name: String| Fallible(process::tag(&name))))?;
+    os.set(
+        "linger",
+        Func::from(|ms| {
+            Fallible(signals::wait(Signal::SIGURG, Some(Instant::now() + milliseconds(ms))))
+        }),
+    )?;
+    os.set(
+        "ignoreTerm",
+        Func::from(|| Fallible(signals::ignore(&signals::POLITE).map_err(Into::into))),
+    )?;
+    os.set("closeStdio", Func::from(descriptors::close_stdio))
+}
+
+fn add_files<'js>(os: &Object<'js>) -> rquickjs::Result<()> {
+    os.set("read", Func::from(|path: String| Fallible(files::read(&path))))?;
+    os.set("list", Func::from(|path: String| Fallible(files::list(&path))))?;
+    os.set("readlink", Func::from(|path: String| Fallible(files::readlink(&path))))?;
+    os.set(
+        "lstat",
+        Func::from(|path: String| {
+            Fallible(std::fs::symlink_metadata(path).map(files::status).map(Json))
+        }),
+    )?;
+    os.set(
+        "stat",
+        Func::from(|path: String| Fallible(std::fs::metadata(path).map(files::status).map(Json))),
+    )?;
+    os.set("capacity", Func::from(|path: String| Fallible(files::capacity(&path))))?;
+    os.set(
+        "access",
+        Func::from(|path: String, mode: String| Fallible(files::access(&path, &mode))),
+    )?;
+    os.set("mkdir", Func::from(|path: String| Fallible(files::mkdir(&path))))?;
+    os.set("rmdir", Func::from(|path: String| Fallible(std::fs::remove_dir(path))))?;
+    os.set("unlink", Func::from(|path: String| Fallible(std::fs::remove_file(path))))?;
+    os.set("create", Func::from(|path: String| Fallible(files::create(&path))))?;
+    os.set("open", Func::from(|path: String| Fallible(files::open(&path))))?;
+    os.set("close", Func::from(|fd| Fallible(descriptors::close(fd))))?;
+    let write = |fd, text: rquickjs::String<'js>| -> rquickjs::Result<_> {
+        Ok(Fallible(descriptors::write(fd, text.to_cstring()?.as_bytes())))
+    };
+    os.set("write", Func::from(write))
+}
+
+fn add_children(os: &Object<'_>) -> rquickjs::Result<()> {
+    let [spawn, task, alive, stop] = std::array::repeat(Rc::new(Children::default()));
+    os.set("spawn", Func::from(move |Json(child)| Fallible(spawn.spawn(&child))))?;
+    os.set("task", Func::from(move |Json(child)| Fallible(task.task(child))))?;
+    os.set("alive", Func::from(move |pid| Fallible(alive.alive(pid))))?;
+    os.set("stop", Func::from(move |pid| Fallible(stop.stop(pid))))?;
+    os.set("thread", Func::from(|life_ms| Fallible(children::thread(milliseconds(life_ms)))))
+}
+
+/// A JavaScript number as a duration. What is negative or not a number is none.
+fn milliseconds(ms: f64) -> Duration {
+    Duration::from_micros((ms * 1000.0) as u64)
+}
