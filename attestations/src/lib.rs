@@ -1,19 +1,36 @@
 //! Signed sandproof attestations, their gate and their reports.
 //!
+//! A [`record::Run`] becomes a [`Statement`], which is signed into an [`Envelope`]. Opening an
+//! envelope with a trusted [`PublicKey`] is the only way to get an [`Attestation`]. The [`gate`]
+//! judges attestations by a [`Policy`], and [`report`] renders them.
+//!
 //! This crate depends on no other part of sandproof, and knows proofs only by name.
 
 #![forbid(unsafe_code)]
 
+mod attestation;
 pub mod catalogue;
+pub mod date;
 mod digest;
+pub mod envelope;
 pub mod file;
+pub mod gate;
+mod json;
+mod key;
+pub mod policy;
 pub mod quantity;
 pub mod record;
+pub mod report;
 mod run;
-mod statement;
+pub mod statement;
 mod subject;
 pub mod text;
+pub mod vsa;
 
+pub use attestation::{Attestation, Rejection};
 pub use digest::{is_sha256, sha256};
+pub use envelope::Envelope;
+pub use key::{KeyError, PrivateKey, PublicKey};
+pub use policy::Policy;
 pub use statement::Statement;
 pub use subject::{Role, Subject};

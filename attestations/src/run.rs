@@ -1,6 +1,7 @@
 //! What follows from a [`Run`]: its verdict, its digests and the names of its parts.
 
 use std::fmt;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use schemars::JsonSchema;
@@ -42,6 +43,11 @@ impl Run {
         } else {
             Verdict::Passed
         }
+    }
+
+    /// How long it took.
+    pub fn duration(&self) -> Duration {
+        Duration::try_from(self.finished_at.duration_since(self.started_at)).unwrap_or_default()
     }
 
     /// The proof with this id.

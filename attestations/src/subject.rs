@@ -58,7 +58,7 @@ impl fmt::Display for Role {
 }
 
 impl Subject {
-    fn new(role: Role, name: &str, digest: &str, dirty: bool) -> Self {
+    pub(crate) fn new(role: Role, name: &str, digest: &str, dirty: bool) -> Self {
         let digest = digest.trim().to_ascii_lowercase();
         let digits = digest.strip_prefix("sha256:").unwrap_or(&digest);
         Self {

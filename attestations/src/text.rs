@@ -44,6 +44,10 @@ impl ReadError {
 
 /// Reads a text file of at most `limit` bytes, as [`decode`] does.
 pub fn read(path: &Path, limit: u64) -> Result<String, ReadError> {
+    decode(&read_bytes(path, limit)?).map_err(|error| ReadError::new(path, error))
+}
+
+pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, ReadError> {
     let too_large =
         || ReadError::new(path, format!("it is larger than the limit of {}", ByteSize::b(limit)));
     let failed = |error| ReadError::io(path, error);
@@ -58,7 +62,7 @@ pub fn read(path: &Path, limit: u64) -> Result<String, ReadError> {
     if bytes.len() as u64 > limit {
         return Err(too_large());
     }
-    decode(&bytes).map_err(|error| ReadError::new(path, error))
+    Ok(bytes)
 }
 
 /// Decodes UTF-8 or UTF-16, drops byte order marks at the start, and ends every line with `\n`.
@@ -186,4 +190,12 @@ fn with_suggestion(message: &str) -> Option<String> {
         Some(right) => format!("unknown {noun} `{word}`; did you mean `{right}`?"),
         None => format!("unknown {noun} `{word}`; expected {expected}"),
     })
+}
+
+/// The start of a text of any length, [`printable`], for quoting in a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(300) {
+        Some((end, _)) => printable(&text[..end]) + "...",
+        None => printable(text),
+    }
 }

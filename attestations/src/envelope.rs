@@ -1,0 +1,257 @@
+//! DSSE envelopes, alone, in a Sigstore bundle or as JSON Lines.
+//!
+//! Nothing here looks inside a payload, and no key is ever taken from a file that is read here.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::alphabet::{STANDARD, URL_SAFE};
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::json::{self, JsonError};
+use crate::text::{self, ReadError, excerpt};
+use crate::{PrivateKey, PublicKey, sha256};
+
+/// The payload type of an in-toto statement.
+pub const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
+/// The largest attestation file that is read.
+pub const MAX_FILE_BYTES: u64 = 16 << 20;
+/// The most envelopes in one file.
+pub const MAX_ENVELOPES: usize = 64;
+/// The most signatures on one envelope. Each may have to be tried with every trusted key.
+pub const MAX_SIGNATURES: usize = 16;
+
+const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle.v0.3+json";
+
+/// A payload and the signatures that claim to cover it. None of it is trusted yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    pub(crate) payload_type: String,
+    pub(crate) payload: Vec<u8>,
+    signatures: Vec<Signature>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Signature {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    keyid: Option<String>,
+    sig: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct Wire {
+    payload_type: String,
+    payload: String,
+    #[serde(default)]
+    signatures: Vec<Signature>,
+}
+
+/// Bytes that are no attestation file at all, or are past a limit.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct FormatError(String);
+
+/// An envelope that already has [`MAX_SIGNATURES`].
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the envelope already has {MAX_SIGNATURES} signatures, which is the limit")]
+pub struct Full;
+
+impl Envelope {
+    /// Signs a payload.
+    pub fn seal(payload_type: &str, payload: Vec<u8>, key: &PrivateKey) -> Self {
+        let mut envelope =
+            Self { payload_type: payload_type.into(), payload, signatures: Vec::new() };
+        envelope.append_signature(key);
+        envelope
+    }
+
+    /// Adds a signature. Returns false, and changes nothing, if this key has signed already.
+    pub fn sign(&mut self, key: &PrivateKey) -> Result<bool, Full> {
+        if !self.signers(&[key.public()]).is_empty() {
+            return Ok(false);
+        }
+        if self.signatures.len() >= MAX_SIGNATURES {
+            return Err(Full);
+        }
+        self.append_signature(key);
+        Ok(true)
+    }
+
+    fn append_signature(&mut self, key: &PrivateKey) {
+        let sig = BASE64_STANDARD.encode(key.sign(&self.signed_bytes()));
+        self.signatures.push(Signature { keyid: Some(key.public().id()), sig });
+    }
+
+    /// What a signature covers: DSSE's pre-authentication encoding.
+    pub fn signed_bytes(&self) -> Vec<u8> {
+        let Self { payload_type, payload, .. } = self;
+        let header = format!("DSSEv1 {} {payload_type} {} ", payload_type.len(), payload.len());
+        [header.as_bytes(), payload].concat()
+    }
+
+    /// How many signatures it carries, good or bad.
+    pub fn signature_count(&self) -> usize {
+        self.signatures.len()
+    }
+
+    /// Those of `keys` that signed it, each once. A `keyid` only decides what is tried first.
+    pub fn signers(&self, keys: &[PublicKey]) -> Vec<PublicKey> {
+        let message = self.signed_bytes();
+        let mut signers = Vec::new();
+        for key in keys {
+            let id = Some(key.id());
+            let mut candidates: Vec<_> = self.signatures.iter().collect();
+            candidates.sort_by_key(|signature| signature.keyid != id);
+            let mut decoded = candidates.iter().filter_map(|signature| unbase64(&signature.sig));
+            if !signers.contains(key) && decoded.any(|signature| key.signed(&message, &signature)) {
+                signers.push(*key);
+            }
+        }
+        signers
+    }
+
+    /// The envelope on one line, so that files can be joined into JSON Lines.
+    pub fn to_json(&self) -> String {
+        format!("{}\n", self.wire(&self.signatures))
+    }
+
+    /// A Sigstore bundle. That format takes one signature, so it carries the first.
+    pub fn to_bundle(&self) -> String {
+        let first = &self.signatures[..self.signatures.len().min(1)];
+        let hint = first.first().and_then(|signature| signature.keyid.as_deref());
+        let bundle = json!({
+            "mediaType": BUNDLE_TYPE,
+            "verificationMaterial": {"publicKey": {"hint": hint}},
+            "dsseEnvelope": self.wire(first),
+        });
+        format!("{bundle}\n")
+    }
+
+    fn wire(&self, signatures: &[Signature]) -> Value {
+        json!(Wire {
+            payload_type: self.payload_type.clone(),
+            payload: BASE64_STANDARD.encode(&self.payload),
+            signatures: signatures.to_vec(),
+        })
+    }
+}
+
+fn unbase64(text: &str) -> Option<Vec<u8>> {
+    let alphabet = if text.contains('-') || text.contains('_') { &URL_SAFE } else { &STANDARD };
+    let config =
+        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    GeneralPurpose::new(alphabet, config).decode(text).ok()
+}
+
+/// What one attestation file holds.
+#[derive(Clone, Debug)]
+pub struct Document {
+    /// Where it was read from.
+    pub path: PathBuf,
+    /// The `sha256:` digest of its bytes.
+    pub digest: String,
+    /// Whether an envelope came wrapped in a Sigstore bundle.
+    pub bundled: bool,
+    /// Its envelopes, one at least, or why it cannot be authentic under any key.
+    pub envelopes: Result<Vec<Envelope>, String>,
+}
+
+impl Document {
+    /// Reads an envelope, a bundle, or JSON Lines of either.
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
+        let bytes = text::read_bytes(path, MAX_FILE_BYTES)?;
+        let document = Self::parse(&bytes).map_err(|error| ReadError::new(path, error))?;
+        Ok(Self { path: path.into(), ..document })
+    }
+
+    /// Parses what [`Document::read`] reads, in time linear in its length.
+    pub fn parse(bytes: &[u8]) -> Result<Self, FormatError> {
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(FormatError(format!(
+                "it is larger than the limit of {} MiB",
+                MAX_FILE_BYTES >> 20
+            )));
+        }
+        let text = text::decode(bytes).map_err(|error| FormatError(error.to_string()))?;
+        // Files joined into JSON Lines may each bring a byte order mark.
+        let text = text.replace("\n\u{feff}", "\n");
+        let mut bundled = false;
+        let envelopes = match json::documents(text.as_bytes(), MAX_ENVELOPES + 1) {
+            Err(error @ JsonError::RepeatedKey(_)) => Err(error.to_string()),
+            Err(error) => return Err(FormatError(format!("{error}; {EXPECTED}"))),
+            Ok(values) if values.is_empty() => Err("it holds no attestation".into()),
+            Ok(values) if values.len() > MAX_ENVELOPES => {
+                return Err(FormatError(format!(
+                    "it holds more than the limit of {MAX_ENVELOPES} envelopes"
+                )));
+            }
+            Ok(values) => {
+                bundled = values.iter().any(|value| value.get("dsseEnvelope").is_some());
+                let wires = values.into_iter().map(Wire::of).collect::<Result<Vec<_>, _>>()?;
+                wires.into_iter().map(Wire::decode).collect()
+            }
+        };
+        Ok(Self { path: "attestation".into(), digest: sha256(bytes), bundled, envelopes })
+    }
+
+    /// Its path, fit to print.
+    pub fn name(&self) -> String {
+        text::printable(&self.path.to_string_lossy())
+    }
+}
+
+const EXPECTED: &str = "give the attestation.dsse.json that `sandproof prove` wrote";
+
+impl Wire {
+    fn of(mut value: Value) -> Result<Self, FormatError> {
+        if let Some(inner) = value.get_mut("dsseEnvelope").map(Value::take) {
+            if value.get("payload").is_some() {
+                return Err(FormatError(
+                    "it is both a bundle and an envelope, so it has two meanings".into(),
+                ));
+            }
+            value = inner;
+        }
+        let unknown = |cause: &str| {
+            FormatError(format!(
+                "it is not a DSSE envelope or a Sigstore bundle ({cause}); {EXPECTED}"
+            ))
+        };
+        if !value.is_object() {
+            return Err(unknown("not a JSON object"));
+        }
+        let wire: Self =
+            serde_json::from_value(value).map_err(|error| unknown(&excerpt(&error.to_string())))?;
+        if wire.signatures.len() > MAX_SIGNATURES {
+            return Err(FormatError(format!(
+                "it has more than the limit of {MAX_SIGNATURES} signatures"
+            )));
+        }
+        Ok(wire)
+    }
+
+    fn decode(self) -> Result<Envelope, String> {
+        let payload = unbase64(&self.payload).ok_or("its payload is not base64")?;
+        Ok(Envelope { payload_type: self.payload_type, payload, signatures: self.signatures })
+    }
+}
+
+/// Joins the copies of each payload, such as an envelope and its bundle, and pools their
+/// signatures. Each result keeps the label of its first copy.
+pub fn pool<'a, L>(copies: impl IntoIterator<Item = (L, &'a Envelope)>) -> Vec<(L, Envelope)> {
+    let mut pooled: Vec<(L, Envelope)> = Vec::new();
+    let mut places = HashMap::new();
+    for (label, copy) in copies {
+        let place = *places.entry((&copy.payload_type, &copy.payload)).or_insert(pooled.len());
+        match pooled.get_mut(place) {
+            Some((_, first)) => first.signatures.extend(copy.signatures.iter().cloned()),
+            None => pooled.push((label, copy.clone())),
+        }
+    }
+    pooled
+}

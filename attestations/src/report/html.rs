@@ -1,0 +1,112 @@
+//! The HTML report. Its template escapes every value, and its content security policy forbids
+//! scripts and requests in case that ever fails.
+
+use std::collections::HashMap;
+
+use askama::Template;
+
+use super::charts::{self, Cell, Gauge, Matrix, Timeline};
+use super::{Report, spans};
+use crate::record::{Outcome, Proof, Run, TargetKind, TrialOutcome, Unit, Verdict};
+use crate::statement::PREDICATE_TYPE;
+use crate::text::printable;
+use crate::{Role, date};
+
+#[derive(Template)]
+#[template(path = "report.html", whitespace = "minimize")]
+struct Page<'a> {
+    report: &'a Report<'a>,
+    run: &'a Run,
+    failures: Vec<(usize, &'a Proof)>,
+    gauges: Vec<Gauge<'a>>,
+    timeline: Timeline<'a>,
+    matrix: Option<Matrix<'a>>,
+    /// The place of each plugin in the appendix. Anchors are numbers, never text from the run.
+    plugins: HashMap<&'a str, usize>,
+}
+
+/// Text with its backticked parts set as code.
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = "{% for (piece, is_code) in pieces %}{% if *is_code %}<code>{{ piece }}</code>{% else %}{{ piece }}{% endif %}{% endfor %}"
+)]
+struct Prose {
+    pieces: Vec<(String, bool)>,
+}
+
+impl askama::filters::HtmlSafe for Prose {}
+
+pub(super) fn render(report: &Report<'_>) -> String {
+    let run = report.run;
+    let mut failures: Vec<_> =
+        run.proofs.iter().enumerate().filter(|(_, proof)| proof.outcome.is_failure()).collect();
+    failures.sort_by_key(|(_, proof)| proof.outcome != Outcome::Broken);
+    let page = Page {
+        report,
+        run,
+        failures,
+        gauges: charts::gauges(run),
+        timeline: charts::timeline(run),
+        matrix: run.calibration.as_ref().map(|calibration| charts::matrix(run, calibration)),
+        plugins: run
+            .plugins
+            .keys()
+            .enumerate()
+            .map(|(place, name)| (name.as_str(), place))
+            .collect(),
+    };
+    page.render().expect("writing to memory does not fail")
+}
+
+impl Page<'_> {
+    /// The colour of the verdict. A run that was weakened or is denied is never green.
+    fn tone(&self) -> Outcome {
+        let denied = self.report.decision.is_some_and(|decision| !decision.allowed);
+        match self.run.result() {
+            Verdict::Passed if self.run.weakening.is_none() && !denied => Outcome::Held,
+            Verdict::Passed | Verdict::Warned => Outcome::Inconclusive,
+            Verdict::Failed => Outcome::Broken,
+        }
+    }
+
+    fn kind(&self) -> &'static str {
+        match self.run.target.kind {
+            TargetKind::Embedded => "The reference executor, on the embedded runtime",
+            TargetKind::Docker => "The reference executor, on Docker",
+            TargetKind::Command => "A sandbox command line",
+            TargetKind::Executor => "An executor, over HTTP",
+        }
+    }
+
+    fn trials(&self, outcome: TrialOutcome) -> usize {
+        let trials = self.run.calibration.iter().flat_map(|calibration| &calibration.weakenings);
+        trials.filter(|trial| trial.outcome == outcome).count()
+    }
+
+    fn starts_suite(&self, place: usize) -> bool {
+        place == 0 || self.run.proofs[place - 1].suite != self.run.proofs[place].suite
+    }
+
+    fn plain(&self, text: impl AsRef<str>) -> String {
+        printable(text.as_ref())
+    }
+
+    fn prose(&self, text: impl AsRef<str>) -> Prose {
+        Prose { pieces: spans(text.as_ref()) }
+    }
+
+    fn listing(&self, source: &str) -> String {
+        let lines = source.lines().map(|line| printable(&line.replace('\t', "    ")));
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
+    fn took(&self, proof: &Proof) -> String {
+        Unit::Milliseconds.show(proof.duration_ms as f64)
+    }
+
+    fn ran(&self) -> String {
+        let took = Unit::Milliseconds.show(self.run.duration().as_millis() as f64);
+        format!("{}, for {took}", date::show(self.run.started_at))
+    }
+}

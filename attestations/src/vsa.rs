@@ -1,0 +1,67 @@
+//! The gate's decision as a signed SLSA verification summary.
+
+use serde_json::{Value, json};
+
+use crate::envelope::{Document, PAYLOAD_TYPE};
+use crate::gate::{Gate, Verification};
+use crate::statement::STATEMENT_TYPE;
+use crate::{Envelope, PrivateKey, Role, Subject};
+
+/// The `predicateType` of a verification summary.
+pub const PREDICATE_TYPE: &str = "https://slsa.dev/verification_summary/v1";
+/// The `verifier.id` of our summaries.
+pub const VERIFIER: &str = "urn:sandproof:verifier";
+/// The one entry of `verifiedLevels` when the gate allows.
+pub const LEVEL: &str = "SANDPROOF_GATE_ALLOWED";
+
+/// Signs what `gate` decided about `documents`.
+pub fn seal(
+    gate: &Gate<'_>,
+    documents: &[Document],
+    verification: &Verification,
+    key: &PrivateKey,
+) -> Envelope {
+    let decision = &verification.decision;
+    let statement = verification.attestations.first().map(|first| first.statement());
+    let target = statement.map(|statement| &statement.run().target.digest);
+
+    // Other tools would not see that a commit is marked dirty, so it is not vouched for.
+    let attested = statement.into_iter().flat_map(|statement| statement.subjects());
+    let mut subjects: Vec<_> = attested.filter(|subject| !subject.is_dirty()).cloned().collect();
+    if subjects.is_empty() {
+        subjects = match target {
+            Some(digest) => vec![Subject::target(digest)],
+            None => documents
+                .iter()
+                .map(|file| Subject::new(Role::File, &file.name(), &file.digest, false))
+                .collect(),
+        };
+    }
+    let policy = match &gate.policy.source {
+        Some((name, digest)) => resource(name, digest),
+        None => json!({"uri": "urn:sandproof:policy:default"}),
+    };
+    let inputs: Vec<_> =
+        documents.iter().map(|file| resource(&file.name(), &file.digest)).collect();
+    let summary = json!({
+        "_type": STATEMENT_TYPE,
+        "subject": subjects,
+        "predicateType": PREDICATE_TYPE,
+        "predicate": {
+            "verifier": {"id": VERIFIER, "version": {"sandproof": env!("CARGO_PKG_VERSION")}},
+            "timeVerified": gate.at,
+            "resourceUri": format!("urn:sandproof:target:{}", target.map_or("unknown", String::as_str)),
+            "policy": policy,
+            "inputAttestations": inputs,
+            "verificationResult": if decision.allowed { "PASSED" } else { "FAILED" },
+            "verifiedLevels": [if decision.allowed { LEVEL } else { "FAILED" }],
+            "slsaVersion": "1.0",
+            "sandproof": decision,
+        },
+    });
+    Envelope::seal(PAYLOAD_TYPE, summary.to_string().into_bytes(), key)
+}
+
+fn resource(name: &str, digest: &str) -> Value {
+    json!({"name": name, "uri": format!("urn:{digest}"), "digest": {"sha256": digest.trim_start_matches("sha256:")}})
+}
