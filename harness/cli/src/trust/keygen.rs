@@ -1,0 +1,75 @@
+//! `sandproof keygen`: a new Ed25519 key pair.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use sandproof_attestations::file::Staged;
+use sandproof_attestations::{PrivateKey, text};
+use serde_json::json;
+
+use super::output::{fact, print, shown};
+
+const EXAMPLES: &str = "\
+Examples:
+  sandproof keygen release             writes release.pem and release.pub.pem
+  sandproof prove --key release.pem    signs with it";
+
+/// Make a signing key, NAME.pem, and its public half, NAME.pub.pem
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The start of both file names. No file is ever overwritten
+    name: PathBuf,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+/// Writes both files or neither.
+pub fn run(args: Args) -> Result<ExitCode> {
+    if args.name.file_name().is_none() || args.name.to_string_lossy().ends_with('/') {
+        bail!("`{}` is a folder; give a name for the key, as in keys/release", shown(&args.name));
+    }
+    let name = match args.name.extension() {
+        Some(extension) if extension == "pem" => args.name.with_extension(""),
+        _ => args.name,
+    };
+    let (private_file, public_file) =
+        (name.with_added_extension("pem"), name.with_added_extension("pub.pem"));
+    if let Some(taken) =
+        [&private_file, &public_file].into_iter().find(|file| file.is_symlink() || file.exists())
+    {
+        bail!("{} exists, and a key is never overwritten; choose another name", shown(taken));
+    }
+
+    let key = PrivateKey::generate().context("cannot get random bytes for a key")?;
+    let create = |file: &PathBuf, pem: String, mode| {
+        let folder = file.parent().map_or(Ok(()), fs::create_dir_all);
+        let staged = folder.and_then(|()| Staged::new(file, pem.as_bytes(), mode));
+        staged.and_then(Staged::create).with_context(|| format!("cannot write {}", shown(file)))
+    };
+    create(&private_file, key.to_pem(), 0o600)?;
+    create(&public_file, key.public().to_pem(), 0o666)
+        .inspect_err(|_| drop(fs::remove_file(&private_file)))?;
+
+    let (private, public, id) =
+        (private_file.to_string_lossy(), public_file.to_string_lossy(), key.public().id());
+    if args.json {
+        print(
+            &(text::json(&json!({"private_key": private, "public_key": public, "keyid": id}))?
+                + "\n"),
+        )?;
+    } else {
+        print(
+            &[
+                fact("private", &format!("{private} (keep it secret, and out of the repository)")),
+                fact("public", &format!("{public} (give it to whoever verifies)")),
+                fact("key id", &id),
+            ]
+            .concat(),
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,100 @@
+//! What the trust commands print and write.
+
+use std::fmt::Write as _;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use console::style;
+use sandproof_attestations::gate::Decision;
+use sandproof_attestations::text::printable;
+use sandproof_attestations::{Role, Statement, date, file};
+
+/// Prints the gate's decision to stdout, with every reason, waiver and note.
+pub fn print_decision(decision: &Decision) {
+    // The exit code carries the decision even if stdout is gone.
+    let _ = print(&decision_lines(decision));
+}
+
+pub(super) fn decision_lines(decision: &Decision) -> String {
+    let mut text = String::new();
+    for (label, lines) in [("note:", &decision.notes), ("waiver:", &decision.waivers)] {
+        text.extend(lines.iter().map(|line| format!("{} {line}\n", style(label).yellow())));
+    }
+    let headline = style(decision.headline()).bold();
+    let _ = writeln!(text, "{}", if decision.allowed { headline.green() } else { headline.red() });
+    text.extend(decision.reasons.iter().map(|reason| format!("  - {reason}\n")));
+    text
+}
+
+/// What a statement says was tested, a fact to a line.
+pub(super) fn facts(statement: &Statement) -> String {
+    let run = statement.run();
+    let mut text = fact("tested", &run.target.describe());
+    text.extend(run.target.stop_command.iter().map(|command| fact("stop", command)));
+    text += &fact("target", &run.target.digest);
+    for subject in statement.subjects() {
+        let remark = match subject.role() {
+            Role::Target => continue,
+            Role::File => format!(" {} (named, not tested)", subject.name()),
+            _ if subject.is_dirty() => " (dirty tree)".into(),
+            _ => String::new(),
+        };
+        text += &fact(&subject.role().to_string(), &(subject.digest() + &remark));
+    }
+    let when = date::show(run.started_at);
+    text += &fact("ran", &format!("{when}, with sandproof {}", run.tool_version));
+    text.extend(run.weakening.iter().map(|name| fact("weakened", name)));
+    text + &fact("result", &format!("{}: {}", run.result(), run.tally()))
+}
+
+pub(super) fn fact(label: &str, value: &str) -> String {
+    format!("{} {}\n", style(format!("{label:<9}")).dim(), printable(value))
+}
+
+/// Writes to stdout. A reader that has seen enough, such as `head`, is no error.
+pub(super) fn print(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// A path in a message.
+pub(super) fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy())
+}
+
+/// A path as one word of a command that can be pasted into a shell.
+pub(super) fn quoted(path: &Path) -> String {
+    let text = shown(path);
+    let text = if text.starts_with('-') { format!("./{text}") } else { text };
+    shell_words::quote(&text).into_owned()
+}
+
+/// Writes a file that the user named, whole, unless it is one of the command's `inputs`.
+pub(super) fn write<'a>(
+    path: &Path,
+    text: &str,
+    inputs: impl IntoIterator<Item = &'a Path>,
+) -> Result<()> {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    let written = match fs::metadata(path) {
+        Ok(_) if inputs.into_iter().any(|input| identity(input) == identity(path)) => {
+            bail!("{} is also an input, and would be lost; write to another file", shown(path))
+        }
+        Ok(existing) if existing.is_file() => {
+            fs::canonicalize(path).and_then(|real| file::write_whole(real, text))
+        }
+        // A pipe or a device is written to, not replaced.
+        Ok(_) => fs::write(path, text),
+        Err(_) => {
+            let folder = path.parent().unwrap_or(Path::new(""));
+            fs::create_dir_all(folder).and_then(|()| file::write_whole(path, text))
+        }
+    };
+    written.with_context(|| format!("cannot write {}", shown(path)))
+}

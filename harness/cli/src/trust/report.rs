@@ -1,0 +1,94 @@
+//! `sandproof report`: renders an authentic attestation, whatever its result.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use sandproof_attestations::envelope::Document;
+use sandproof_attestations::gate::Gate;
+use sandproof_attestations::{date, report};
+
+use super::output;
+
+const EXAMPLES: &str = "\
+Examples:
+  sandproof report attestation.dsse.json --pub ci.pub.pem --format html --out report.html
+  sandproof report attestation.dsse.json --policy gate.toml --format markdown
+
+Exits 0 once the report is written, also for a failed or denied run, and 1 if the attestation
+is not authentic. To gate on a run, use `sandproof verify`.";
+
+/// Render an attestation as HTML, Markdown, JUnit, SARIF or JSON
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// An envelope or a Sigstore bundle
+    file: PathBuf,
+    /// A public key to trust (repeatable)
+    #[arg(long = "pub", value_name = "KEY")]
+    public: Vec<PathBuf>,
+    /// The kind of report [default: by the ending of --out, else markdown]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// Write here instead of to standard output
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Show this policy's decision beside the result, and trust its keys
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Apply the policy as of this date, not now
+    #[arg(long, value_name = "DATE", value_parser = date::parse, requires = "policy")]
+    at: Option<Timestamp>,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Html,
+    #[value(alias = "md")]
+    Markdown,
+    Junit,
+    Sarif,
+    Json,
+}
+
+impl Args {
+    fn format(&self) -> report::Format {
+        let ending = self.out.as_ref().and_then(|out| out.extension()?.to_str());
+        match (self.format.or(self.json.then_some(Format::Json)), ending) {
+            (Some(Format::Html), _) | (None, Some("html" | "htm")) => report::Format::Html,
+            (Some(Format::Junit), _) | (None, Some("xml")) => report::Format::Junit,
+            (Some(Format::Sarif), _) | (None, Some("sarif")) => report::Format::Sarif,
+            (Some(Format::Json), _) | (None, Some("json")) => report::Format::Json,
+            (Some(Format::Markdown) | None, _) => report::Format::Markdown,
+        }
+    }
+}
+
+/// Renders nothing unless a trusted key signed.
+pub fn run(args: Args) -> Result<ExitCode> {
+    let policy = super::read_policy(args.policy.as_deref())?;
+    let keys = super::trusted_keys(&args.public, &policy)?;
+    let document = Document::read(&args.file)?;
+    let attestation = match super::open(&document, &keys)? {
+        Ok(attestation) => attestation,
+        Err(reason) => {
+            eprintln!("{reason}");
+            return Ok(ExitCode::FAILURE);
+        }
+    };
+    let gate = Gate { policy: &policy, subjects: &[], at: args.at.unwrap_or_else(Timestamp::now) };
+    let decision = args.policy.is_some().then(|| gate.verify(&[document], &keys).decision);
+    let text = report::render(args.format(), &attestation, decision.as_ref());
+    match &args.out {
+        Some(out) => {
+            let inputs = [&args.file].into_iter().chain(&args.public).chain(&args.policy);
+            output::write(out, &text, inputs.map(PathBuf::as_path))?;
+        }
+        None => output::print(&text)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,89 @@
+//! `sandproof sign`: one more signature on the same statement.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow, bail};
+use sandproof_attestations::envelope::Document;
+use sandproof_attestations::{Attestation, Policy, text};
+use serde_json::json;
+
+use super::output::{self, fact, facts, print, shown};
+use super::signing_key::SigningKey;
+
+const EXAMPLES: &str = "\
+Examples:
+  sandproof sign attestation.dsse.json --key reviewer.pem --pub ci.pub.pem
+  sandproof sign attestation.dsse.json --key reviewer.pem --out reviewed.dsse.json";
+
+/// Add your signature to an attestation
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The envelope, attestation.dsse.json
+    file: PathBuf,
+    /// Your private key [default: SANDPROOF_SIGNING_KEY, else the local key]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// Sign only if this key has signed already (repeatable)
+    #[arg(long = "pub", value_name = "KEY")]
+    public: Vec<PathBuf>,
+    /// Write here, and leave FILE as it is
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+/// Signs, and shows what was signed. Exits 1 if no key of `--pub` had signed.
+pub fn run(args: Args) -> Result<ExitCode> {
+    let document = Document::read(&args.file)?;
+    let name = document.name();
+    if document.bundled && args.out.is_none() {
+        bail!(
+            "{name} is a Sigstore bundle, which holds one signature only; \
+             sign attestation.dsse.json, or write an envelope with --out FILE"
+        );
+    }
+    if !args.public.is_empty() {
+        let keys = super::trusted_keys(&args.public, &Policy::default())?;
+        if let Err(reason) = super::open(&document, &keys)? {
+            eprintln!("{reason}");
+            if args.json {
+                print(&(text::json(&json!({"added": false, "reasons": [reason]}))? + "\n"))?;
+            }
+            return Ok(ExitCode::FAILURE);
+        }
+    }
+
+    let refuse = |cause: String| anyhow!("cannot sign {name}: {cause}");
+    let key = SigningKey::find(args.key.as_deref())?.private;
+    let mut envelope = super::only_envelope(&document)?.map_err(refuse)?;
+    let added = envelope.sign(&key).map_err(|full| refuse(full.to_string()))?;
+    // The key must not be led into signing some other kind of document.
+    let attestation =
+        Attestation::open(&envelope, &[key.public()]).map_err(|fault| refuse(fault.to_string()))?;
+    let out = args.out.as_ref().unwrap_or(&args.file);
+    if added || args.out.is_some() {
+        let keys = args.key.iter().chain(&args.public);
+        output::write(out, &envelope.to_json(), keys.map(PathBuf::as_path))?;
+    }
+
+    let (id, count) = (key.public().id(), envelope.signature_count());
+    if args.json {
+        let file = out.to_string_lossy();
+        print(
+            &(text::json(
+                &json!({"added": added, "file": file, "keyid": id, "signatures": count}),
+            )? + "\n"),
+        )?;
+    } else {
+        let done = if added { "is now signed" } else { "was already signed" };
+        let plural = if count == 1 { "" } else { "s" };
+        let outcome =
+            format!("{} {done} with this key, and has {count} signature{plural}\n", shown(out));
+        print(&[facts(attestation.statement()), fact("key id", &id), outcome].concat())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

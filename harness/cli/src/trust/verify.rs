@@ -1,0 +1,134 @@
+//! `sandproof verify`: the gate. It works offline, and runs nothing.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use sandproof_attestations::envelope::Document;
+use sandproof_attestations::gate::{Gate, Verification};
+use sandproof_attestations::{Attestation, Policy, Subject, date, text, vsa};
+use serde_json::json;
+
+use super::output::{self, decision_lines, fact, facts};
+use super::signing_key::SigningKey;
+
+const EXAMPLES: &str = "\
+Examples:
+  sandproof verify sandproof-out/attestation.dsse.json --pub ci.pub.pem
+  sandproof verify attestation.dsse.json --policy gate.toml --commit \"$(git rev-parse HEAD)\"
+  sandproof verify shard-*/attestation.dsse.json --policy gate.toml --subject app.tar
+  sandproof verify attestation.dsse.json --policy gate.toml --vsa vsa.json --key release.pem
+
+Exits 0 if the gate allows, 1 if it denies, and 2 if an input cannot be read.";
+
+/// Gate on attestations: check who signed them, and that what they say is good enough
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Envelopes, Sigstore bundles or .intoto.jsonl files. Several are shards of one run
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// A public key to trust (repeatable)
+    #[arg(long = "pub", value_name = "KEY")]
+    public: Vec<PathBuf>,
+    /// The policy, with any keys that it names [default: the built-in gate]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// A file that must be among the subjects (repeatable)
+    #[arg(long, value_name = "FILE")]
+    subject: Vec<PathBuf>,
+    /// The commit that must have been tested, with a clean tree
+    #[arg(long, value_name = "SHA", value_parser = commit)]
+    commit: Vec<Subject>,
+    /// The sandbox image that must have run
+    #[arg(long, value_name = "DIGEST", value_parser = image)]
+    image: Vec<Subject>,
+    /// Judge age, waivers and keys as of this date, not now
+    #[arg(long, value_name = "DATE", value_parser = date::parse)]
+    at: Option<Timestamp>,
+    /// Write the decision as a signed SLSA verification summary
+    #[arg(long, value_name = "FILE")]
+    vsa: Option<PathBuf>,
+    /// The private key for --vsa [default: SANDPROOF_SIGNING_KEY, else the local key]
+    #[arg(long, value_name = "FILE", requires = "vsa")]
+    key: Option<PathBuf>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+fn commit(text: &str) -> Result<Subject, &'static str> {
+    let cure = "give the whole hash, as `git rev-parse HEAD` prints it";
+    Some(Subject::commit(text, false)).filter(Subject::is_well_formed).ok_or(cure)
+}
+
+fn image(text: &str) -> Result<Subject, &'static str> {
+    let digest = text.rsplit_once('@').map_or(text, |(_, digest)| digest);
+    let cure = "give a digest, `sha256:` and 64 hexadecimal digits; a tag can move";
+    Some(Subject::image(digest)).filter(Subject::is_well_formed).ok_or(cure)
+}
+
+/// Prints what was tested and the decision.
+pub fn run(args: Args) -> Result<ExitCode> {
+    let policy = super::read_policy(args.policy.as_deref())?;
+    let keys = super::trusted_keys(&args.public, &policy)?;
+    let documents =
+        args.files.iter().map(|file| Document::read(file)).collect::<Result<Vec<_>, _>>()?;
+    let mut subjects = [args.commit, args.image].concat();
+    for file in &args.subject {
+        subjects.push(Subject::file(file)?);
+    }
+
+    let gate =
+        Gate { policy: &policy, subjects: &subjects, at: args.at.unwrap_or_else(Timestamp::now) };
+    let verification = gate.verify(&documents, &keys);
+    if let Some(path) = &args.vsa {
+        let key = SigningKey::find(args.key.as_deref())?.private;
+        let summary = vsa::seal(&gate, &documents, &verification, &key);
+        let inputs = args
+            .files
+            .iter()
+            .chain(&args.public)
+            .chain(&args.subject)
+            .chain(&args.policy)
+            .chain(&args.key);
+        output::write(path, &summary.to_json(), inputs.map(PathBuf::as_path))?;
+    }
+    output::print(&if args.json {
+        to_json(&verification)?
+    } else {
+        to_lines(&verification, &policy)
+    })?;
+    Ok(if verification.decision.allowed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn to_lines(verification: &Verification, policy: &Policy) -> String {
+    let mut text = String::new();
+    for attestation in &verification.attestations {
+        text += &facts(attestation.statement());
+        for key in attestation.signers() {
+            let owner = policy.owner(key).map(|owner| format!(" ({owner})")).unwrap_or_default();
+            text += &fact("signed", &(key.id() + &owner));
+        }
+        text.push('\n');
+    }
+    text + &decision_lines(&verification.decision)
+}
+
+fn to_json(verification: &Verification) -> Result<String> {
+    let summary = |attestation: &Attestation| {
+        let run = attestation.statement().run();
+        let signers: Vec<_> = attestation.signers().iter().map(|key| key.id()).collect();
+        json!({
+            "result": run.result(),
+            "target": run.target,
+            "subjects": attestation.statement().subjects(),
+            "started_at": run.started_at,
+            "signers": signers,
+        })
+    };
+    let mut document = json!(verification.decision);
+    document["attestations"] = verification.attestations.iter().map(summary).collect();
+    Ok(text::json(&document)? + "\n")
+}
