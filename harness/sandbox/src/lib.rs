@@ -3,8 +3,27 @@
 //! A runtime starts and destroys sandboxes. It keeps no clock and reads no reply: that is the
 //! executor's work.
 
+mod cache;
+mod child;
+mod command;
+mod docker;
+mod embedded;
+mod error;
+mod gap;
+mod image;
+mod launch;
+mod owner;
 mod runtime;
 mod spec;
+mod workspace;
 
+pub use command::{Command, hint};
+pub use docker::Docker;
+pub use embedded::{Embedded, cgroup_version, jail_main};
+pub use error::Error;
+pub use gap::Gap;
+pub use image::Image;
+pub use owner::{set_guardian, unique_name};
 pub use runtime::{Exit, Pin, Process, Runtime, Sandbox, Signal, Verified};
 pub use spec::{Bind, Network, Scratch, Spec};
+pub use workspace::Workspace;

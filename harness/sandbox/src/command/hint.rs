@@ -1,0 +1,42 @@
+//! Likely cures for a command that cannot start the guest.
+
+const NO_TERMINAL: &str = "remove `-t`: the guest talks through pipes, not a terminal";
+const NO_PROGRAM: &str = "a program was not found; inside the sandbox, {guest} needs \
+                          {rootfs}/sandproof mounted on /sandproof";
+const NO_NAMESPACE: &str = "this user may not create namespaces here; allow unprivileged user \
+                            namespaces, or run as root";
+
+/// What is said, in lower case, and what to do about it. The first match wins.
+const HINTS: &[(&str, &str)] = &[
+    ("stdin closed before a request", "keep stdin open: add `-i` to `docker run` or `podman run`"),
+    ("not a tty", NO_TERMINAL),
+    ("tty-enabled", NO_TERMINAL),
+    ("began with '\\r'", NO_TERMINAL),
+    (
+        "not the ready mark",
+        "only the guest may write to stdout; remove `-d`, and send messages to stderr",
+    ),
+    (
+        "cannot run \"",
+        "install that program or give its full path; no shell runs, so set variables with `env`",
+    ),
+    ("cannot connect to the docker daemon", "start the engine, or point DOCKER_HOST at one"),
+    ("docker daemon socket", "this user may not use the engine's socket"),
+    ("is already in use", "sandboxes run side by side: name each with `--name {name}`"),
+    ("unable to find image", "use {image} for the sandproof image, or load your own image first"),
+    ("new namespace", NO_NAMESPACE),
+    ("uid map", NO_NAMESPACE),
+    ("executable file not found", NO_PROGRAM),
+    ("no such file or directory", NO_PROGRAM),
+    ("permission denied", "the sandbox's user must be able to read and run {rootfs}/sandproof"),
+    (
+        "ended with status 0",
+        "the command must run the guest: end it with {image}, {guest} or {host_guest}",
+    ),
+];
+
+/// The likely cure for what a failing sandbox command said on stderr.
+pub fn hint(stderr: &str) -> Option<&'static str> {
+    let said = stderr.to_lowercase();
+    HINTS.iter().find(|(sign, _)| said.contains(sign)).map(|(_, hint)| *hint)
+}

@@ -1,0 +1,154 @@
+//! A spec in the engine's terms, and what the engine made of it.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use bollard::models::{ContainerCreateBody, ContainerInspectResponse, HostConfig};
+use bollard::models::{HostConfigLogConfig, Mount, MountType, ResourcesUlimits, SystemInfo};
+use sandproof_protocol::{Isolation, ResourceLimits};
+
+use super::Docker;
+use crate::launch::{self, CPU_PERIOD, NOBODY, SHARED_MEMORY};
+use crate::{Gap, Network, Scratch, Spec};
+
+const NO_NEW_PRIVILEGES: &str = "no-new-privileges";
+
+pub(super) fn body(image: &str, command: Vec<String>, spec: &Spec) -> ContainerCreateBody {
+    let user = if spec.non_root { NOBODY } else { 0 };
+    ContainerCreateBody {
+        image: Some(image.into()),
+        cmd: Some(command),
+        hostname: Some("sandproof".into()),
+        user: Some(format!("{user}:{user}")),
+        env: Some(spec.env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+        labels: Some(Docker::labels().into_iter().collect()),
+        attach_stdin: Some(true),
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
+        open_stdin: Some(true),
+        // The guest sees the end of stdin when the supervisor dies.
+        stdin_once: Some(true),
+        tty: Some(false),
+        // The same empty namespace as mode `none` alone, without the engine's slow network hook.
+        network_disabled: Some(spec.network == Network::None),
+        host_config: Some(host_config(spec)),
+        ..<_>::default()
+    }
+}
+
+fn host_config(spec: &Spec) -> HostConfig {
+    let memory = spec.memory.map(|bytes| i64::try_from(bytes).unwrap_or(i64::MAX));
+    let security =
+        [(NO_NEW_PRIVILEGES, spec.no_new_privileges), ("seccomp=unconfined", !spec.seccomp)];
+    let network = match spec.network {
+        Network::None => "none",
+        Network::Host => "host",
+        Network::Bridge => "bridge",
+    };
+    let mut mounts: Vec<_> = spec.binds.iter().map(|it| bind(&it.host, &it.inside, true)).collect();
+    if let Scratch::Host(dir) = &spec.scratch {
+        mounts.push(bind(dir, "/tmp".as_ref(), false));
+    }
+    HostConfig {
+        memory,
+        memory_swap: memory,
+        cpu_period: spec.cpus.map(|_| CPU_PERIOD.into()),
+        cpu_quota: spec.cpus.map(launch::cpu_quota),
+        pids_limit: Some(spec.pids.map_or(-1, i64::from)),
+        ulimits: Some(vec![ResourcesUlimits {
+            name: Some("core".into()),
+            soft: Some(0),
+            hard: Some(0),
+        }]),
+        readonly_rootfs: Some(spec.read_only_root),
+        tmpfs: Some(tmpfs(spec)),
+        mounts: Some(mounts),
+        network_mode: Some(network.into()),
+        pid_mode: (!spec.private_pids).then(|| "host".into()),
+        // `none` is a private namespace without the writable /dev/shm.
+        ipc_mode: Some(if spec.private_ipc { "none" } else { "host" }.into()),
+        cap_drop: spec.drop_capabilities.then(|| vec!["ALL".into()]),
+        security_opt: Some(security.iter().filter(|it| it.1).map(|it| it.0.into()).collect()),
+        init: Some(false),
+        log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
+        ..<_>::default()
+    }
+}
+
+fn bind(host: &Path, inside: &Path, read_only: bool) -> Mount {
+    Mount {
+        typ: Some(MountType::BIND),
+        source: Some(host.display().to_string()),
+        target: Some(inside.display().to_string()),
+        read_only: Some(read_only),
+        ..<_>::default()
+    }
+}
+
+fn tmpfs(spec: &Spec) -> HashMap<String, String> {
+    let writable = |size: Option<u64>| {
+        let size = size.map(|bytes| format!(",size={bytes}")).unwrap_or_default();
+        format!("rw,noexec,nosuid,nodev,mode=1777{size}")
+    };
+    let mut mounts = HashMap::new();
+    if let Scratch::Private(size) = spec.scratch {
+        mounts.insert("/tmp".into(), writable(size));
+    }
+    // The host's IPC namespace would bring the host's writable /dev/shm and /dev/mqueue along.
+    if !spec.private_ipc {
+        mounts.extend(["/dev/shm", "/dev/mqueue"].map(|path| (path.into(), "ro,size=4k".into())));
+    }
+    if spec.shared_memory {
+        mounts.insert("/dev/shm".into(), writable(Some(SHARED_MEMORY)));
+    }
+    // The engine's own /dev belongs to root, and takes root's files.
+    if !spec.non_root {
+        mounts.insert("/dev".into(), "ro,dev,mode=755,size=64k".into());
+    }
+    mounts
+}
+
+/// What the engine recorded, which lacks any limit that it discarded.
+pub(super) fn isolation(container: ContainerInspectResponse, spec: &Spec) -> Isolation {
+    let host = container.host_config.unwrap_or_default();
+    let user = container.config.and_then(|config| config.user).unwrap_or_default();
+    let positive =
+        |number: Option<i64>| number.and_then(|it| u64::try_from(it).ok()).filter(|it| *it > 0);
+    let holds = |list: &Option<Vec<String>>, word| list.iter().flatten().any(|it| it == word);
+    let rate = positive(host.cpu_quota).zip(positive(host.cpu_period));
+    Isolation {
+        network_disabled: host.network_mode.as_deref() == Some("none"),
+        read_only_rootfs: host.readonly_rootfs == Some(true),
+        non_root: user.split(':').all(|id| id.parse::<u32>().is_ok_and(|id| id != 0)),
+        capabilities_dropped: holds(&host.cap_drop, "ALL"),
+        no_new_privileges: holds(&host.security_opt, NO_NEW_PRIVILEGES),
+        input_mount_read_only: true,
+        docker_socket_exposed: launch::mounts_a_socket(spec),
+        resource_limits: ResourceLimits {
+            memory_mb: positive(host.memory).map(|bytes| bytes.div_ceil(1 << 20)),
+            cpus: rate.map(|(quota, period)| quota as f64 / period as f64),
+            pids_limit: positive(host.pids_limit).and_then(|pids| pids.try_into().ok()),
+            wall_clock_ms: None,
+        },
+    }
+}
+
+pub(super) fn gaps(info: &SystemInfo) -> Vec<Gap> {
+    const CONTROLLER: &str = "enable that cgroup controller on the engine's host; a rootless engine \
+                              needs cgroup v2 with `Delegate=cpu memory pids`";
+    let filters = |option: &String| option.contains("seccomp") && !option.contains("unconfined");
+    let seccomp = info.security_options.iter().flatten().any(filters);
+    let features = [
+        ("memory", info.memory_limit, CONTROLLER),
+        ("swap", info.swap_limit, "boot the engine's host with swapaccount=1"),
+        ("cpus", info.cpu_cfs_quota, CONTROLLER),
+        ("pids", info.pids_limit, CONTROLLER),
+        ("seccomp", Some(seccomp), "run the engine with its default seccomp profile"),
+    ];
+    let gap = |(limit, _, cure): (&'static str, _, &str)| Gap {
+        limit,
+        why: format!("the engine reports no support for {limit}"),
+        cure: cure.into(),
+    };
+    features.into_iter().filter(|(_, supported, _)| *supported != Some(true)).map(gap).collect()
+}

@@ -1,0 +1,145 @@
+//! The sandbox image: this binary, its loader and its libraries, and nothing else.
+//!
+//! An image directory holds `image.tar` for engines and the same files unpacked in `rootfs/`.
+
+pub(crate) mod archive;
+pub(crate) mod config;
+pub(crate) mod fingerprint;
+mod layer;
+mod program;
+mod store;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use crate::error::{At, Error};
+use crate::{Pin, cache};
+use config::Config;
+
+const ARCHIVE: &str = "image.tar";
+const ROOTFS: &str = "rootfs";
+/// The one folder of the image that holds files.
+pub(crate) const FOLDER: &str = "sandproof";
+
+/// An image directory. While a clone of this lives, the cache keeps it.
+#[derive(Clone, Debug)]
+pub struct Image(Arc<Opened>);
+
+#[derive(Debug)]
+struct Opened {
+    dir: PathBuf,
+    digest: String,
+    config: Config,
+    _held: File,
+}
+
+impl Image {
+    /// Makes the image of `binary` in this user's cache, or finds it there intact.
+    pub fn build(binary: &Path) -> Result<Self, Error> {
+        Self::build_in(&cache::default_root(), binary)
+    }
+
+    /// The same, with the cache at `cache`.
+    pub fn build_in(cache: &Path, binary: &Path) -> Result<Self, Error> {
+        store::build(cache, binary)
+    }
+
+    /// Reads the config of an image directory. Its files are checked by the runtime that runs them.
+    pub fn open(dir: &Path) -> Result<Self, Error> {
+        let dir = fs::canonicalize(dir).at("find the image directory", dir)?;
+        let damaged = |why: String| Error::NotAnImage { path: dir.clone(), why };
+        if !dir.join(ROOTFS).is_dir() || !dir.join(ARCHIVE).is_file() {
+            return Err(damaged(format!("it lacks {ARCHIVE} or {ROOTFS}/")));
+        }
+        let held = cache::hold(&dir)?;
+        let bytes = archive::config(&dir.join(ARCHIVE))
+            .map_err(|error| damaged(format!("{ARCHIVE}: {error}")))?;
+        let config = Config::parse(&bytes).map_err(damaged)?;
+        Ok(Self(Arc::new(Opened { digest: sha256(&bytes), config, dir, _held: held })))
+    }
+
+    /// `sha256:` of its config, which names the layer by hash in turn.
+    pub fn digest(&self) -> &str {
+        &self.0.digest
+    }
+
+    /// The image directory.
+    pub fn dir(&self) -> &Path {
+        &self.0.dir
+    }
+
+    /// The unpacked image, which every user can read.
+    pub fn rootfs(&self) -> PathBuf {
+        self.0.dir.join(ROOTFS)
+    }
+
+    /// Writes `image.tar` and `rootfs/` into `out`, replacing only an intact earlier image.
+    pub fn export(&self, out: &Path) -> Result<(), Error> {
+        let layer = self.layer()?;
+        let taken = [ARCHIVE, ROOTFS].map(|name| out.join(name));
+        if let Some(path) = taken.into_iter().find(|path| path.symlink_metadata().is_ok()) {
+            match Self::open(out).and_then(|earlier| earlier.check().map(|()| earlier)) {
+                Ok(earlier) if earlier.dir() == self.dir() => return Ok(()),
+                Ok(_) => {}
+                Err(_) => return Err(Error::Occupied { path }),
+            }
+        }
+        fs::create_dir_all(out).at("create", out)?;
+        store::install(out, self.config(), &layer)
+    }
+
+    /// The words that start the guest where `/sandproof` is in view.
+    pub fn guest_words(&self) -> Vec<String> {
+        self.config().command().to_vec()
+    }
+
+    /// The words that start the guest by host paths.
+    pub fn host_guest_words(&self) -> Vec<String> {
+        let rootfs = self.rootfs();
+        let on_host = |word: &String| match word.starts_with('/') {
+            true => format!("{}{word}", rootfs.display()),
+            false => word.clone(),
+        };
+        self.config().command().iter().map(on_host).collect()
+    }
+
+    /// What pins this image for the embedded runtime.
+    pub fn pin(&self) -> Pin {
+        Pin { reference: self.dir().display().to_string(), digest: self.digest().into() }
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// Hashes `rootfs/`, and compares it with the layer that the config names.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.expect_layer(&layer::digest_of_tree(&self.rootfs())?)
+    }
+
+    /// The layer, packed from `rootfs/` and checked.
+    pub(crate) fn layer(&self) -> Result<Vec<u8>, Error> {
+        let layer = layer::of_tree(&self.rootfs(), Vec::new())?;
+        self.expect_layer(&sha256(&layer)).map(|()| layer)
+    }
+
+    fn expect_layer(&self, found: &str) -> Result<(), Error> {
+        if found == self.config().layer() {
+            return Ok(());
+        }
+        let why = format!("the files in {ROOTFS}/ are not those that its digest covers");
+        Err(Error::NotAnImage { path: self.dir().into(), why })
+    }
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
+}
+
+/// The hexadecimal part of a digest.
+pub(crate) fn hex_of(digest: &str) -> &str {
+    digest.trim_start_matches("sha256:")
+}
