@@ -216,7 +216,8 @@ function backendChildren(node, base) {
       const pid = start(backendScript(backendLive, { ...order, end }), order.detach === true, true);
       const named = () => order.tag.startsWith(base.read(`/proc/${pid}/comm`).slice(0, -1));
       waitFor(() => named() || !alive(pid));
-      if (named()) return pid;
+      // The last field is the wait status. A child killed for want of memory was not refused.
+      if (named() || base.read(`/proc/${pid}/stat`).endsWith(" 9\n")) return pid;
       // Node hangs or aborts at start-up when it is refused its threads.
       stop(pid);
       throw backendError("EAGAIN", "the child could not start");
