@@ -2,8 +2,24 @@
 //!
 //! Types and validation only: nothing here does I/O.
 
-mod limits;
-mod report;
+#![forbid(unsafe_code)]
 
+mod authority;
+mod limits;
+mod reply;
+mod report;
+mod request;
+
+pub use authority::{Matches, Proposal};
 pub use limits::{Allowances, GRACE, Limits};
-pub use report::{FailReason, Failure, Isolation, ResourceLimits};
+pub use reply::Answer;
+pub use report::{FailReason, Failure, Isolation, Provenance, Remains, Report, ResourceLimits};
+pub use request::{Kind, MAX_REQUEST_BYTES, MAX_REQUEST_DEPTH, Request};
+
+/// At most `limit` characters of untrusted text, for a message.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -1,6 +1,85 @@
 //! What an executor answers.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::Answer;
+
+/// The result of one request.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Report {
+    /// A complete, well-formed round trip, even if the expression had an error.
+    Pass(Answer, Provenance),
+    /// Anything else, with the sandbox if one was started.
+    Fail(Failure, Option<Remains>),
+}
+
+/// Where a passing answer was computed, as the supervisor knows it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Provenance {
+    /// The image that was asked for.
+    pub image_ref: String,
+    /// The digest that it was checked against.
+    pub image_digest: String,
+    /// What was applied to the sandbox.
+    pub isolation: Isolation,
+    /// For a playground request, the time in RFC 3339.
+    pub evaluated_at: Option<String>,
+}
+
+/// What became of a failed sandbox.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remains {
+    /// Its name.
+    pub name: String,
+    /// Whether it is known to be gone.
+    pub removed: bool,
+}
+
+impl Report {
+    /// The report as the protocol spells it.
+    pub fn into_json(self, duration_ms: u64) -> Value {
+        let mut report = match self {
+            Self::Pass(answer, provenance) => {
+                let (result, error, proposals) = match answer {
+                    Answer::Matched(matches) => {
+                        (json!(matches.names()), None, json!(matches.proposals()))
+                    }
+                    Answer::Computed(result) => (result, None, json!([])),
+                    Answer::Error(error) => (Value::Null, Some(error), json!([])),
+                };
+                let mut report = json!({
+                    "overall": "pass",
+                    "evaluation_ok": error.is_none(),
+                    "result": result,
+                    "evaluation_error": error,
+                    "proposals": proposals,
+                    "sandbox_image_ref": provenance.image_ref,
+                    "sandbox_image_digest": provenance.image_digest,
+                    "isolation": provenance.isolation,
+                });
+                if let Some(time) = provenance.evaluated_at {
+                    report["evaluated_at"] = time.into();
+                }
+                report
+            }
+            Self::Fail(failure, remains) => {
+                let mut report = json!({
+                    "overall": "fail",
+                    "fail_reason": failure.reason,
+                    "fail_detail": failure.detail,
+                });
+                if let Some(remains) = remains {
+                    report["container_name"] = remains.name.into();
+                    report["container_removed"] = remains.removed.into();
+                }
+                report
+            }
+        };
+        report["duration_ms"] = duration_ms.into();
+        report
+    }
+}
 
 /// Why an evaluation failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
