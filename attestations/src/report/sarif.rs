@@ -21,7 +21,7 @@ pub(super) fn log(report: &Report<'_>) -> Value {
     {
         let cure = proof.cure.as_ref().map(|cure| format!(" Cure: {cure}")).unwrap_or_default();
         let text = format!(
-            "{} is {}: {}.{cure}",
+            "The proof {} is {}: {}.{cure}",
             proof.id,
             proof.outcome,
             proof.summary.trim_end_matches('.')

@@ -1,0 +1,80 @@
+//! Statements and reports, read back by independent parsers and a browser.
+
+use sandproof_attestations::record::Run;
+use sandproof_attestations::report::{Format, render};
+use sandproof_attestations::text::printable;
+use serde_json::{Value, json};
+
+use crate::Folder;
+use crate::fixture::{HOSTILE, attestation, failing, hostile, passing, statement};
+
+fn read_back(folder: &Folder, reader: &str, format: Format, run: Run) -> Value {
+    folder.write("report", render(format, &attestation(run), None));
+    serde_json::from_str(&folder.run(&format!("python3 read_back.py {reader} report"))).unwrap()
+}
+
+fn hostile_id() -> String {
+    printable(&format!("custom/0{HOSTILE}"))
+}
+
+pub fn statements_match_the_published_schema(folder: &Folder) {
+    folder.write("schema.json", include_str!("../../schema/statement-1.schema.json"));
+    let mismatches = |statement: &Value| {
+        folder.write("statement.json", statement.to_string());
+        folder.run("python3 read_back.py schema schema.json statement.json")
+    };
+    let mut statement = json!(statement(hostile()));
+    assert_eq!(mismatches(&statement), "[]\n");
+    statement["predicate"]["sandproof"]["proofs"][0]["outcome"] = "fine".into();
+    assert_eq!(mismatches(&statement), "[\"$.predicate.sandproof.proofs[0].outcome\"]\n");
+}
+
+pub fn junitparser_reads_back_each_outcome(folder: &Folder) {
+    assert_eq!(
+        read_back(folder, "junit", Format::Junit, passing()),
+        json!({"totals": [29, 29, 0, 0], "results": {}})
+    );
+    let results = json!({
+        "fork-bomb": ["Failure", "65 tasks ran at once"],
+        "busy-loop": ["Skipped", "not selected"],
+        "cpu-capped": ["Error", "no cgroup is in view"],
+        "auth-required": ["Skipped", "there is no executor"],
+        hostile_id(): ["Failure", printable(HOSTILE)],
+    });
+    assert_eq!(
+        read_back(folder, "junit", Format::Junit, hostile()),
+        json!({"totals": [31, 31, 2, 1], "results": results})
+    );
+}
+
+pub fn sarif_tools_reads_back_each_failure(folder: &Folder) {
+    assert_eq!(read_back(folder, "sarif", Format::Sarif, passing()), json!({}));
+    let expected = json!({
+        "fork-bomb": ["error", "sandproof.toml", "The proof fork-bomb is broken: 65 tasks ran at once. Cure: add `--pids-limit 64`"],
+        "cpu-capped": ["warning", "sandproof.toml", "The proof cpu-capped is inconclusive: no cgroup is in view."],
+    });
+    assert_eq!(read_back(folder, "sarif", Format::Sarif, failing()), expected);
+    let results = read_back(folder, "sarif", Format::Sarif, hostile());
+    assert!(results[hostile_id()][2].as_str().unwrap().contains("[link] (http"));
+}
+
+pub fn plugin_output_stays_text_in_markdown(folder: &Folder) {
+    let plain = read_back(
+        folder,
+        "markdown",
+        Format::Markdown,
+        Run { weakening: Some("x".into()), ..failing() },
+    );
+    let seen = read_back(folder, "markdown", Format::Markdown, hostile());
+    assert_eq!(seen["kinds"], plain["kinds"]);
+    assert_eq!(seen["html"].to_string().replace("31", "29"), plain["html"].to_string());
+    assert_eq!(seen["rows"][30], json!([hostile_id(), "❌ broken", printable(HOSTILE)]));
+    assert!(!seen["prose"].as_str().unwrap().contains("@octocat"));
+}
+
+pub fn the_html_report_works_in_chromium(folder: &Folder) {
+    for (name, run) in [("passing", passing()), ("failing", failing()), ("hostile", hostile())] {
+        folder.write(&format!("{name}.html"), render(Format::Html, &attestation(run), None));
+    }
+    folder.run("unshare -rn python3 browser.py");
+}
