@@ -77,6 +77,9 @@ fn append<W: Write>(
     source: Option<&Path>,
 ) -> Result<(), Error> {
     let Some(source) = source else {
+        // An engine gives a tmpfs the mode of the directory under it. Unpacked on the host, the
+        // directory must not take other users' files.
+        let mode = if name == "tmp" && mode == MODE { 0o1777 } else { mode };
         return tar.append_data(&mut header(mode, None), name, io::empty()).at("pack", name);
     };
     let file = File::open(source).at("read", source)?;
