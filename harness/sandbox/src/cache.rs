@@ -59,7 +59,8 @@ pub(crate) fn make_dir(path: &Path) -> std::io::Result<()> {
 /// Marks a directory as in use for as long as the result is open.
 pub(crate) fn hold(dir: &Path) -> Result<File, Error> {
     let held = File::open(dir).at("open", dir)?;
-    held.lock_shared().at("lock", dir)?;
+    // Any user who can read a directory can lock it, so this must not wait.
+    let _ = held.try_lock_shared();
     Ok(held)
 }
 

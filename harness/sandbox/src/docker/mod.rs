@@ -134,8 +134,11 @@ impl Docker {
         removed.inspect_err(|_| locked(&self.0.unremoved).push(name.into())).map_err(fault)
     }
 
-    async fn retry_removals(&self) {
-        let names = std::mem::take(&mut *locked(&self.0.unremoved));
+    fn take_unremoved(&self) -> Vec<String> {
+        std::mem::take(&mut *locked(&self.0.unremoved))
+    }
+
+    async fn remove_all(self, names: Vec<String>) {
         let remove = async |name: String| drop(self.remove(&name).await);
         futures::stream::iter(names).for_each_concurrent(4, remove).await;
     }
@@ -144,7 +147,9 @@ impl Docker {
         let options =
             ListContainersOptions { all: true, filters: labelled(OWNER_LABEL), ..<_>::default() };
         let listing = self.client().list_containers(Some(options));
-        for container in self.0.engine.call("list containers", listing).await? {
+        let containers = self.0.engine.call("list containers", listing).await?;
+        let mut names = self.take_unremoved();
+        for container in containers {
             let age =
                 unix_time().as_secs().saturating_sub(container.created.unwrap_or(i64::MAX) as u64);
             let stopped = container.state != Some(ContainerSummaryStateEnum::RUNNING);
@@ -153,9 +158,9 @@ impl Docker {
                 Some(Owner::OutOfSight) => stopped && age > ABANDONED_AFTER.as_secs(),
                 Some(Owner::Alive) | None => false,
             };
-            locked(&self.0.unremoved).extend(container.id.filter(|_| abandoned));
+            names.extend(container.id.filter(|_| abandoned));
         }
-        self.retry_removals().await;
+        self.clone().remove_all(names).await;
         Ok(())
     }
 }
@@ -183,7 +188,11 @@ impl Runtime for Docker {
         let sandbox =
             container::start(self, settings::body(&image.id, command, spec), spec).await?;
         let sandbox = launch::ready(sandbox).await?;
-        self.retry_removals().await;
+        // The engine works, so what it failed to remove earlier can go now.
+        let unremoved = self.take_unremoved();
+        if !unremoved.is_empty() {
+            tokio::spawn(self.clone().remove_all(unremoved));
+        }
         Ok(sandbox)
     }
 

@@ -10,7 +10,8 @@ use std::process::Stdio;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{Access, access};
+use rustix::fs::{Access, access, getxattr};
+use rustix::process::geteuid;
 
 use super::cgroup::members;
 use super::hierarchy::{Controller, own_cgroup};
@@ -26,18 +27,16 @@ pub(super) fn obtain() -> Result<PathBuf, String> {
 
     let own = own_cgroup(None).ok_or("no cgroup file system is mounted")?;
     let home = own.parent().filter(|_| own.ends_with(LEAF)).unwrap_or(&own);
-    let offers_all = Controller::ALL.iter().all(|&it| lists(&home.join("cgroup.controllers"), it));
-    let alone = members(home) == [rustix::process::getpid()];
-    if is_ours(home) && (home != own || (offers_all && (alone || is_root(home)))) {
-        return settle(home);
-    }
-    // Under systemd, a cgroup that we share is not ours to rearrange.
-    let refusal = match Path::new("/run/systemd/system").exists().then(|| scope(&own)) {
+    let has_systemd = Path::new("/run/systemd/system").exists();
+    let granted = is_ours(home) && (home != own || is_marked_delegated(home));
+    // systemd may take back the controllers of a cgroup that it has not delegated.
+    let refusal = match (has_systemd && !granted).then(|| scope(&own)) {
         Some(Ok(scope)) => return settle(&scope),
         Some(Err(why)) => format!(", and systemd gave no scope ({why})"),
         None => String::new(),
     };
-    if is_ours(home) && (refusal.is_empty() || alone) {
+    // Root can write to any cgroup, so for root that shows no delegation.
+    if is_ours(home) && (refusal.is_empty() || !geteuid().is_root()) {
         return settle(home);
     }
     Err(format!("{} is not delegated to this process{refusal}", home.display()))
@@ -54,6 +53,12 @@ fn is_ours(cgroup: &Path) -> bool {
     ["", "cgroup.procs", "cgroup.subtree_control"].into_iter().all(writable)
 }
 
+/// The mark that systemd, from version 251, puts on the cgroup of a unit with `Delegate=yes`.
+fn is_marked_delegated(cgroup: &Path) -> bool {
+    let marks = ["user.delegate", "trusted.delegate"];
+    marks.into_iter().any(|mark| getxattr(cgroup, mark, &mut [0u8; 8]).is_ok())
+}
+
 /// The host's root cgroup, which alone may hold processes and hand out controllers too.
 fn is_root(cgroup: &Path) -> bool {
     !cgroup.join("cgroup.type").exists()
@@ -61,16 +66,14 @@ fn is_root(cgroup: &Path) -> bool {
 
 /// Empties `home` into its leaf, and hands out every controller that it has.
 fn settle(home: &Path) -> Result<PathBuf, String> {
-    let enable = |cgroup: &Path, controller: Controller| {
-        fs::write(cgroup.join("cgroup.subtree_control"), format!("+{}", controller.name()))
-    };
+    let handed_out = home.join("cgroup.subtree_control");
     if !is_root(home) {
         vacate(home)?;
     }
     for controller in Controller::ALL {
-        if !lists(&home.join("cgroup.subtree_control"), controller) {
+        if !lists(&handed_out, controller) {
             // A controller that stays off is reported as a gap.
-            let _ = enable(home, controller);
+            let _ = fs::write(&handed_out, format!("+{}", controller.name()));
         }
     }
     Ok(home.into())
@@ -101,7 +104,7 @@ fn vacate(home: &Path) -> Result<(), String> {
 /// Asks systemd to move this process into a delegated scope, which goes when its last process does.
 fn scope(from: &Path) -> Result<PathBuf, String> {
     let unit = format!("{}.scope", unique_name());
-    let manager = if rustix::process::geteuid().is_root() { "--system" } else { "--user" };
+    let manager = if geteuid().is_root() { "--system" } else { "--user" };
     let mut busctl = child::command("busctl");
     busctl
         .args([manager, "--allow-interactive-authorization=no"])

@@ -23,7 +23,7 @@ pub(super) fn build(root: &Path, binary: &Path) -> Result<Image, Error> {
     let program = Program::of(binary)?;
     let sources = Fingerprint::of_files(program.files.values().cloned())?;
     let (images, seals) = (cache::section(root, "images")?, cache::section(root, "seals")?);
-    // Locks are taken on a file that only we can open, so no other user can keep us waiting.
+    // Only we can open this file, so no other user can keep us waiting.
     let _lock = lock(&root.join("lock"))?;
 
     let seal = seals.join(&sources.hash);
