@@ -170,13 +170,26 @@ pub struct TomlError(String);
 /// Parses TOML. The error gives the line, and for an unknown key or word the likely right one.
 pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, TomlError> {
     toml::from_str(text).map_err(|error| {
-        let message = error.message().trim();
-        let message = printable(&with_suggestion(message).unwrap_or_else(|| message.into()));
-        TomlError(match error.span().and_then(|span| text.get(..span.start)) {
-            Some(before) => format!("line {}: {message}", before.split('\n').count()),
-            None => message,
-        })
+        let message = error.message().trim().replace("expected usize", "expected a whole number");
+        let message = printable(&with_suggestion(&message).unwrap_or(message));
+        let Some(before) = error.span().and_then(|span| text.get(..span.start)) else {
+            return TomlError(message);
+        };
+        let number = before.split('\n').count();
+        let line = text.lines().nth(number - 1).unwrap_or_default();
+        TomlError(format!("line {number}: {message}{}", look_alike(line)))
     })
+}
+
+/// Names what a word processor or a web page leaves in a line, and the eye does not see.
+fn look_alike(line: &str) -> &'static str {
+    if line.contains(|character: char| character.is_whitespace() && !character.is_ascii()) {
+        "; the line has a no-break space, so retype its spaces"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "; the line has curly quotes, so retype them as straight ones"
+    } else {
+        ""
+    }
 }
 
 /// Rewords serde's ``unknown field `x`, expected one of `a`, `b` ``.

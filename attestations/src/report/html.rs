@@ -39,13 +39,10 @@ impl askama::filters::HtmlSafe for Prose {}
 
 pub(super) fn render(report: &Report<'_>) -> String {
     let run = report.run;
-    let mut failures: Vec<_> =
-        run.proofs.iter().enumerate().filter(|(_, proof)| proof.outcome.is_failure()).collect();
-    failures.sort_by_key(|(_, proof)| proof.outcome != Outcome::Broken);
     let page = Page {
         report,
         run,
-        failures,
+        failures: report.failures(),
         gauges: charts::gauges(run),
         timeline: charts::timeline(run),
         matrix: run.calibration.as_ref().map(|calibration| charts::matrix(run, calibration)),

@@ -18,8 +18,8 @@ pub(super) fn render(report: &Report<'_>) -> String {
     let mut blocks = vec![format!("## {mark} sandproof {}: {}", run.result(), run.tally())];
     blocks.extend(report.warnings().iter().map(|text| format!("> **Note:** {}", prose(text))));
     blocks.extend(report.decision.map(gate));
-    blocks.push(facts(report));
-    for proof in report.failures() {
+    blocks.push(format!("### What was tested\n\n{}", facts(report)));
+    for (_, proof) in report.failures() {
         let mut block = format!("### ❌ {} is {}\n", code(&proof.id), proof.outcome);
         let parts = [
             ("Seen", Some(&proof.summary)),
@@ -76,7 +76,7 @@ fn facts(report: &Report<'_>) -> String {
             Role::Target => continue,
         });
     }
-    facts.push(("Limits", report.limits()));
+    facts.push(("Limits", report.limits().join(", ")));
     if let Some(calibration) = &run.calibration {
         let count = |outcome| {
             calibration.weakenings.iter().filter(|trial| trial.outcome == outcome).count()

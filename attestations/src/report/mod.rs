@@ -97,11 +97,11 @@ impl Report<'_> {
         }
     }
 
-    /// Broken proofs, then inconclusive ones.
-    fn failures(&self) -> Vec<&Proof> {
-        let mut failures: Vec<_> =
-            self.run.proofs.iter().filter(|proof| proof.outcome.is_failure()).collect();
-        failures.sort_by_key(|proof| proof.outcome != Outcome::Broken);
+    /// Broken proofs, then inconclusive ones, each with its place in the run.
+    fn failures(&self) -> Vec<(usize, &Proof)> {
+        let proofs = self.run.proofs.iter().enumerate();
+        let mut failures: Vec<_> = proofs.filter(|(_, proof)| proof.outcome.is_failure()).collect();
+        failures.sort_by_key(|(_, proof)| proof.outcome != Outcome::Broken);
         failures
     }
 
@@ -178,12 +178,11 @@ impl Report<'_> {
         gaps
     }
 
-    fn limits(&self) -> String {
-        let limits = self.run.limits.named().map(|(name, value, unit)| match name {
+    fn limits(&self) -> [String; 6] {
+        self.run.limits.named().map(|(name, value, unit)| match name {
             "cpus" | "pids" => unit.show(value),
             _ => format!("{} {name}", unit.show(value)),
-        });
-        limits.join(", ")
+        })
     }
 
     fn host(&self) -> String {
