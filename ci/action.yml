@@ -1,0 +1,72 @@
+name: sandproof
+description: Prove that a sandbox contains hostile code, and gate on the result
+
+inputs:
+  mode:
+    description: "`check` gates a pull request with no secret; `attest` signs on a protected branch"
+    default: check
+  policy:
+    description: The policy's path in the repository. Its keys are in the same folder or below it
+    required: true
+  args:
+    description: More arguments for `sandproof prove`, one to a line, such as `--runtime=docker`
+    default: ""
+  signing-key:
+    description: The PEM text of the signing key, for `attest` only
+    default: ""
+  trusted-branch:
+    description: The protected branch that `check` takes the policy from
+    default: ${{ github.event.repository.default_branch }}
+  binary:
+    description: A sandproof binary to use. Without it, one is built from this action's own commit
+    default: ""
+  name:
+    description: The name of the artifact, and the category in code scanning
+    default: sandproof
+  upload-sarif:
+    description: "Whether to send failures to code scanning, which needs `security-events: write`"
+    default: "true"
+
+outputs:
+  folder:
+    description: The folder that holds the attestation and the reports
+    value: ${{ runner.temp }}/${{ inputs.name }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install sandproof
+      id: install
+      shell: bash
+      env:
+        SANDPROOF_BIN: ${{ inputs.binary }}
+      run: |
+        binary=$("$GITHUB_ACTION_PATH/scripts/install.sh")
+        echo "binary=$binary" >>"$GITHUB_OUTPUT"
+
+    - name: Prove and gate
+      id: gate
+      shell: bash
+      env:
+        MODE: ${{ inputs.mode }}
+        SANDPROOF_ARGS: ${{ inputs.args }}
+        SANDPROOF_BIN: ${{ steps.install.outputs.binary }}
+        SANDPROOF_OUT: ${{ runner.temp }}/${{ inputs.name }}
+        SANDPROOF_POLICY: ${{ inputs.policy }}
+        SANDPROOF_SIGNING_KEY: ${{ inputs.signing-key }}
+        SANDPROOF_TRUSTED_BRANCH: ${{ inputs.trusted-branch }}
+      run: '"$GITHUB_ACTION_PATH/scripts/gate.sh" "$MODE"'
+
+    - name: Keep the attestation and the reports
+      if: ${{ !cancelled() && steps.gate.outputs.written == 'true' }}
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.name }}
+        path: ${{ runner.temp }}/${{ inputs.name }}
+
+    - name: Send failures to code scanning
+      if: ${{ !cancelled() && steps.gate.outputs.written == 'true' && inputs.upload-sarif == 'true' }}
+      uses: github/codeql-action/upload-sarif@v4
+      with:
+        sarif_file: ${{ runner.temp }}/${{ inputs.name }}/results.sarif
+        category: ${{ inputs.name }}

@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# Runs the CI scripts and the example policies on real sandboxes, in a throwaway repository.
+#
+#   ci/test.sh SANDPROOF_BINARY
+#
+# What needs a missing program is skipped, or fails when SANDPROOF_REQUIRE_ALL=1.
+set -euo pipefail
+
+SANDPROOF_BIN=$(realpath "${1:?usage: ci/test.sh SANDPROOF_BINARY}")
+ci=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# This may itself run in CI, whose variables the scripts would take for their own.
+unset "${!GITHUB_@}" "${!CI_@}" SANDPROOF_SIGNING_KEY SANDPROOF_OUT
+export SANDPROOF_BIN SANDPROOF_POLICY=gate/reference.toml SANDPROOF_TRUSTED_BRANCH=main
+export SANDPROOF_ARGS=--deadline=2s GITHUB_STEP_SUMMARY=$work/summary GITHUB_OUTPUT=$work/output
+export GIT_CONFIG_GLOBAL=/dev/null GIT_{AUTHOR,COMMITTER}_NAME=test GIT_{AUTHOR,COMMITTER}_EMAIL=test@example.invalid
+gate=$ci/scripts/gate.sh
+quick=--only=playground-semantics
+
+# expect WHAT STATUS TEXT COMMAND...
+expect() {
+  local what=$1 wanted=$2 text=$3 status=0
+  shift 3
+  "$@" >"$work/log" 2>&1 || status=$?
+  if [[ $status != "$wanted" ]] || { [[ $text ]] && ! grep -qF -- "$text" "$work/log"; }; then
+    cat "$work/log"
+    echo "FAILED: $what (exit $status; expected $wanted and \"$text\")"
+    exit 1
+  fi
+  echo "ok: $what"
+}
+
+available() {
+  if "$@" >/dev/null 2>&1; then return; fi
+  echo "skipped: \`$*\` does not work here"
+  if [[ ${SANDPROOF_REQUIRE_ALL:-} == 1 ]]; then exit 1; fi
+  return 1
+}
+
+# Runs the script lines of the GitLab template, with the given variables.
+gitlab_job() {
+  sed -n '/^  script:/,/^  artifacts:/s/^    - //p' "$ci/gitlab.yml" >"$work/job.sh"
+  env TMPDIR="$work/tmp" SANDPROOF_REPOSITORY="$work/origin" SANDPROOF_COMMIT="$(git rev-parse main)" "$@" bash -e "$work/job.sh"
+}
+
+if available actionlint -version; then
+  expect "the workflows pass actionlint" 0 "" env -C "$ci/.." actionlint "$ci"/../.github/workflows/*.yml
+fi
+if available shellcheck --version; then
+  expect "the scripts pass shellcheck" 0 "" shellcheck "$ci/test.sh" "$ci"/scripts/*.sh
+fi
+if available check-jsonschema --version; then
+  expect "the action matches GitHub's schema" 0 ok check-jsonschema --builtin-schema vendor.github-actions "$ci/action.yml"
+  expect "the template matches GitLab's schema" 0 ok check-jsonschema --builtin-schema vendor.gitlab-ci "$ci/gitlab.yml"
+fi
+
+mkdir "$work/tmp"
+git init --quiet --initial-branch=main "$work/origin"
+cd "$work/origin"
+cp -r "$ci/policies" gate
+mkdir ci && cp -r "$ci/scripts" ci
+"$SANDPROOF_BIN" keygen "$work/ci" >/dev/null
+"$SANDPROOF_BIN" keygen "$work/stranger" >/dev/null
+cp "$work/ci.pub.pem" gate
+sed -i -E 's/^# (\[\[key|file =|owner =)/\1/' gate/*.toml
+git add --all && git commit --quiet --message "Add the gate"
+git clone --quiet --depth=1 "file://$work/origin" "$work/checkout"
+cd "$work/checkout"
+key=SANDPROOF_SIGNING_KEY=$(<"$work/ci.pem")
+push=(GITHUB_EVENT_NAME=push GITHUB_REF_PROTECTED=true)
+
+expect "a protected branch is signed and allowed" 0 ALLOWED env "${push[@]}" "$key" "$gate" attest
+expect "the job summary has the result" 0 "" grep -F "sandproof PASSED" "$work/summary"
+expect "the action is told that there is output" 0 "" grep -Fx written=true "$work/output"
+expect "a key that the policy does not name is denied" 1 "not authentic" \
+  gitlab_job SANDPROOF_MODE=attest CI_COMMIT_REF_PROTECTED=true SANDPROOF_ARGS=$quick SANDPROOF_SIGNING_KEY="$(<"$work/stranger.pem")"
+expect "a missing secret is an error" 2 "set but empty" env "${push[@]}" "$gate" attest
+expect "an earlier run's files are not left to be published" 1 "" test -e sandproof-out/report.html
+expect "an unprotected branch is not signed" 2 "only on a protected" env GITHUB_EVENT_NAME=push "$key" "$gate" attest
+expect "a pull request is not signed" 2 "only on a protected" \
+  env GITHUB_EVENT_NAME=pull_request_target GITHUB_REF_PROTECTED=true "$key" "$gate" attest
+expect "a merge request is not signed" 2 "only on a protected" \
+  gitlab_job SANDPROOF_MODE=attest CI_COMMIT_REF_PROTECTED=true CI_PIPELINE_SOURCE=merge_request_event "$key"
+expect "a check that was given the key refuses to run" 2 "attest job only" env "$key" "$gate" check
+expect "a check refuses an event that has secrets" 2 "use pull_request" env GITHUB_EVENT_NAME=pull_request_target "$gate" check
+
+git checkout --quiet -b change
+expect "a sound change is allowed with no secret" 0 ALLOWED gitlab_job SANDPROOF_MODE=check
+if available docker info; then
+  expect "the example docker run line is allowed" 0 ALLOWED \
+    env SANDPROOF_POLICY=gate/docker-run.toml SANDPROOF_ARGS="$(<gate/docker-run.args)" "$gate" check
+fi
+expect "the reference sandbox does not pass for that line" 1 "another target was tested" \
+  env SANDPROOF_POLICY=gate/docker-run.toml SANDPROOF_ARGS=$quick "$gate" check
+
+printf '[limits]\nmemory = "512MiB"\n' | tee sandproof.toml gate/reference.toml gate/new.toml >/dev/null
+git add sandproof.toml gate && git commit --quiet --message "Loosen the limit, and the policy with it"
+expect "a change cannot loosen its own policy" 1 "memory limit of 512 MiB is looser" env SANDPROOF_ARGS=$quick "$gate" check
+expect "the job summary has the reason" 0 "" grep -F "    - the memory limit" "$work/summary"
+expect "a change cannot bring a policy of its own" 2 "not on the trusted branch" env SANDPROOF_POLICY=gate/new.toml "$gate" check
