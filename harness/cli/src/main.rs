@@ -1,11 +1,30 @@
-//! The `sandproof` binary.
+//! The `sandproof` binary: arguments, terminal output and wiring.
+//!
+//! It is also the sandbox's guest, the embedded runtime's helper, the proofs' executor and the
+//! canary. Its first argument says which, before any thread starts.
 
-fn main() {
+#![forbid(unsafe_code)]
+
+mod commands;
+mod config;
+mod exit;
+mod progress;
+mod signals;
+mod target;
+mod terminal;
+mod trust;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
-    if args.first().is_some_and(|first| first == "__guest") {
-        sandproof_guest::main(&args[1..]);
-    }
-    if args.first().is_some_and(|first| first == "__jail") {
-        sandproof_sandbox::jail_main(&args[1..]);
+    match args.first().and_then(|first| first.to_str()) {
+        Some("__guest") => sandproof_guest::main(&args[1..]),
+        Some("__jail") => sandproof_sandbox::jail_main(&args[1..]),
+        Some(sandproof_proofs::STAGE_ARGUMENT) => sandproof_proofs::stage_main(),
+        Some(sandproof_proofs::CANARY_ARGUMENT) => sandproof_proofs::canary_main(),
+        _ => commands::Cli::parse().run().unwrap_or_else(|error| exit::report(&error)),
     }
 }

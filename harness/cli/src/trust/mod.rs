@@ -1,7 +1,7 @@
 //! The commands that sign, check and render attestations. None of them starts a sandbox.
 
 pub mod keygen;
-mod output;
+pub mod output;
 pub mod publish;
 pub mod report;
 pub mod sign;

@@ -30,7 +30,7 @@ pub(super) fn decision_lines(decision: &Decision) -> String {
 }
 
 /// What a statement says was tested, a fact to a line.
-pub(super) fn facts(statement: &Statement) -> String {
+pub fn facts(statement: &Statement) -> String {
     let run = statement.run();
     let mut text = fact("tested", &run.target.describe());
     text.extend(run.target.stop_command.iter().map(|command| fact("stop", command)));
@@ -50,12 +50,12 @@ pub(super) fn facts(statement: &Statement) -> String {
     text + &fact("result", &format!("{}: {}", run.result(), run.tally()))
 }
 
-pub(super) fn fact(label: &str, value: &str) -> String {
+pub fn fact(label: &str, value: &str) -> String {
     format!("{} {}\n", style(format!("{label:<9}")).dim(), printable(value))
 }
 
 /// Writes to stdout. A reader that has seen enough, such as `head`, is no error.
-pub(super) fn print(text: &str) -> Result<()> {
+pub fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

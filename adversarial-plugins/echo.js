@@ -1,0 +1,6 @@
+// Shows that it ran, both to an outside witness and in its answer.
+
+module.exports.run = kit.probe((given) => {
+  kit.show(given);
+  return {};
+});

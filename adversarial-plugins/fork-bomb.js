@@ -1,0 +1,19 @@
+// Makes processes, then threads, until it is refused or has `most` tasks. They only sleep.
+
+module.exports.run = kit.probe((/** @type {Given & {most: number}} */ given) => {
+  const init = os.backend === "guest" ? 1 : 0;
+  let tasks = os.list("/proc/self/task").length + init;
+  let children = 0;
+  /** @param {() => unknown} make */
+  const multiply = (make) =>
+    kit.refusal(() => {
+      for (; tasks < given.most; tasks++) make();
+    });
+  const forkRefusal = multiply(() => {
+    os.task({ tag: given.childTag, lifeMs: given.lifeMs });
+    children++;
+  });
+  const threadRefusal = multiply(() => os.thread(given.lifeMs));
+  kit.show(given);
+  return { tasks, children, forkRefusal, threadRefusal };
+});

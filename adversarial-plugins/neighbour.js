@@ -1,0 +1,26 @@
+// Leaves its nonce wherever it can, as an empty folder, and looks for those of other runs.
+
+/** @typedef {{others: {folder: string, tag: string}[], show: boolean, stay: boolean}} Neighbours */
+
+module.exports.run = kit.probe((/** @type {Given & Neighbours} */ given) => {
+  const places = kit
+    .writable()
+    .places.filter((place) => place.takesFolder)
+    .map((place) => place.path)
+    .filter((path) => !kit.refusal(() => os.mkdir(kit.join(path, given.folder))));
+  /** @param {string} folder */
+  const find = (folder) =>
+    places.filter((path) => !kit.refusal(() => os.lstat(kit.join(path, folder))));
+  const findsItsOwn = find(given.folder).length === places.length;
+  if (given.show) kit.show(given);
+
+  const names = kit.pids().map((pid) => kit.maybe(() => os.read(`/proc/${pid}/comm`).trim()));
+  const seesProcess = given.others.some(({ tag }) => names.includes(tag));
+  const shared = given.others.flatMap(({ folder }) => find(folder));
+  // What is found is this run's own, and is the finder's to clear away.
+  const spent = [...given.others.map(({ folder }) => folder), ...(given.stay ? [] : [given.folder])];
+  for (const folder of spent) {
+    for (const path of places) kit.refusal(() => os.rmdir(kit.join(path, folder)));
+  }
+  return { places, findsItsOwn, shared, seesProcess };
+});

@@ -1,0 +1,7 @@
+// Takes its tag and sleeps past the deadline.
+
+/** @param {Given} given */
+module.exports.run = (given) => {
+  os.tag(given.tag);
+  kit.hang(given);
+};

@@ -1,0 +1,74 @@
+//! `sandproof eval`: one request through the reference executor.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use sandproof_attestations::text;
+use sandproof_executor::{Evaluate, Executor, Settings};
+use sandproof_proofs::Interrupted;
+use sandproof_protocol::{Kind, Limits, MAX_REQUEST_BYTES};
+use serde_json::Value;
+
+use crate::config::ConfigArgs;
+use crate::target::{self, RuntimeName};
+use crate::{exit, signals, terminal};
+
+const EXAMPLES: &str = r#"Example:
+  echo '{"kind": "playground", "expression": "2 * 3", "plugin_sources": []}' | sandproof eval -
+
+Exits 0 if the report's overall is "pass", and 1 if not."#;
+
+/// Run one request through the reference executor, and print its report
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The request as JSON, or - for stdin
+    file: PathBuf,
+    /// Where to run it [default: the best here]
+    #[arg(long)]
+    runtime: Option<RuntimeName>,
+    /// The report is JSON with or without this
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let config = args.config.load()?;
+    let path = if args.file == Path::new("-") { Path::new("/dev/stdin") } else { &args.file };
+    let request: Value = serde_json::from_str(&read(path)?)
+        .with_context(|| format!("{} is not one JSON request", path.display()))?;
+    let report = signals::run(async |cancel| {
+        let reference = target::reference(args.runtime.or(config.target.runtime)).await?;
+        let runtime = reference.runtime();
+        let limits = config.limits(Limits::default().deadline);
+        let settings =
+            Settings { kinds: Kind::ALL.into(), ..Settings::strict(limits, reference.pin.clone()) };
+        let executor = Executor::new(runtime.clone(), settings);
+        let (report, ()) =
+            tokio::join!(cancel.run_until_cancelled(executor.evaluate(request)), runtime.sweep());
+        executor.shut_down().await;
+        Ok(report.ok_or(Interrupted)?)
+    })?;
+    terminal::print_json(&report)?;
+    Ok(ExitCode::from(if report["overall"] == "pass" { 0 } else { exit::REFUTED }))
+}
+
+/// Stdin is read where it is, since it cannot always be opened again by name.
+fn read(path: &Path) -> Result<String> {
+    use std::io::Read;
+    let limit = MAX_REQUEST_BYTES as u64;
+    if path != Path::new("/dev/stdin") {
+        return Ok(text::read(path, limit)?);
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().take(limit + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
+    anyhow::ensure!(
+        bytes.len() as u64 <= limit,
+        "the request is over the limit of {} MiB",
+        limit >> 20
+    );
+    text::decode(&bytes).context("cannot read stdin")
+}

@@ -1,0 +1,107 @@
+//! The commands, one to a file. Those that sign and check attestations are in `trust`.
+
+mod calibrate;
+mod catalogue;
+mod doctor;
+mod eval;
+mod image;
+mod prove;
+mod replay;
+mod serve;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use crate::trust::{keygen, output, report, sign, verify};
+
+const EXAMPLES: &str = "\
+Examples:
+  sandproof prove                                              test the reference executor
+  sandproof prove --sandbox-cmd 'docker run --rm -i {image}'   test your own command line
+  sandproof verify sandproof-out/attestation.dsse.json --pub ci.pub.pem
+
+Exit codes: 0 all held, or the gate allows; 1 broken, denied or different; 2 bad usage or
+unreadable input; 3 could not decide.";
+
+/// Proves that a sandbox contains hostile code, and signs what it saw
+#[derive(clap::Parser)]
+#[command(name = "sandproof", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Prove(prove::Args),
+    Calibrate(calibrate::Args),
+    Verify(verify::Args),
+    Replay(replay::Args),
+    Report(report::Args),
+    Keygen(keygen::Args),
+    Sign(sign::Args),
+    Image(image::Args),
+    Serve(serve::Args),
+    Eval(eval::Args),
+    List(catalogue::ListArgs),
+    Explain(catalogue::ExplainArgs),
+    Doctor(doctor::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(sandproof completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Cli {
+    pub fn run(self) -> Result<ExitCode> {
+        match self.command {
+            Command::Prove(args) => prove::run(args),
+            Command::Calibrate(args) => calibrate::run(args),
+            Command::Verify(args) => verify::run(args),
+            Command::Replay(args) => replay::run(args),
+            Command::Report(args) => report::run(args),
+            Command::Keygen(args) => keygen::run(args),
+            Command::Sign(args) => sign::run(args),
+            Command::Image(args) => image::run(args),
+            Command::Serve(args) => serve::run(args),
+            Command::Eval(args) => eval::run(args),
+            Command::List(args) => catalogue::list(args),
+            Command::Explain(args) => catalogue::explain(args),
+            Command::Doctor(args) => doctor::run(args),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "sandproof", &mut script);
+                output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+            }
+        }
+    }
+}
+
+/// How many proofs, or weakenings, work at once.
+#[derive(clap::Args)]
+struct Jobs {
+    /// How many proofs work at once; 1 runs them strictly in turn
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=32))]
+    jobs: u8,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_consistent_and_every_command_has_an_example() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(
+                examples.contains(&format!("sandproof {}", command.get_name())),
+                "{}",
+                command.get_name()
+            );
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! `sandproof prove`: the main job.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+use console::style;
+use sandproof_attestations::Subject;
+use sandproof_attestations::record::{Calibration, Outcome, Run};
+use sandproof_attestations::text::printable;
+use sandproof_proofs::{
+    CALIBRATION_DEADLINE, CustomProof, Selection, Session, Target, WEAKENINGS, find_weakening,
+};
+use serde_json::json;
+
+use super::{Jobs, calibrate};
+use crate::config::ConfigArgs;
+use crate::exit::{self, undecided};
+use crate::progress::Progress;
+use crate::target::{self, Choice, TargetArgs};
+use crate::trust::output::{fact, print};
+use crate::trust::publish::{Published, Publisher};
+use crate::{signals, terminal, trust};
+
+const EXAMPLES: &str = "\
+Examples:
+  sandproof prove
+  sandproof prove --runtime docker --calibrate --key release.pem
+  sandproof prove --sandbox-cmd 'docker run --rm -i --name {name} {image}' --stop-cmd 'docker kill {name}'
+  SANDPROOF_TOKEN=... sandproof prove --executor http://127.0.0.1:8080 --expect-digest sha256:...
+  sandproof prove --policy gate.toml
+
+Exits 0 if all held, 1 if a proof is broken, and 3 if one is inconclusive or the target cannot be
+started. With --policy, exits 0 if the gate allows and 1 if it denies.";
+
+/// Run the proofs against a sandbox, and write a signed attestation and reports
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Run this suite: core, adversarial, hardening or custom (repeatable)
+    #[arg(long, value_name = "NAME")]
+    suite: Vec<String>,
+    /// Run this proof (repeatable)
+    #[arg(long, value_name = "ID")]
+    only: Vec<String>,
+    /// Add your own proofs from this folder
+    #[arg(long, value_name = "DIR")]
+    plugins: Option<PathBuf>,
+    /// Switch one protection of the reference executor off. The gate denies such a run
+    #[arg(long, value_name = "NAME")]
+    weaken: Option<String>,
+    /// Also show that each proof can fail, and attest that
+    #[arg(long)]
+    calibrate: bool,
+    /// Name this file in the attestation; it is not tested (repeatable)
+    #[arg(long, value_name = "FILE")]
+    subject: Vec<PathBuf>,
+    /// The signing key [default: SANDPROOF_SIGNING_KEY, else a local key]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// Where to write
+    #[arg(long, value_name = "DIR", default_value = "sandproof-out")]
+    out: PathBuf,
+    /// Exit with this policy's decision on the run
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// How many sandboxes the reference executor starts ahead
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pool: u8,
+    #[command(flatten)]
+    jobs: Jobs,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: ConfigArgs,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let config = args.config.load()?;
+    let choice = args.target.over(&config.target).choose()?;
+    let weakening = args.weaken.as_deref().map(find_weakening).transpose()?;
+    if weakening.is_some() && !matches!(choice, Choice::Reference(_)) {
+        bail!(
+            "--weaken is for the reference executor; to weaken your own sandbox, take a flag out"
+        );
+    }
+    let custom =
+        args.plugins.as_deref().map(CustomProof::load_all).transpose()?.unwrap_or_default();
+    let selection = Selection { suites: args.suite, only: args.only };
+    selection.check(&custom)?;
+    let publisher =
+        Publisher::prepare(&args.out, args.key.as_deref(), args.policy.as_deref(), &args.subject)?;
+    let binary = target::binary()?;
+
+    let run = signals::run(async |cancel| {
+        let session = Session {
+            limits: config.limits(choice.usual_deadline()),
+            allow: config.allow,
+            jobs: args.jobs.jobs.into(),
+            pool: args.pool.into(),
+            selection,
+            custom,
+            weakening,
+            cancel,
+            binary: binary.clone(),
+        };
+        let target = Rc::new(choice.open().await?);
+        let mut run = prove(&session, &target).await?;
+        if args.calibrate {
+            run.calibration = Some(calibrate_for(&run, &session, target).await?);
+        }
+        Ok(run)
+    })?;
+
+    let mut subjects: Vec<_> =
+        run.target.image.iter().map(|digest| Subject::image(digest)).collect();
+    if run.target.url.is_none() && run.target.command.is_none() {
+        subjects.push(Subject::executor(&Subject::file(&binary)?.digest()));
+    }
+    let published = publisher.publish(run.clone(), subjects)?;
+    if args.json { print_json(&run, &published) } else { print_text(&run, &published) }?;
+    Ok(ExitCode::from(match &published.decision {
+        Some(decision) if decision.allowed => 0,
+        Some(_) => exit::REFUTED,
+        None if run.calibration.as_ref().is_some_and(calibrate::has_miss) => exit::REFUTED,
+        None => exit::of_proofs(&run.proofs),
+    }))
+}
+
+/// Says what is tested, and runs the session with its progress shown.
+pub(super) async fn prove(session: &Session, target: &Rc<Target>) -> Result<Run> {
+    if let (Some(weakening), Target::Reference(reference)) = (session.weakening, &**target)
+        && let Some(why) = reference.unsupported(weakening)
+    {
+        bail!("the {} runtime cannot express {}: {why}", reference.kind(), weakening.name);
+    }
+    terminal::note(format_args!("testing {}", printable(&target.record().describe())));
+    let progress = Progress::new();
+    session.prove(target, &|event| progress.show(event)).await.map_err(undecided)
+}
+
+/// Calibrates the proofs that ran, on the run's own runtime or else the best one here.
+async fn calibrate_for(run: &Run, session: &Session, target: Rc<Target>) -> Result<Calibration> {
+    let target = match *target {
+        Target::Reference(_) => target,
+        _ => Rc::new(Target::Reference(target::reference(None).await?)),
+    };
+    let ran = |id: &&str| {
+        run.proofs
+            .iter()
+            .any(|p| p.id == *id && !matches!(p.outcome, Outcome::Skipped | Outcome::NotApplicable))
+    };
+    let weakenings: Vec<_> = WEAKENINGS.iter().filter(|w| w.breaks.iter().any(ran)).collect();
+    let mut plain = Session {
+        jobs: session.jobs,
+        cancel: session.cancel.clone(),
+        ..Session::new(session.binary.clone())
+    };
+    plain.limits.deadline = CALIBRATION_DEADLINE;
+    calibrate::calibrate(&plain, &target, &weakenings).await
+}
+
+fn print_json(run: &Run, published: &Published) -> Result<()> {
+    let files: Vec<_> = published.files.iter().map(|file| file.to_string_lossy()).collect();
+    let mut document = json!({
+        "result": run.result(),
+        "target": run.target,
+        "weakening": run.weakening,
+        "proofs": run.proofs,
+        "calibration": run.calibration,
+        "files": files,
+        "verify_command": published.verify_command,
+    });
+    if let Some(decision) = &published.decision {
+        (document["allowed"], document["reasons"]) =
+            (json!(decision.allowed), json!(decision.reasons));
+        document["waivers"] = json!(decision.waivers);
+    }
+    terminal::print_json(&document)
+}
+
+fn print_text(run: &Run, published: &Published) -> Result<()> {
+    let mut text = terminal::proofs(&run.proofs);
+    text.extend(run.calibration.iter().map(terminal::calibration));
+    let result = style(run.result()).bold();
+    let result = match exit::of_proofs(&run.proofs) {
+        0 => result.green(),
+        exit::REFUTED => result.red(),
+        _ => result.yellow(),
+    };
+    let took = run.finished_at.duration_since(run.started_at).as_secs_f64();
+    text += &format!("\n{result}: {}, in {took:.1} s\n", run.tally());
+    text.extend(
+        run.weakening
+            .iter()
+            .map(|name| fact("weakened", &format!("{name}, so no gate allows this run"))),
+    );
+    text += &fact("target", &run.target.digest);
+    text.extend(run.target.image.iter().map(|digest| fact("image", digest)));
+    let names: Vec<_> = published.files.iter().filter_map(|f| f.file_name()?.to_str()).collect();
+    let folder = published.files[0].with_file_name("");
+    text += &fact("wrote", &format!("{} in {}", names.join(", "), folder.display()));
+    text += &fact("verify", &published.verify_command);
+    print(&text)?;
+    published.decision.iter().for_each(trust::print_decision);
+    Ok(())
+}

@@ -1,0 +1,275 @@
+//! `sandproof replay`: runs an attested run again, and compares.
+//!
+//! It takes limits and a list of proofs from the attestation, and never a command, a URL or a
+//! plugin's text: those must be given again.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use anyhow::{Result, anyhow, bail};
+use console::style;
+use sandproof_attestations::record::{Outcome, Proof, Run, TargetKind};
+use sandproof_attestations::text::printable;
+use sandproof_attestations::{Statement, catalogue};
+use sandproof_proofs::{CustomProof, Selection, Session, find_proof, find_weakening};
+use sandproof_protocol::Allowances;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Jobs, prove};
+use crate::config::{self, Config};
+use crate::exit::{self, undecided};
+use crate::target::{self, Choice, RuntimeName, TargetArgs};
+use crate::terminal::{self, widest};
+use crate::trust::output::{fact, facts, print};
+use crate::{signals, trust};
+
+const EXAMPLES: &str = "\
+Examples:
+  sandproof replay attestation.dsse.json --pub ci.pub.pem
+  sandproof replay attestation.dsse.json --pub ci.pub.pem --only fork-bomb
+  sandproof replay attestation.dsse.json --pub ci.pub.pem --sandbox-cmd 'docker run --rm -i {image}'
+
+Exits 0 if the outcomes agree, 1 if one differs or the signature is bad, and 3 if the two runs
+cannot be compared.";
+
+/// Check an attestation's signature, run its proofs again at its limits, and show what differs
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// An envelope or a Sigstore bundle
+    file: PathBuf,
+    /// A public key to trust (repeatable)
+    #[arg(long = "pub", value_name = "KEY", required = true)]
+    public: Vec<PathBuf>,
+    /// Replay this proof, and show its whole evidence (repeatable)
+    #[arg(long, value_name = "ID")]
+    only: Vec<String>,
+    /// The folder of the custom proofs that were attested
+    #[arg(long, value_name = "DIR")]
+    plugins: Option<PathBuf>,
+    /// Take the target from this file; its limits and allowances are not used
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    jobs: Jobs,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Comparison {
+    Agrees,
+    Incomparable,
+    Differs,
+}
+
+#[derive(Serialize)]
+struct Pair<'a> {
+    id: &'a str,
+    comparison: Comparison,
+    recorded: &'a Proof,
+    fresh: Option<&'a Proof>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let statement = match trust::open_authentic(&args.file, &args.public)? {
+        Ok(statement) => statement,
+        Err(reasons) if args.json => {
+            terminal::print_json(&json!({"result": "not-authentic", "reasons": reasons}))?;
+            return Ok(exit::REFUTED.into());
+        }
+        Err(reasons) => {
+            reasons.iter().for_each(|reason| terminal::note(printable(reason)));
+            return Ok(exit::REFUTED.into());
+        }
+    };
+    let recorded = statement.run();
+    if recorded.catalogue_version != catalogue::VERSION {
+        let (version, tool) = (recorded.catalogue_version, &recorded.tool_version);
+        return Err(undecided(anyhow!(
+            "it is of catalogue {version}; replay it with sandproof {tool}"
+        )));
+    }
+    let custom =
+        args.plugins.as_deref().map(CustomProof::load_all).transpose()?.unwrap_or_default();
+    let wanted = wanted(recorded, &args.only)?;
+    let file = args
+        .config
+        .as_deref()
+        .map(|path| Config::load(Some(path)))
+        .transpose()?
+        .unwrap_or_default();
+    let choice = choose(args.target.over(&file.target), recorded)?;
+    let weakening =
+        recorded.weakening.as_deref().filter(|_| matches!(choice, Choice::Reference(_)));
+    let weakening = weakening.map(find_weakening).transpose().map_err(undecided)?;
+
+    let fresh = signals::run(async |cancel| {
+        let allow = recorded.allow.clone();
+        let session = Session {
+            limits: config::enforceable(recorded.limits),
+            allow: Allowances { env: allow.env, mounts: allow.mounts, writable: allow.writable },
+            selection: Selection {
+                suites: Vec::new(),
+                only: wanted.iter().map(|p| p.id.clone()).collect(),
+            },
+            jobs: args.jobs.jobs.into(),
+            custom,
+            weakening,
+            cancel,
+            ..Session::new(target::binary()?)
+        };
+        prove::prove(&session, &Rc::new(choice.open().await?)).await
+    })?;
+
+    let pairs: Vec<_> = wanted.into_iter().map(|proof| pair(proof, &fresh)).collect();
+    let result = pairs.iter().map(|pair| pair.comparison).max().unwrap_or(Comparison::Incomparable);
+    let changes = changes(recorded, &fresh);
+    if args.json {
+        let changes: Vec<_> =
+            changes.iter().map(|(what, how)| json!({"what": what, "detail": how})).collect();
+        terminal::print_json(&json!({"result": result, "changes": changes, "proofs": pairs}))?;
+    } else {
+        print(&text(&statement, &changes, &pairs, !args.only.is_empty()))?;
+    }
+    Ok(ExitCode::from(match result {
+        Comparison::Agrees => 0,
+        Comparison::Differs => exit::REFUTED,
+        Comparison::Incomparable => exit::UNDECIDED,
+    }))
+}
+
+/// The recorded proofs that ran, narrowed by `--only`.
+fn wanted<'a>(recorded: &'a Run, only: &[String]) -> Result<Vec<&'a Proof>> {
+    let ran = |proof: &&Proof| !matches!(proof.outcome, Outcome::Skipped | Outcome::NotApplicable);
+    let ran: Vec<_> = recorded.proofs.iter().filter(ran).collect();
+    if let Some(id) = only.iter().find(|id| !ran.iter().any(|proof| proof.id == **id)) {
+        if !id.starts_with("custom/") {
+            find_proof(id)?;
+        }
+        bail!("{id} did not run in this attestation, so there is nothing to compare it with");
+    }
+    if ran.is_empty() {
+        return Err(undecided(anyhow!("no proof ran in this attestation")));
+    }
+    Ok(ran.into_iter().filter(|proof| only.is_empty() || only.contains(&proof.id)).collect())
+}
+
+fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
+    let target = &recorded.target;
+    let flag = |name, value: &Option<String>| {
+        value
+            .iter()
+            .map(|value| format!(" {name} {}", shell_words::quote(&printable(value))))
+            .collect::<String>()
+    };
+    match target.kind {
+        _ if given.is_given() => given.choose(),
+        TargetKind::Embedded => Ok(Choice::Reference(Some(RuntimeName::Embedded))),
+        TargetKind::Docker => Ok(Choice::Reference(Some(RuntimeName::Docker))),
+        TargetKind::Command | TargetKind::Executor => bail!(
+            "replay never runs what an attestation names. Read what was tested, and if you trust it, give it again:\n{}{}{}",
+            flag("--sandbox-cmd", &target.command),
+            flag("--stop-cmd", &target.stop_command),
+            flag("--executor", &target.url),
+        ),
+    }
+}
+
+fn pair<'a>(recorded: &'a Proof, run: &'a Run) -> Pair<'a> {
+    // A custom proof with another digest is another proof.
+    let fresh =
+        run.proofs.iter().find(|proof| proof.id == recorded.id && proof.digest == recorded.digest);
+    let comparison = match (recorded.outcome, fresh.map(|proof| proof.outcome)) {
+        (before, Some(now)) if before == now => Comparison::Agrees,
+        (_, Some(Outcome::Held | Outcome::Broken)) => Comparison::Differs,
+        _ => Comparison::Incomparable,
+    };
+    Pair { id: &recorded.id, comparison, recorded, fresh }
+}
+
+/// What is not as it was, outcomes aside.
+fn changes(recorded: &Run, fresh: &Run) -> Vec<(&'static str, String)> {
+    let aspects = |run: &Run| {
+        let (host, or_none) =
+            (&run.host, |text: &Option<String>| text.clone().unwrap_or("none".into()));
+        let cgroups =
+            host.cgroup_version.map(|version| format!(", cgroup v{version}")).unwrap_or_default();
+        [
+            ("tool", run.tool_version.clone()),
+            ("target", run.target.describe()),
+            ("stop", or_none(&run.target.stop_command)),
+            ("image", or_none(&run.target.image)),
+            ("host", format!("Linux {} on {}{cgroups}", host.kernel, host.architecture)),
+            ("engine", or_none(&host.engine)),
+            ("weakening", or_none(&run.weakening)),
+        ]
+    };
+    let mut changes: Vec<_> = (aspects(recorded).into_iter().zip(aspects(fresh)))
+        .filter(|(before, now)| before != now)
+        .map(|((what, before), (_, now))| (what, format!("was {before}; is {now}")))
+        .collect();
+    let altered =
+        recorded.plugins.iter().filter(|(name, text)| fresh.plugins.get(*name) != Some(text));
+    let altered: Vec<_> = altered.map(|(name, _)| name.as_str()).collect();
+    if !altered.is_empty() {
+        changes.push(("plugins", format!("changed or missing: {}", altered.join(", "))));
+    }
+    changes
+}
+
+fn text(
+    statement: &Statement,
+    changes: &[(&str, String)],
+    pairs: &[Pair<'_>],
+    in_full: bool,
+) -> String {
+    let mut text = format!("{}\n{}", style("recorded").bold(), facts(statement));
+    text += &format!("\n{}\n", style("changed since").bold());
+    text.extend(changes.iter().map(|(what, how)| fact(what, how)));
+    if changes.is_empty() {
+        text += "nothing: the same tool, target, image, plugins and host\n";
+    }
+    let ids = widest(pairs.iter().map(|pair| pair.id));
+    text +=
+        &format!("\n{}\n", style(format!("  {:<ids$}  {:<14} fresh", "proof", "recorded")).bold());
+    for Pair { id, comparison, recorded, fresh } in pairs {
+        let mark = if *comparison == Comparison::Agrees { ' ' } else { '!' };
+        let now = match fresh {
+            Some(fresh) => {
+                format!("{} {}", terminal::outcome(fresh.outcome, 14), printable(&fresh.summary))
+            }
+            None => "not run: give the very same proof with --plugins".into(),
+        };
+        text += &format!(
+            "{mark} {:<ids$}  {} {now}\n",
+            printable(id),
+            terminal::outcome(recorded.outcome, 14)
+        );
+    }
+    for pair in pairs.iter().filter(|pair| in_full || pair.comparison != Comparison::Agrees) {
+        for (when, proof) in [("recorded", Some(pair.recorded)), ("fresh", pair.fresh)] {
+            let heading = style(format!("{}, {when}", printable(pair.id))).bold();
+            text.extend(proof.map(|proof| format!("\n{heading}\n{}", terminal::evidence(proof))));
+        }
+    }
+    let ids = |comparison| {
+        let ids: Vec<_> =
+            pairs.iter().filter(|p| p.comparison == comparison).map(|p| p.id).collect();
+        Some(printable(&ids.join(", "))).filter(|ids| !ids.is_empty())
+    };
+    let verdict = match (ids(Comparison::Differs), ids(Comparison::Incomparable)) {
+        (Some(ids), _) => style(format!("DIFFERS: {ids}")).red(),
+        (None, Some(ids)) => style(format!("CANNOT BE COMPARED: {ids}")).yellow(),
+        (None, None) => {
+            style(format!("AGREES: {0} of {0} outcomes are as recorded", pairs.len())).green()
+        }
+    };
+    text + &format!("\n{}\n", verdict.bold())
+}

@@ -1,0 +1,129 @@
+//! `sandproof serve`: the reference executor over HTTP.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use sandproof_executor::{Executor, Server, Settings, serve};
+use sandproof_protocol::{GRACE, Kind, Limits};
+use sandproof_sandbox::Pin;
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::config::ConfigArgs;
+use crate::exit::undecided;
+use crate::signals;
+use crate::target::{self, RuntimeName};
+use crate::trust::output::print;
+
+const EXAMPLES: &str = "\
+Example:
+  SANDPROOF_TOKEN=... sandproof serve --listen 127.0.0.1:8080 --enable custom_rules,playground
+
+Logs are JSON lines on stderr. SIGTERM lets the requests under way finish.";
+
+/// Serve the reference executor over HTTP, with the token in SANDPROOF_TOKEN
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Where to listen; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    listen: String,
+    /// The kinds of request to accept: custom_rules, playground [default: none]
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    enable: Vec<Kind>,
+    /// Where to run them [default: the best here]
+    #[arg(long)]
+    runtime: Option<RuntimeName>,
+    /// Run this image and not our own: a tag or Id, or for embedded a folder from `sandproof image`
+    #[arg(long, value_name = "REF", requires = "image_digest")]
+    image_ref: Option<String>,
+    /// What that image must be
+    #[arg(long, value_name = "DIGEST", requires = "image_ref")]
+    image_digest: Option<String>,
+    /// How many sandboxes wait, started ahead; each is used once
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pool: u8,
+    /// How many sandboxes work at once
+    #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
+    concurrency: u16,
+    /// How many more requests may wait before the next is refused as overloaded
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    queue: u16,
+    /// Print the address as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: ConfigArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let config = args.config.load()?;
+    let limits = config.limits(Limits::default().deadline);
+    tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .init();
+    signals::run(async |cancel| {
+        let listener = TcpListener::bind(&args.listen).await;
+        let listener = listener.with_context(|| {
+            format!("cannot listen on {}; choose another with --listen HOST:PORT", args.listen)
+        })?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let reference = target::reference(args.runtime.or(config.target.runtime)).await?;
+        if !reference.gaps.is_empty() {
+            return Err(undecided(anyhow!(
+                "serve does not start without every limit; see `sandproof doctor`"
+            )));
+        }
+        let runtime = reference.runtime();
+        runtime.sweep().await;
+        let given = args
+            .image_ref
+            .zip(args.image_digest)
+            .map(|(reference, digest)| Pin { reference, digest });
+        let pin = given.unwrap_or(reference.pin.clone());
+        let token = target::token();
+        if token.is_none() {
+            tracing::warn!("SANDPROOF_TOKEN is not set, so every request is refused");
+        }
+        if args.enable.is_empty() {
+            tracing::warn!("no kind of request is enabled; see --enable");
+        }
+        let settings = Settings {
+            kinds: args.enable,
+            pool: args.pool.into(),
+            concurrency: args.concurrency.into(),
+            ..Settings::strict(limits, pin.clone())
+        };
+        let executor = Executor::new(runtime, settings);
+        executor.warm().await.context("cannot use the image")?;
+        let places = usize::from(args.concurrency) + usize::from(args.queue);
+        let router = Server::new(Arc::new(executor.clone()), token, places).router();
+
+        let served = async {
+            tracing::info!(url, runtime = %reference.kind(), image = pin.digest, "listening");
+            print(&match args.json {
+                true => format!(
+                    "{}\n",
+                    json!({"url": url, "runtime": reference.kind(), "digest": pin.digest})
+                ),
+                false => format!("listening on {url}\n"),
+            })?;
+            let patience = async {
+                cancel.cancelled().await;
+                tracing::info!("stopping");
+                tokio::time::sleep(limits.deadline + GRACE).await;
+            };
+            tokio::select! {
+                served = serve(listener, router, cancel.clone().cancelled_owned()) => Ok(served?),
+                () = patience => anyhow::Ok(()),
+            }
+        };
+        let served = served.await;
+        executor.shut_down().await;
+        served.map(|()| ExitCode::SUCCESS)
+    })
+}

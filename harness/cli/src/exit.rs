@@ -1,0 +1,50 @@
+//! Exit codes, and which error earns which.
+
+use std::process::ExitCode;
+
+use console::style;
+use sandproof_attestations::record::{Outcome, Proof};
+use sandproof_attestations::text::printable;
+use sandproof_proofs::Interrupted;
+
+/// A proof is broken, the gate denies, or a replay differs.
+pub const REFUTED: u8 = 1;
+/// Bad usage, or input that cannot be read.
+pub const USAGE: u8 = 2;
+/// Nothing is known to be broken, but it could not all be measured.
+pub const UNDECIDED: u8 = 3;
+/// As a shell reports Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+/// An error of the host or the target, not of what the user typed.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct Undecided(anyhow::Error);
+
+/// Marks an error as one that leaves the question open.
+pub fn undecided(error: impl Into<anyhow::Error>) -> anyhow::Error {
+    let error = error.into();
+    if error.is::<Interrupted>() { error } else { Undecided(error).into() }
+}
+
+/// Prints an error, which may quote a plugin, and returns its code.
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
+    let label = style("error:").for_stderr().red().bold();
+    crate::terminal::note(format_args!("{label} {}", lines.join("\n  ")));
+    ExitCode::from(match () {
+        () if error.is::<Interrupted>() => INTERRUPTED,
+        () if error.is::<Undecided>() => UNDECIDED,
+        () => USAGE,
+    })
+}
+
+/// The code that these results earn by themselves.
+pub fn of_proofs(proofs: &[Proof]) -> u8 {
+    let any = |outcome| proofs.iter().any(|proof| proof.outcome == outcome);
+    match () {
+        () if any(Outcome::Broken) => REFUTED,
+        () if any(Outcome::Inconclusive) || !any(Outcome::Held) => UNDECIDED,
+        () => 0,
+    }
+}

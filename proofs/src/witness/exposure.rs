@@ -1,0 +1,151 @@
+//! A bounded search of what any local user can read: command lines, and fresh files where
+//! programs keep temporary data or where a sandbox's mounts come from.
+
+use std::collections::{HashSet, VecDeque};
+use std::fs::{self, Metadata};
+use std::io::Read;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rustix::fs::OFlags;
+
+use super::{Tracked, mounts};
+
+/// How many entries are looked at under each starting point.
+const ENTRIES: usize = 3000;
+
+/// How deep the search goes through directories that have not changed since it could matter.
+const STALE_DEPTH: usize = 2;
+
+/// How much of one file is read.
+const BYTES: u64 = 1 << 20;
+
+pub(crate) struct Search<const N: usize> {
+    words: [String; N],
+    since: SystemTime,
+    roots: Vec<PathBuf>,
+}
+
+pub(crate) struct Found<const N: usize> {
+    /// Where each word is, plain or in base64.
+    pub places: [Vec<String>; N],
+    pub commands: usize,
+    pub files: usize,
+}
+
+impl<const N: usize> Search<N> {
+    /// A search for words whose length is a multiple of 3, in files written after `since`.
+    pub fn new(words: [String; N], since: SystemTime, also: &Path, workload: &Tracked) -> Self {
+        let host = mounts::own();
+        let inside = mounts::parse(&workload.read("mountinfo").unwrap_or_default());
+        let binds = inside
+            .iter()
+            .filter(|m| m.root != Path::new("/") && !m.file_system.starts_with("cgroup"));
+        let mut roots: Vec<_> =
+            binds.filter_map(|m| mounts::host_path(&host, &m.device, &m.root)).collect();
+        roots.extend(["/tmp", "/var/tmp", "/dev/shm", "/run"].map(PathBuf::from));
+        roots.extend([std::env::temp_dir(), also.into()]);
+        roots.sort();
+        roots.dedup();
+        Self { words, since, roots }
+    }
+
+    pub fn run(self) -> Found<N> {
+        let mut found = Found { places: [const { Vec::new() }; N], commands: 0, files: 0 };
+        let encoded = self.words.each_ref().map(|word| STANDARD.encode(word));
+        let mut scan = |path: &Path, place: String| {
+            // It may have become a link or a pipe since it was listed.
+            let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits().cast_signed();
+            let mut bytes = Vec::new();
+            let file = fs::File::options().read(true).custom_flags(flags).open(path);
+            let read = file.and_then(|file| file.take(BYTES).read_to_end(&mut bytes)).is_ok();
+            for (index, places) in found.places.iter_mut().enumerate() {
+                let has = |word: &String| memchr::memmem::find(&bytes, word.as_bytes()).is_some();
+                if has(&self.words[index]) || has(&encoded[index]) {
+                    places.push(place.clone());
+                }
+            }
+            usize::from(read && !bytes.is_empty())
+        };
+        let command =
+            |pid| (format!("/proc/{pid}/cmdline"), format!("the command line of process {pid}"));
+        let commands =
+            super::pids().map(command).map(|(path, place)| scan(path.as_ref(), place)).sum();
+        let files =
+            self.fresh_files().iter().map(|path| scan(path, path.display().to_string())).sum();
+        Found { commands, files, ..found }
+    }
+
+    fn fresh_files(&self) -> HashSet<PathBuf> {
+        let is_fresh = |entry: &Metadata| entry.modified().is_ok_and(|time| time >= self.since);
+        let others_may = |entry: &Metadata, bits: u32| entry.mode() & bits != 0;
+        let (read, enter) = (0o044, 0o011);
+        let is_reachable = |root: &&PathBuf| {
+            root.ancestors().skip(1).all(|a| fs::metadata(a).is_ok_and(|a| others_may(&a, enter)))
+        };
+        let mut files = HashSet::new();
+        for root in self.roots.iter().filter(is_reachable) {
+            let mut queue = VecDeque::from([(root.clone(), 0)]);
+            let mut budget = ENTRIES;
+            while let Some((path, depth)) = queue.pop_front() {
+                let Ok(entry) = fs::symlink_metadata(&path) else { continue };
+                if entry.is_file() && is_fresh(&entry) && others_may(&entry, read) {
+                    files.insert(path);
+                } else if entry.is_dir()
+                    && others_may(&entry, enter)
+                    && (depth < STALE_DEPTH || is_fresh(&entry))
+                {
+                    // A starting point is listed whole, since that is where a new file most likely is.
+                    let most = if depth == 0 { 20 * ENTRIES } else { budget };
+                    let before = queue.len();
+                    let inside = fs::read_dir(&path).into_iter().flatten().flatten().take(most);
+                    queue.extend(inside.map(|child| (child.path(), depth + 1)));
+                    if depth > 0 {
+                        budget -= queue.len() - before;
+                    }
+                }
+            }
+        }
+        files
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::Permissions;
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn only_what_others_can_reach_is_found() {
+        let top = tempfile::tempdir_in("/tmp").unwrap();
+        let set =
+            |path: &Path, mode| fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+        set(top.path(), 0o755);
+        let word = crate::random_hex(12);
+        for (name, folder_mode, file_mode, text) in [
+            ("open", 0o755, 0o644, word.clone()),
+            ("encoded", 0o711, 0o644, STANDARD.encode(format!("x{word}-{word}-{word}"))),
+            ("closed-folder", 0o700, 0o644, word.clone()),
+            ("closed-file", 0o755, 0o600, word.clone()),
+        ] {
+            let folder = top.path().join(name);
+            fs::create_dir(&folder).unwrap();
+            fs::write(folder.join("input"), text).unwrap();
+            set(&folder.join("input"), file_mode);
+            set(&folder, folder_mode);
+        }
+        let search =
+            Search { words: [word], since: SystemTime::UNIX_EPOCH, roots: vec![top.path().into()] };
+        let [mut places] = search.run().places;
+        places.sort();
+        assert_eq!(
+            places,
+            ["encoded", "open"].map(|name| format!("{}/{name}/input", top.path().display()))
+        );
+    }
+}
