@@ -27,6 +27,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
             ("Cure", proof.cure.as_ref()),
         ];
         for (label, text) in parts {
+            let text = text.filter(|text| !text.is_empty());
             block.extend(text.map(|text| format!("\n- **{label}:** {}", prose(text))));
         }
         blocks.push(block);

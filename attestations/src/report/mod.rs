@@ -210,7 +210,7 @@ fn details(proof: &Proof) -> String {
         proof.evidence.iter().map(|evidence| format!("{}: {}", evidence.source, evidence.text)),
     );
     lines.extend(proof.figures.iter().map(|figure| format!("figure: {}", describe(figure))));
-    if proof.outcome.is_failure() {
+    if proof.outcome.is_failure() && !proof.risk.is_empty() {
         lines.push(format!("risk: {}", proof.risk));
     }
     lines.extend(proof.cure.iter().map(|cure| format!("cure: {cure}")));

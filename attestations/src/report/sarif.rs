@@ -71,11 +71,12 @@ pub(super) fn log(report: &Report<'_>) -> Value {
 fn rule(proof: &Proof) -> Value {
     let mut tags = vec!["security".to_owned(), printable(&format!("suite-{}", proof.suite))];
     tags.extend(proof.cis.iter().map(|item| printable(&format!("cis-docker-{item}"))));
+    let risk = if proof.risk.is_empty() { &proof.claim } else { &proof.risk };
     json!({
         "id": printable(&proof.id),
         "shortDescription": message(&proof.claim),
-        "fullDescription": message(&proof.risk),
-        "help": message(proof.cure.as_ref().unwrap_or(&proof.risk)),
+        "fullDescription": message(risk),
+        "help": message(proof.cure.as_ref().unwrap_or(risk)),
         "defaultConfiguration": {"level": "error"},
         "properties": {"tags": tags},
     })

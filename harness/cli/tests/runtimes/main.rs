@@ -6,22 +6,23 @@ mod endings;
 mod engine;
 mod fields;
 mod leftovers;
+#[path = "../need/mod.rs"]
+mod need;
 mod pins;
 mod rig;
 mod roles;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::Arguments;
 
-use rig::{Kind, Need};
+use need::Need;
+use rig::Kind;
 
 /// A trial named after its function, which takes the given arguments.
 macro_rules! trial {
     ($prefix:expr, $needs:expr, $module:ident::$test:ident $(, $argument:expr)?) => {
-        Trial::test(format!("{}::{}", $prefix, stringify!($test)), move || {
-            rig::block_on($module::$test($($argument)?));
-            Ok(())
+        need::trial(format!("{}::{}", $prefix, stringify!($test)), &$needs, move || {
+            rig::block_on($module::$test($($argument)?))
         })
-        .with_ignored_flag(!$needs.iter().all(|need: &Need| need.is_met_or_required()))
     };
 }
 

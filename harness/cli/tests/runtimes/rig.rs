@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sandproof_protocol::{Failure, Limits};
@@ -21,28 +21,6 @@ pub fn binary() -> &'static Path {
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Runtime::new().unwrap().block_on(future)
-}
-
-/// What a test needs of the host.
-#[derive(Clone, Copy)]
-pub enum Need {
-    Root,
-    Cgroups,
-    Engine,
-}
-
-impl Need {
-    pub fn is_met_or_required(self) -> bool {
-        static CGROUPS: LazyLock<bool> =
-            LazyLock::new(|| Embedded::new(binary()).is_ok_and(|it| it.gaps().is_empty()));
-        static ENGINE: LazyLock<bool> = LazyLock::new(|| block_on(Docker::connect()).is_ok());
-        std::env::var_os("SANDPROOF_REQUIRE_ALL").is_some_and(|value| value == "1")
-            || match self {
-                Self::Root => rustix::process::geteuid().is_root(),
-                Self::Cgroups => *CGROUPS,
-                Self::Engine => *ENGINE,
-            }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,0 +1,64 @@
+//! What a test needs of the host. Where that is missing the test is listed as ignored, since a
+//! skip at run time would show as a pass. `SANDPROOF_REQUIRE_ALL=1` refuses the skip.
+
+#![allow(dead_code, reason = "each test program uses its own part")]
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use libtest_mimic::Trial;
+use sandproof_sandbox::{Docker, Embedded};
+
+#[derive(Clone, Copy)]
+pub enum Need {
+    Root,
+    /// The embedded runtime can enforce every limit.
+    Cgroups,
+    Engine,
+    /// The `docker` command, and its engine.
+    DockerCli,
+    /// A Node that the prelude works on.
+    Node,
+    /// A program that answers `--version`.
+    Program(&'static str),
+}
+
+impl Need {
+    fn is_met(self) -> bool {
+        static CGROUPS: LazyLock<bool> = LazyLock::new(|| {
+            let binary = env!("CARGO_BIN_EXE_sandproof").as_ref();
+            Embedded::new(binary).is_ok_and(|runtime| runtime.gaps().is_empty())
+        });
+        static ENGINE: LazyLock<bool> = LazyLock::new(|| {
+            tokio::runtime::Runtime::new().unwrap().block_on(Docker::connect()).is_ok()
+        });
+        static DOCKER_CLI: LazyLock<bool> = LazyLock::new(|| works("docker", &["version"]));
+        static NODE: LazyLock<bool> =
+            LazyLock::new(|| works("node", &["-e", "process.getBuiltinModule('fs')"]));
+        match self {
+            Self::Root => rustix::process::geteuid().is_root(),
+            Self::Cgroups => *CGROUPS,
+            Self::Engine => *ENGINE,
+            Self::DockerCli => *ENGINE && *DOCKER_CLI,
+            Self::Node => *NODE,
+            Self::Program(program) => works(program, &["--version"]),
+        }
+    }
+}
+
+fn works(program: &str, args: &[&str]) -> bool {
+    Command::new(program).args(args).output().is_ok_and(|output| output.status.success())
+}
+
+pub fn trial(
+    name: impl Into<String>,
+    needs: &[Need],
+    test: impl FnOnce() + Send + 'static,
+) -> Trial {
+    let required = std::env::var_os("SANDPROOF_REQUIRE_ALL").is_some_and(|value| value == "1");
+    let trial = Trial::test(name, move || {
+        test();
+        Ok(())
+    });
+    trial.with_ignored_flag(!required && !needs.iter().all(|need| need.is_met()))
+}

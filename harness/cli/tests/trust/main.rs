@@ -1,0 +1,6 @@
+//! Keys, signing, the gate and reports, through the binary.
+
+mod commands;
+#[path = "../desk/mod.rs"]
+mod desk;
+mod publishing;
