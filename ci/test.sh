@@ -86,6 +86,8 @@ expect "a merge request is not signed" 2 "only on a protected" \
 expect "a check that was given the key refuses to run" 2 "attest job only" env "$key" "$gate" check
 expect "a check refuses an event that has secrets" 2 "use pull_request" env GITHUB_EVENT_NAME=pull_request_target "$gate" check
 
+expect "arguments cannot end a check early" 2 "no proof was run" env SANDPROOF_ARGS=--help "$gate" check
+
 git checkout --quiet -b change
 expect "a sound change is allowed with no secret" 0 ALLOWED gitlab_job SANDPROOF_MODE=check
 if available docker info; then

@@ -74,6 +74,8 @@ check() {
   take_policy FETCH_HEAD
   "$sandproof" keygen "$work/untrusted" >/dev/null
   "$sandproof" prove "${arguments[@]}" --key "$work/untrusted.pem" --policy "$policy" | tee "$work/decision" || status=$?
+  # An argument such as --help ends with 0 too, having proved nothing.
+  ((status != 0)) || [[ -f $out/attestation.dsse.json ]] || fail "no proof was run; check SANDPROOF_ARGS"
 }
 
 attest() {
