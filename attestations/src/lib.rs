@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod allow;
 mod attestation;
 pub mod catalogue;
 pub mod date;

@@ -10,6 +10,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::Value;
 
+use crate::allow::AllowTable;
 use crate::catalogue::{CUSTOM_PREFIX, PROOFS};
 use crate::quantity::{self, LimitsTable};
 use crate::record::{Allowances, Limits, Outcome, Target};
@@ -92,14 +93,6 @@ struct KeyTable {
     not_after: Option<Moment>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table of allowances")]
-struct AllowTable {
-    env: Vec<String>,
-    mounts: Vec<String>,
-    writable: Option<Vec<String>>,
-}
-
 /// A policy that is malformed, or says something that it cannot mean.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -149,7 +142,6 @@ impl Policy {
     }
 
     fn of(file: PolicyFile, keys: Vec<OwnedKey>) -> Self {
-        let AllowTable { env, mounts, writable } = file.allow;
         Self {
             source: None,
             threshold: file.threshold.unwrap_or(1),
@@ -160,11 +152,7 @@ impl Policy {
             require_calibration: file.require_calibration,
             keys,
             limits: file.limits.over(Limits::default()),
-            allow: Allowances {
-                env,
-                mounts,
-                writable: writable.unwrap_or(Allowances::default().writable),
-            },
+            allow: file.allow.into(),
             custom: file.custom.into_iter().map(|(id, digest)| (id, tidy(&digest))).collect(),
             waivers: file.waiver,
         }

@@ -1,5 +1,6 @@
 //! What follows from a [`Run`]: its verdict, its digests and the names of its parts.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::record::{
-    Allowances, Clock, Layer, Limits, Outcome, Proof, Run, Source, Target, TargetKind,
+    Allowances, Calibration, Clock, Layer, Limits, Outcome, Proof, Run, Source, Target, TargetKind,
     TrialOutcome, Unit,
 };
 use crate::sha256;
@@ -124,6 +125,14 @@ impl Limits {
             ("output", self.output_bytes as f64, Unit::Bytes),
         ]
     }
+
+    /// Each limit for people to read: `256 MiB memory`, `64 tasks`.
+    pub fn describe(&self) -> [String; 6] {
+        self.named().map(|(name, value, unit)| match unit {
+            Unit::Cpus | Unit::Tasks => unit.show(value),
+            Unit::Bytes | Unit::Milliseconds => format!("{} {name}", unit.show(value)),
+        })
+    }
 }
 
 impl Default for Allowances {
@@ -136,6 +145,31 @@ impl Allowances {
     /// Each list with its name in an `[allow]` table.
     pub fn named(&self) -> [(&'static str, &[String]); 3] {
         [("env", &self.env), ("mounts", &self.mounts), ("writable", &self.writable)]
+    }
+
+    /// The entries that `usual` lacks, under the name of each list that has any.
+    pub fn beyond(&self, usual: &Self) -> Vec<(&'static str, Vec<&str>)> {
+        let lists = self.named().into_iter().zip(usual.named());
+        let extras = lists.map(|((name, listed), (_, usual))| {
+            let usual: HashSet<_> = usual.iter().collect();
+            let extra = listed.iter().filter(|entry| !usual.contains(entry));
+            (name, extra.map(String::as_str).collect::<Vec<_>>())
+        });
+        extras.filter(|(_, extra)| !extra.is_empty()).collect()
+    }
+}
+
+impl Calibration {
+    /// How many weakenings came out this way.
+    pub fn count(&self, outcome: TrialOutcome) -> usize {
+        self.weakenings.iter().filter(|trial| trial.outcome == outcome).count()
+    }
+
+    /// The outcomes, counted: `32 caught, 0 missed, 1 unsupported`.
+    pub fn tally(&self) -> String {
+        [TrialOutcome::Caught, TrialOutcome::Missed, TrialOutcome::Unsupported]
+            .map(|outcome| format!("{} {outcome}", self.count(outcome)))
+            .join(", ")
     }
 }
 

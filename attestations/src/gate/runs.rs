@@ -1,6 +1,6 @@
 //! The rules on a run as a whole: what it tested, when, and against which limits.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::SignedDuration;
@@ -134,11 +134,8 @@ fn check_limits(gate: &Gate<'_>, run: &Run, findings: &mut Findings) {
 }
 
 fn check_allowances(gate: &Gate<'_>, run: &Run, findings: &mut Findings) {
-    for ((name, attested), (_, accepted)) in
-        run.allow.named().into_iter().zip(gate.policy.allow.named())
-    {
-        let accepted: HashSet<_> = accepted.iter().collect();
-        for entry in attested.iter().filter(|entry| !accepted.contains(entry)) {
+    for (name, extra) in run.allow.beyond(&gate.policy.allow) {
+        for entry in extra {
             findings.deny(format!(
                 "the run allowed itself `{}` under {name}; only a policy's [allow] can accept that",
                 excerpt(entry)
@@ -170,6 +167,12 @@ pub(super) fn check_alike(shards: &[Shard<'_>], findings: &mut Findings) {
         let pairs = settings.iter().zip(configuration(other_run));
         differences
             .extend(pairs.filter(|(ours, theirs)| *ours != theirs).map(|(ours, _)| &*ours.name));
+        if run.host != other_run.host {
+            findings.note(
+                "the shards ran on different kinds of host, and each proof speaks for its own"
+                    .into(),
+            );
+        }
         if !differences.is_empty() {
             findings.deny(format!(
                 "{} and {} are not shards of one run: they differ in {}",

@@ -13,6 +13,13 @@ pub(super) struct Gauge<'a> {
     pub(super) mark: String,
 }
 
+impl Gauge<'_> {
+    /// Whether the bar alone would suggest the other outcome, so that words must go with it.
+    pub(super) fn misleads(&self) -> bool {
+        (self.figure.observed > self.figure.limit) != self.proof.outcome.is_failure()
+    }
+}
+
 pub(super) fn gauges(run: &Run) -> Vec<Gauge<'_>> {
     let mut gauges = Vec::new();
     for (place, proof) in run.proofs.iter().enumerate() {
@@ -66,6 +73,12 @@ pub(super) fn timeline(run: &Run) -> Timeline<'_> {
 pub(super) struct Matrix<'a> {
     pub(super) columns: Vec<&'a str>,
     pub(super) rows: Vec<(&'a Trial, Vec<Cell>)>,
+}
+
+impl Matrix<'_> {
+    pub(super) fn has(&self, cell: Cell) -> bool {
+        self.rows.iter().any(|(_, cells)| cells.contains(&cell))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

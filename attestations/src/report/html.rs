@@ -7,7 +7,7 @@ use askama::Template;
 
 use super::charts::{self, Cell, Gauge, Matrix, Timeline};
 use super::{Report, spans};
-use crate::record::{Outcome, Proof, Run, TargetKind, TrialOutcome, Unit, Verdict};
+use crate::record::{Proof, Run, TargetKind, TrialOutcome, Unit};
 use crate::statement::PREDICATE_TYPE;
 use crate::text::printable;
 use crate::{Role, date};
@@ -57,16 +57,6 @@ pub(super) fn render(report: &Report<'_>) -> String {
 }
 
 impl Page<'_> {
-    /// The colour of the verdict. A run that was weakened or is denied is never green.
-    fn tone(&self) -> Outcome {
-        let denied = self.report.decision.is_some_and(|decision| !decision.allowed);
-        match self.run.result() {
-            Verdict::Passed if self.run.weakening.is_none() && !denied => Outcome::Held,
-            Verdict::Passed | Verdict::Warned => Outcome::Inconclusive,
-            Verdict::Failed => Outcome::Broken,
-        }
-    }
-
     fn kind(&self) -> &'static str {
         match self.run.target.kind {
             TargetKind::Embedded => "The reference executor, on the embedded runtime",
@@ -74,11 +64,6 @@ impl Page<'_> {
             TargetKind::Command => "A sandbox command line",
             TargetKind::Executor => "An executor, over HTTP",
         }
-    }
-
-    fn trials(&self, outcome: TrialOutcome) -> usize {
-        let trials = self.run.calibration.iter().flat_map(|calibration| &calibration.weakenings);
-        trials.filter(|trial| trial.outcome == outcome).count()
     }
 
     fn starts_suite(&self, place: usize) -> bool {

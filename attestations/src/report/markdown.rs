@@ -4,18 +4,14 @@
 
 use super::{Report, spans};
 use crate::gate::Decision;
-use crate::record::{Outcome, TrialOutcome, Verdict};
+use crate::record::Outcome;
 use crate::text::printable;
 use crate::{Role, date};
 
 pub(super) fn render(report: &Report<'_>) -> String {
     let run = report.run;
-    let mark = match run.result() {
-        Verdict::Passed if run.weakening.is_none() => "✅",
-        Verdict::Passed | Verdict::Warned => "⚠️",
-        Verdict::Failed => "❌",
-    };
-    let mut blocks = vec![format!("## {mark} sandproof {}: {}", run.result(), run.tally())];
+    let mut blocks =
+        vec![format!("## {} sandproof {}: {}", mark(report.tone()), run.result(), run.tally())];
     blocks.extend(report.warnings().iter().map(|text| format!("> **Note:** {}", prose(text))));
     blocks.extend(report.decision.map(gate));
     blocks.push(format!("### What was tested\n\n{}", facts(report)));
@@ -33,12 +29,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
         blocks.push(block);
     }
     let rows = run.proofs.iter().map(|proof| {
-        let mark = match proof.outcome {
-            Outcome::Held => "✅",
-            Outcome::Broken => "❌",
-            Outcome::Inconclusive => "⚠️",
-            Outcome::NotApplicable | Outcome::Skipped => "➖",
-        };
+        let mark = mark(proof.outcome);
         format!("| {} | {mark} {} | {} |\n", code(&proof.id), proof.outcome, prose(&proof.summary))
     });
     let table = format!("| proof | outcome | seen |\n|---|---|---|\n{}", rows.collect::<String>());
@@ -47,6 +38,15 @@ pub(super) fn render(report: &Report<'_>) -> String {
     blocks.push(folded("What was not tested", &gaps));
     blocks.push("This summary is not signed. Check the attestation: `sandproof verify attestation.dsse.json --pub KEY.pub.pem`".into());
     blocks.join("\n\n")
+}
+
+fn mark(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Held => "✅",
+        Outcome::Broken => "❌",
+        Outcome::Inconclusive => "⚠️",
+        Outcome::NotApplicable | Outcome::Skipped => "➖",
+    }
 }
 
 fn gate(decision: &Decision) -> String {
@@ -77,18 +77,8 @@ fn facts(report: &Report<'_>) -> String {
             Role::Target => continue,
         });
     }
-    facts.push(("Limits", report.limits().join(", ")));
-    if let Some(calibration) = &run.calibration {
-        let count = |outcome| {
-            calibration.weakenings.iter().filter(|trial| trial.outcome == outcome).count()
-        };
-        let [caught, missed, unsupported] =
-            [TrialOutcome::Caught, TrialOutcome::Missed, TrialOutcome::Unsupported].map(count);
-        facts.push((
-            "Calibration",
-            format!("{caught} weakenings caught, {missed} missed, {unsupported} unsupported"),
-        ));
-    }
+    facts.push(("Limits", run.limits.describe().join(", ")));
+    facts.extend(run.calibration.iter().map(|trials| ("Weakenings", trials.tally())));
     facts.push(("Ran", format!("{} on {}", date::show(run.started_at), prose(&report.host()))));
     facts.extend(report.signers().iter().map(|id| ("Signed by", code(id))));
     let lines: Vec<_> =

@@ -12,7 +12,9 @@ mod sarif;
 use serde_json::json;
 
 use crate::gate::Decision;
-use crate::record::{Allowances, Clock, Figure, Limits, Outcome, Proof, Run, Verdict};
+use crate::record::{
+    Allowances, Clock, Figure, Limits, Outcome, Proof, Run, Trial, TrialOutcome, Verdict,
+};
 use crate::text::{self, printable};
 use crate::{Attestation, Role};
 
@@ -127,17 +129,15 @@ impl Report<'_> {
                 ));
             }
         }
-        for ((name, listed), (_, usual)) in
-            self.run.allow.named().into_iter().zip(Allowances::default().named())
-        {
-            let extra: Vec<_> =
-                listed.iter().filter(|entry| !usual.contains(entry)).map(String::as_str).collect();
-            if !extra.is_empty() {
-                warnings.push(format!(
-                    "Allowed beyond the default, under {name}: {}.",
-                    extra.join(", ")
-                ));
-            }
+        for (name, extra) in self.run.allow.beyond(&Allowances::default()) {
+            let extra = extra.join(", ");
+            warnings.push(format!("Allowed beyond the default, under {name}: {extra}."));
+        }
+        for trial in self.trials(TrialOutcome::Missed) {
+            warnings.push(format!(
+                "Calibration missed the weakening `{}`, so its proofs were not shown able to fail.",
+                trial.name
+            ));
         }
         warnings
     }
@@ -174,15 +174,31 @@ impl Report<'_> {
         if self.run.calibration.is_none() {
             gaps.push("Whether each proof can fail on this host. `sandproof prove --calibrate` attests that.".into());
         }
+        for trial in self.trials(TrialOutcome::Unsupported) {
+            gaps.push(format!("The weakening `{}`: {}.", trial.name, trial.detail));
+        }
         gaps.push("Kernel and runtime exploits, side channels, an executor that detects the harness and lies, and any other host or time.".into());
         gaps
     }
 
-    fn limits(&self) -> [String; 6] {
-        self.run.limits.named().map(|(name, value, unit)| match name {
-            "cpus" | "pids" => unit.show(value),
-            _ => format!("{} {name}", unit.show(value)),
-        })
+    fn trials(&self, outcome: TrialOutcome) -> impl Iterator<Item = &Trial> {
+        let trials = self.run.calibration.iter().flat_map(|calibration| &calibration.weakenings);
+        trials.filter(move |trial| trial.outcome == outcome)
+    }
+
+    /// The colour of the verdict. A run that is denied, or that there is cause to doubt, is never
+    /// green.
+    fn tone(&self) -> Outcome {
+        let doubtful = self.decision.is_some_and(|decision| !decision.allowed)
+            || self.run.weakening.is_some()
+            || self.run.count(Outcome::Held) == 0
+            || self.trials(TrialOutcome::Missed).next().is_some()
+            || !self.attestation.statement().contradictions().is_empty();
+        match self.run.result() {
+            Verdict::Passed if !doubtful => Outcome::Held,
+            Verdict::Passed | Verdict::Warned => Outcome::Inconclusive,
+            Verdict::Failed => Outcome::Broken,
+        }
     }
 
     fn host(&self) -> String {

@@ -229,6 +229,11 @@ fn shards_that_cover_the_catalogue_merge_as_files_or_as_lines() {
     assert_allowed(&gate("").files(&shards));
     assert_allowed(&gate("").files(&[shards.concat()]));
     assert_eq!(gate("").files(&shards[..1]).reasons.len(), 15);
+
+    let mut elsewhere = shard(1);
+    elsewhere.host.kernel = "5.4.0".into();
+    let mixed = gate("").files(&[shards[0].clone(), signed(elsewhere, &[1])]);
+    assert!(mixed.allowed && mixed.notes[0].contains("different kinds of host"));
 }
 
 #[test]

@@ -81,6 +81,8 @@ fn a_policy_that_cannot_mean_what_it_says_is_refused() {
     refused("2027-03-01", "\"01/03/2027\"", "is not a date");
     refused("owner = \"release\"", "", "needs an `owner`");
     refused("[limits]", "[[key]]\nfile = './1.pem'\nowner = 'other'\n[limits]", "listed twice");
+    refused("env = ", "mounts = ", "absolute paths");
+    refused("PYTHON_VERSION", "PYTHON_VERSION=3", "without values");
     refused("1.pem", "gone.pem", "gone.pem: there is no such file");
 }
 

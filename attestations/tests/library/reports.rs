@@ -1,11 +1,11 @@
 //! What the reports say. Other programs read them back in the interop tests.
 
-use sandproof_attestations::record::{Outcome, Run};
+use sandproof_attestations::record::{Outcome, Run, TrialOutcome};
 use sandproof_attestations::report::{Format, render};
 use serde_json::Value;
 
 use crate::case::gate;
-use crate::fixture::{HOSTILE, attestation, failing, hostile, passing};
+use crate::fixture::{HOSTILE, attestation, calibration, failing, hostile, passing};
 
 const FORMATS: [Format; 5] =
     [Format::Html, Format::Markdown, Format::Junit, Format::Sarif, Format::Json];
@@ -80,4 +80,17 @@ fn a_passing_run_with_loosened_limits_says_so() {
                 .contains("1 GiB is looser than the default")
         );
     }
+}
+
+#[test]
+fn a_passing_run_is_not_green_when_calibration_missed_or_the_gate_denies() {
+    let mut run = Run { calibration: Some(calibration()), ..passing() };
+    let sound = attestation(run.clone());
+    assert!(render(Format::Markdown, &sound, None).starts_with("## ✅"));
+    let denial = gate("targets = ['docker']").run(run.clone());
+    assert!(render(Format::Markdown, &sound, Some(&denial)).starts_with("## ⚠️"));
+
+    run.calibration.as_mut().unwrap().weakenings[4].outcome = TrialOutcome::Missed;
+    let summary = render(Format::Markdown, &attestation(run), None);
+    assert!(summary.starts_with("## ⚠️") && summary.contains("missed the weakening"), "{summary}");
 }

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use sandproof_attestations::allow::AllowTable;
 use sandproof_attestations::quantity::{LimitsTable, parse_duration};
 use sandproof_attestations::{record, text};
 use sandproof_protocol::{Allowances, Limits};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+use serde_json::json;
 
 use crate::target::TargetArgs;
 
@@ -28,8 +30,14 @@ pub struct ConfigArgs {
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     limits: LimitsTable,
+    #[serde(deserialize_with = "allowances")]
     pub allow: Allowances,
     pub target: TargetArgs,
+}
+
+fn allowances<'de, D: Deserializer<'de>>(input: D) -> Result<Allowances, D::Error> {
+    let record::Allowances { env, mounts, writable } = AllowTable::deserialize(input)?.into();
+    Ok(Allowances { env, mounts, writable })
 }
 
 pub fn deadline(text: &str) -> Result<Duration> {
@@ -53,8 +61,8 @@ impl Config {
         if named.is_none() && path.symlink_metadata().is_err() {
             return Ok(Self::default());
         }
-        let config =
-            Self::parse(&text::read(path, LARGEST)?).with_context(|| path.display().to_string())?;
+        let config: Self = text::parse_toml(&text::read(path, LARGEST)?)
+            .with_context(|| path.display().to_string())?;
         if named.is_none() && config.target.names_a_program_or_url() {
             bail!(
                 "{FOUND} names a command or a URL under [target], but was only found here; \
@@ -64,26 +72,15 @@ impl Config {
         Ok(config)
     }
 
-    fn parse(text: &str) -> Result<Self> {
-        let mut config: Self = text::parse_toml(text)?;
-        let Allowances { env, mounts, writable } = &mut config.allow;
-        for name in env {
-            *name = name.trim().into();
-            ensure!(
-                !name.is_empty() && !name.contains('='),
-                "[allow] env takes names of variables, without values"
-            );
-        }
-        for path in mounts.iter_mut().chain(writable) {
-            let tidy: PathBuf = Path::new(path.trim()).components().collect();
-            let is_plain = tidy.is_absolute() && tidy.iter().all(|part| part != "..");
-            ensure!(
-                is_plain,
-                "[allow] takes absolute paths inside the sandbox, and {path:?} is not one"
-            );
-            *path = tidy.to_string_lossy().into();
-        }
-        Ok(config)
+    /// The limits and allowances of an attested run, held to the same bounds as those of a file.
+    pub fn of_run(run: &record::Run) -> Result<Self> {
+        let record::Limits { deadline_ms, memory_bytes, cpus, pids, scratch_bytes, output_bytes } =
+            run.limits;
+        let limits = json!({
+            "deadline": format!("{deadline_ms}ms"), "memory": memory_bytes, "cpus": cpus,
+            "pids": pids, "scratch": scratch_bytes, "output": output_bytes,
+        });
+        Ok(serde_json::from_value(json!({"limits": limits, "allow": run.allow}))?)
     }
 
     /// The limits, with this deadline where none was given.
@@ -95,7 +92,7 @@ impl Config {
 }
 
 /// Limits as an attestation records them, in the form that an executor takes.
-pub fn enforceable(limits: record::Limits) -> Limits {
+fn enforceable(limits: record::Limits) -> Limits {
     Limits {
         deadline: Duration::from_millis(limits.deadline_ms),
         memory: limits.memory_bytes,
@@ -118,10 +115,10 @@ mod tests {
 
     #[test]
     fn paths_are_tidied_and_relative_ones_refused() {
-        let config = Config::parse("[allow]\nwritable = [' /work//a/ ']").unwrap();
+        let config = text::parse_toml::<Config>("[allow]\nwritable = [' /work//a/ ']").unwrap();
         assert_eq!(config.allow.writable, ["/work/a"]);
         for path in ["tmp", "/tmp/.."] {
-            assert!(Config::parse(&format!("[allow]\nmounts = ['{path}']")).is_err());
+            assert!(text::parse_toml::<Config>(&format!("[allow]\nmounts = ['{path}']")).is_err());
         }
     }
 }

@@ -7,18 +7,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use console::style;
 use sandproof_attestations::record::{Outcome, Proof, Run, TargetKind};
 use sandproof_attestations::text::printable;
 use sandproof_attestations::{Statement, catalogue};
 use sandproof_proofs::{CustomProof, Selection, Session, find_proof, find_weakening};
-use sandproof_protocol::Allowances;
 use serde::Serialize;
 use serde_json::json;
 
 use super::{Jobs, prove};
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::exit::{self, undecided};
 use crate::target::{self, Choice, RuntimeName, TargetArgs};
 use crate::terminal::{self, widest};
@@ -96,6 +95,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "it is of catalogue {version}; replay it with sandproof {tool}"
         )));
     }
+    let settings =
+        Config::of_run(recorded).context("its limits cannot be replayed").map_err(undecided)?;
     let custom =
         args.plugins.as_deref().map(CustomProof::load_all).transpose()?.unwrap_or_default();
     let wanted = wanted(recorded, &args.only)?;
@@ -111,10 +112,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let weakening = weakening.map(find_weakening).transpose().map_err(undecided)?;
 
     let fresh = signals::run(async |cancel| {
-        let allow = recorded.allow.clone();
         let session = Session {
-            limits: config::enforceable(recorded.limits),
-            allow: Allowances { env: allow.env, mounts: allow.mounts, writable: allow.writable },
+            limits: settings.limits(choice.usual_deadline()),
+            allow: settings.allow,
             selection: Selection {
                 suites: Vec::new(),
                 only: wanted.iter().map(|p| p.id.clone()).collect(),
@@ -166,18 +166,19 @@ fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
     let flag = |name, value: &Option<String>| {
         value
             .iter()
-            .map(|value| format!(" {name} {}", shell_words::quote(&printable(value))))
+            .map(|value| format!("{name} {} ", shell_words::quote(&printable(value))))
             .collect::<String>()
     };
     match target.kind {
-        _ if given.is_given() => given.choose(),
+        _ if given.is_given() || given.names_a_program_or_url() => given.choose(),
         TargetKind::Embedded => Ok(Choice::Reference(Some(RuntimeName::Embedded))),
         TargetKind::Docker => Ok(Choice::Reference(Some(RuntimeName::Docker))),
         TargetKind::Command | TargetKind::Executor => bail!(
-            "replay never runs what an attestation names. Read what was tested, and if you trust it, give it again:\n{}{}{}",
+            "replay never runs what an attestation names. Read what was tested, and if you trust it, give it again:\n{}{}{}{}",
             flag("--sandbox-cmd", &target.command),
             flag("--stop-cmd", &target.stop_command),
             flag("--executor", &target.url),
+            flag("--expect-digest", &target.url.as_ref().and(target.image.clone())),
         ),
     }
 }
@@ -271,5 +272,12 @@ fn text(
             style(format!("AGREES: {0} of {0} outcomes are as recorded", pairs.len())).green()
         }
     };
-    text + &format!("\n{}\n", verdict.bold())
+    text += &format!("\n{}\n", verdict.bold());
+    if pairs
+        .iter()
+        .any(|pair| pair.comparison == Comparison::Agrees && pair.recorded.outcome.is_failure())
+    {
+        text += "A failure that repeats is still a failure; `sandproof verify` is the gate.\n";
+    }
+    text
 }

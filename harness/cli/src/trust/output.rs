@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use console::style;
 use sandproof_attestations::gate::Decision;
+use sandproof_attestations::record::Allowances;
 use sandproof_attestations::text::printable;
 use sandproof_attestations::{Role, Statement, date, file};
 
@@ -44,9 +45,16 @@ pub fn facts(statement: &Statement) -> String {
         };
         text += &fact(&subject.role().to_string(), &(subject.digest() + &remark));
     }
+    text += &fact("limits", &run.limits.describe().join(", "));
+    for (name, extra) in run.allow.beyond(&Allowances::default()) {
+        text += &fact("allowed", &format!("under {name}: {}", extra.join(", ")));
+    }
     let when = date::show(run.started_at);
     text += &fact("ran", &format!("{when}, with sandproof {}", run.tool_version));
     text.extend(run.weakening.iter().map(|name| fact("weakened", name)));
+    text.extend(run.calibration.iter().map(|calibration| {
+        fact("trials", &format!("of weakened sandboxes, {}", calibration.tally()))
+    }));
     text + &fact("result", &format!("{}: {}", run.result(), run.tally()))
 }
 

@@ -1,0 +1,62 @@
+//! The `[allow]` table. A configuration and a policy read it alike, so equal entries compare equal.
+
+use std::path::{Path, PathBuf};
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use crate::record::Allowances;
+use crate::text::excerpt;
+
+/// Allowances in their plain spelling, with the default for each list that is left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table of allowances")]
+pub struct AllowTable {
+    #[serde(deserialize_with = "names")]
+    env: Option<Vec<String>>,
+    #[serde(deserialize_with = "paths")]
+    mounts: Option<Vec<String>>,
+    #[serde(deserialize_with = "paths")]
+    writable: Option<Vec<String>>,
+}
+
+impl From<AllowTable> for Allowances {
+    fn from(table: AllowTable) -> Self {
+        let usual = Self::default();
+        Self {
+            env: table.env.unwrap_or(usual.env),
+            mounts: table.mounts.unwrap_or(usual.mounts),
+            writable: table.writable.unwrap_or(usual.writable),
+        }
+    }
+}
+
+fn each<'de, D: Deserializer<'de>>(
+    input: D,
+    tidy: fn(&str) -> Result<String, String>,
+) -> Result<Option<Vec<String>>, D::Error> {
+    let entries = Vec::<String>::deserialize(input)?;
+    let tidied: Result<_, _> = entries.iter().map(|entry| tidy(entry.trim())).collect();
+    tidied.map(Some).map_err(Error::custom)
+}
+
+fn names<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
+    // The entry is not quoted, as what follows its `=` may be a secret.
+    each(input, |name| match name.is_empty() || name.contains('=') {
+        true => Err("[allow] env takes names of variables, without values".into()),
+        false => Ok(name.into()),
+    })
+}
+
+fn paths<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
+    each(input, |path| {
+        let tidy: PathBuf = Path::new(path).components().collect();
+        match tidy.is_absolute() && tidy.iter().all(|part| part != "..") {
+            true => Ok(tidy.to_string_lossy().into()),
+            false => Err(format!(
+                "[allow] takes absolute paths inside the sandbox, and `{}` is not one",
+                excerpt(path)
+            )),
+        }
+    })
+}
