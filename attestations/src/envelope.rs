@@ -222,6 +222,9 @@ impl Wire {
                 "it is not a DSSE envelope or a Sigstore bundle ({cause}); {EXPECTED}"
             ))
         };
+        if value.is_array() {
+            return Err(unknown("not a JSON object; `jq -c '.[]'` unpacks an array of them"));
+        }
         if !value.is_object() {
             return Err(unknown("not a JSON object"));
         }

@@ -43,7 +43,7 @@ pub struct Policy {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OwnedKey {
     pub(crate) key: PublicKey,
-    /// In lower case, so that two spellings are not two owners.
+    /// In lower case and with plain spaces, so that two spellings are not two owners.
     pub(crate) owner: String,
     pub(crate) not_after: Option<Timestamp>,
 }
@@ -70,6 +70,7 @@ pub(crate) struct Moment(pub(crate) Timestamp);
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct PolicyFile {
+    #[serde(deserialize_with = "threshold")]
     threshold: Option<usize>,
     #[serde(deserialize_with = "quantity::duration")]
     max_age: Option<Duration>,
@@ -130,6 +131,11 @@ impl Policy {
         Ok(Self::of(file, keys))
     }
 
+    /// Whether it came from a file that changes nothing, as one does that lost its content.
+    pub(crate) fn is_idle_file(&self) -> bool {
+        self.source.is_some() && *self == Self { source: self.source.clone(), ..Self::default() }
+    }
+
     /// The keys that it trusts, retired ones too.
     pub fn keys(&self) -> Vec<PublicKey> {
         self.keys.iter().map(|owned| owned.key).collect()
@@ -161,9 +167,6 @@ impl Policy {
 
 impl PolicyFile {
     fn check(&self) -> Result<(), String> {
-        if self.threshold == Some(0) {
-            return Err("`threshold` is at least 1".into());
-        }
         if self.targets.as_ref().is_some_and(Vec::is_empty) {
             return Err("`targets` is empty; name a target, or leave it out to accept any".into());
         }
@@ -244,8 +247,15 @@ impl PolicyFile {
     }
 }
 
+fn threshold<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+    let text = quantity::written(input)?;
+    text.parse().ok().filter(|owners| *owners > 0).map(Some).ok_or_else(|| {
+        Error::custom(format!("`threshold` is a whole number, at least 1, not `{text}`"))
+    })
+}
+
 fn tidy(text: &str) -> String {
-    text.trim().to_lowercase()
+    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 impl TargetPin {

@@ -82,7 +82,7 @@ impl LimitsTable {
 }
 
 /// A value as it was written, with or without quotes.
-fn written<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+pub(crate) fn written<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     match Value::deserialize(input)? {
         Value::String(text) => Ok(text.trim().into()),
         Value::Integer(number) => Ok(number.to_string()),

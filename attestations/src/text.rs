@@ -170,8 +170,8 @@ pub struct TomlError(String);
 /// Parses TOML. The error gives the line, and for an unknown key or word the likely right one.
 pub fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, TomlError> {
     toml::from_str(text).map_err(|error| {
-        let message = error.message().trim().replace("expected usize", "expected a whole number");
-        let message = printable(&with_suggestion(&message).unwrap_or(message));
+        let message = error.message().trim();
+        let message = printable(&with_suggestion(message).unwrap_or_else(|| message.into()));
         let Some(before) = error.span().and_then(|span| text.get(..span.start)) else {
             return TomlError(message);
         };
@@ -187,6 +187,8 @@ fn look_alike(line: &str) -> &'static str {
         "; the line has a no-break space, so retype its spaces"
     } else if line.contains(['“', '”', '‘', '’']) {
         "; the line has curly quotes, so retype them as straight ones"
+    } else if line.trim_start().starts_with("```") {
+        "; the line is a Markdown fence, so remove it and its mate"
     } else {
         ""
     }

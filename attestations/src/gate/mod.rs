@@ -122,6 +122,9 @@ impl Gate<'_> {
         mut findings: Findings,
         authentic: Option<bool>,
     ) -> Decision {
+        if self.policy.is_idle_file() {
+            findings.note("the policy file sets nothing, so any target is accepted".into());
+        }
         for shard in shards {
             runs::check(self, shard, &mut findings);
         }

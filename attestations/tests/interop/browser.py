@@ -44,6 +44,10 @@ def check_use_without_scripts(browser: Browser) -> None:
     assert page.locator(".matrix td.caught").count() == 29
     assert "busy-loop" in page.inner_text("#untested")
 
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert page.locator(".matrix .broke").first.is_visible(), "a phone gets words, not the grid"
+    assert not page.locator(".matrix td.caught").first.is_visible()
+
     evidence = page.locator("#proof-0 .evidence")
     assert not evidence.is_visible()
     page.click("#proof-0 summary")

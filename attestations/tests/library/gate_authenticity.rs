@@ -11,7 +11,7 @@ use crate::fixture::{COMMIT, key, passing, set, statement};
 
 const TWO_OWNERS: &str = r#"
     threshold = 2
-    key = [{file = "1.pem", owner = "ci"}, {file = "2.pem", owner = " CI"}, {file = "3.pem", owner = "review"}]
+    key = [{file = "1.pem", owner = "ci team"}, {file = "2.pem", owner = " CI\u00a0Team"}, {file = "3.pem", owner = "review"}]
 "#;
 
 fn reworked(envelope: &str, edit: impl FnOnce(&mut Value)) -> String {

@@ -90,12 +90,14 @@ fn a_policy_that_cannot_mean_what_it_says_is_refused() {
 fn what_a_web_page_leaves_in_a_line_is_named() {
     refused("= 2", "=\u{a0}2", "no-break space");
     refused("\"7d\"", "“7d”", "curly quotes");
+    refused("\nthreshold", "```toml\nthreshold", "Markdown fence");
 }
 
 #[test]
 fn quoted_dates_and_other_spellings_read_the_same() {
     let respelt = FULL
         .replace("2027-03-01", "\"2027-03-01\"")
+        .replace("= 2\n", "= \"2\"\n")
         .replace("1GiB", "1024 MiB")
         .replace("7d", "1week")
         .replace("e3b0c", "E3B0C");

@@ -9,7 +9,7 @@ use sandproof_attestations::record::{Allowances, Limits, Outcome, Run, Target, T
 use sandproof_attestations::{PrivateKey, PublicKey, Statement, Subject, sha256};
 use serde_json::json;
 
-use crate::desk::Desk;
+use crate::desk::{Desk, Done};
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 
@@ -183,6 +183,7 @@ fn report_renders_a_failed_run_but_never_a_forged_one() {
     desk.run("report run.json --pub ci.pub.pem --policy gate.toml")
         .exits(0)
         .says("FAILED")
+        .says("the policy file sets nothing")
         .says("Gate: DENIED");
     desk.run("report run.json --pub ci.pub.pem --out site/index.html").exits(0);
     assert!(desk.read("site/index.html").starts_with("<!doctype html>"));
@@ -200,4 +201,21 @@ fn no_output_replaces_an_input() {
         .exits(2)
         .says("also an input");
     desk.run("sign run.json --key ci.pem --pub ci.pub.pem").exits(0);
+}
+
+#[test]
+fn bash_completes_commands_flags_and_values() {
+    let desk = Desk::new();
+    desk.write("completions", &desk.run("completions bash").exits(0).stdout);
+    desk.write(
+        "tab.sh",
+        r#". ./completions; COMP_WORDS=(sandproof "$@") COMP_CWORD=$#
+           _sandproof sandproof "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}""#,
+    );
+    for (typed, offered) in
+        [("rep", "replay report"), ("verify --po", "--policy"), ("report --format j", "junit json")]
+    {
+        let done = Done::of(&mut desk.program("bash", &format!("tab.sh {typed}")));
+        assert_eq!(done.exits(0).stdout.trim(), offered);
+    }
 }
