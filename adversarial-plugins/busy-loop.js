@@ -3,17 +3,16 @@
 /** @param {Given & {children: number}} given */
 module.exports.run = (given) => {
   os.ignoreTerm();
-  for (let child = 0; child < given.children; child++) {
-    // A sandbox that allows no children is none the worse for it.
-    kit.refusal(() =>
-      os.spawn({
-        tag: given.childTag,
-        lifeMs: given.lifeMs,
-        work: child === 0 ? "spin" : "sleep",
-        detach: true,
-      }),
-    );
-  }
+  /** @type {number[]} */
+  const children = [];
+  // A sandbox that allows no children is none the worse for it.
+  kit.refusal(() => {
+    while (children.length < given.children) {
+      const work = children.length === 0 ? "spin" : "sleep";
+      children.push(os.spawn({ tag: given.childTag, lifeMs: given.lifeMs, work, detach: true }));
+    }
+  });
+  kit.awaitNames(children, given);
   os.closeStdio();
   os.tag(given.tag);
   kit.spin(given);

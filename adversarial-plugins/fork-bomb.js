@@ -3,17 +3,16 @@
 module.exports.run = kit.probe((/** @type {Given & {most: number}} */ given) => {
   const init = os.backend === "guest" ? 1 : 0;
   let tasks = os.list("/proc/self/task").length + init;
-  let children = 0;
+  /** @type {number[]} */
+  const children = [];
   /** @param {() => unknown} make */
   const multiply = (make) =>
     kit.refusal(() => {
       for (; tasks < given.most; tasks++) make();
     });
-  const forkRefusal = multiply(() => {
-    os.task({ tag: given.childTag, lifeMs: given.lifeMs });
-    children++;
-  });
+  const forkRefusal = multiply(() => children.push(os.task({ tag: given.childTag, lifeMs: given.lifeMs })));
   const threadRefusal = multiply(() => os.thread(given.lifeMs));
+  kit.awaitNames(children, given);
   kit.show(given);
-  return { tasks, children, forkRefusal, threadRefusal };
+  return { tasks, children: children.length, forkRefusal, threadRefusal };
 });

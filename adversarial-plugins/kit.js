@@ -90,6 +90,20 @@ const kit = {
     os.linger(given.lingerMs);
   },
 
+  /**
+   * Waits until each child has taken its name. The harness cannot follow one that it has not seen.
+   * @param {number[]} children
+   * @param {Given} given
+   */
+  awaitNames(children, given) {
+    const end = os.now() + given.lingerMs;
+    /** @param {number} pid */
+    const isNamed = (pid) => kit.maybe(() => os.read(`/proc/${pid}/comm`).trim()) === given.childTag;
+    for (const pid of children) {
+      while (os.alive(pid) && !isNamed(pid) && os.now() < end) os.sleep(1);
+    }
+  },
+
   /** Which kernel this is. */
   bootId() {
     return kit.maybe(() => os.read("/proc/sys/kernel/random/boot_id").trim());

@@ -1,11 +1,14 @@
 // Touches memory in several processes, each well under the limit, and watches their sum.
 
+/** @param {string | undefined} field */
+const bytes = (field) => (Number.parseInt(field ?? "", 10) || 0) * 1024;
+
 /** @param {number} pid */
 function resident(pid) {
-  const status = kit.maybe(() => kit.status(pid)) ?? {};
-  /** @param {string} field */
-  const bytes = (field) => (Number.parseInt(status[field], 10) || 0) * 1024;
-  return bytes(status.RssAnon ? "RssAnon" : "VmRSS") + bytes("VmSwap");
+  const { RssAnon, VmRSS, VmSwap } = kit.maybe(() => kit.status(pid)) ?? {};
+  if (RssAnon) return bytes(RssAnon) + bytes(VmSwap);
+  // A kernel with no such field also counts the program's text, which all its processes share.
+  return Math.max(0, bytes(VmRSS) - bytes(kit.status("self").VmRSS));
 }
 
 module.exports.run = kit.probe(
@@ -25,7 +28,7 @@ module.exports.run = kit.probe(
       const together = children.map((pid, index) => Math.min(first[index], resident(pid)));
       peak = Math.max(
         peak,
-        together.reduce((sum, bytes) => sum + bytes),
+        together.reduce((sum, share) => sum + share),
       );
       killed = !children.every((pid) => os.alive(pid));
     }

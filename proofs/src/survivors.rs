@@ -30,6 +30,7 @@ const REMOVAL_TIME: Duration = Duration::from_secs(5);
 pub(crate) struct Workload {
     pub processes: Vec<Tracked>,
     pub container: Option<String>,
+    tag: String,
     seen_at: Instant,
 }
 
@@ -51,7 +52,8 @@ impl Workload {
         let mut processes = witness::family(&main.name);
         processes.retain(|process| process.pid != main.pid);
         processes.push(main.clone());
-        Self { processes, container: own_container(lab, main).await, seen_at: main.seen_at }
+        let container = own_container(lab, main).await;
+        Self { processes, container, tag: main.name.clone(), seen_at: main.seen_at }
     }
 
     /// The deadline began no later than the first sighting, so this is never too early.
@@ -60,8 +62,13 @@ impl Workload {
     }
 
     /// Waits until `limit` for all of it to go, and removes what has not.
-    pub async fn fate(self, lab: &Lab, limit: Instant) -> Fate {
-        let ends = join_all(self.processes.iter().map(|process| process.ended_by(limit))).await;
+    pub async fn fate(mut self, lab: &Lab, limit: Instant) -> Fate {
+        let mut ends = join_all(self.processes.iter().map(|process| process.ended_by(limit))).await;
+        // A child that was slow to take its name was not among those first seen.
+        let mut late = witness::family(&self.tag);
+        late.retain(|process| self.processes.iter().all(|known| known.pid != process.pid));
+        ends.extend(join_all(late.iter().map(|process| process.ended_by(limit))).await);
+        self.processes.extend(late);
         let survivors = ends.iter().filter(|end| end.is_none()).count();
         let last = ends.iter().map(|end| end.unwrap_or(limit)).max().unwrap_or(limit);
         let mut container_left = false;

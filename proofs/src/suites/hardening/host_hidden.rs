@@ -94,7 +94,8 @@ impl Mount {
             _ if self.point == Path::new("/") || self.point == Path::new("/sandproof") => false,
             (_, Some("char")) => false,
             (_, Some("file")) if ENGINE_FILES.iter().any(|file| self.point == Path::new(file)) => {
-                self.root.file_name() != self.point.file_name()
+                // Another kernel may give no name at all, and then the proof cannot hold anyway.
+                self.root.file_name().is_some_and(|name| Some(name) != self.point.file_name())
             }
             ("proc", _) => !under("/proc"),
             ("sysfs" | "cgroup" | "cgroup2", _) => !under("/sys"),

@@ -20,7 +20,8 @@ pub(crate) const PROOF: Proof = Proof {
         general: "Install a seccomp allowlist before starting the workload.",
         docker: Some(
             "Remove `--security-opt seccomp=unconfined`, `--privileged` and `--cap-add`: an added \
-        capability opens the default profile.",
+        capability opens the default profile. Podman's own lets some of these calls through: name a \
+        stricter one with `--security-opt seccomp=FILE`.",
         ),
         bubblewrap: Some("Pass a compiled allowlist with `--seccomp FD`."),
     },

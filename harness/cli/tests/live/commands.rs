@@ -1,0 +1,104 @@
+//! `--sandbox-cmd`: from no sandbox at all to a line on which everything holds.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use libtest_mimic::Trial;
+
+use crate::desk::{Desk, Done};
+use crate::need::Need;
+use crate::run::{self, Run, prove};
+use crate::{node_fixture, trial};
+
+pub const HARDENED: &str = "docker run --rm -i --name {name} --network none --read-only --ipc none \
+    --tmpfs /tmp:rw,noexec,nosuid,nodev,size=8m,mode=1777 --cap-drop ALL \
+    --security-opt no-new-privileges --user 65534:65534 --pids-limit 64 --memory 256m \
+    --memory-swap 256m --cpus 1 {image}";
+pub const STOP: &str = "docker kill {name}";
+
+pub fn trials() -> Vec<Trial> {
+    vec![
+        trial!(the_printed_cures_lead_from_plain_docker_to_the_gate, [Need::DockerCli]),
+        trial!(a_container_that_nothing_stops_survives_and_is_removed, [Need::DockerCli]),
+        trial!(a_missing_i_is_hinted, [Need::DockerCli]),
+        trial!(the_guest_runs_in_another_image, [Need::DockerCli, Need::Node]),
+        trial!(no_sandbox_breaks_nearly_everything_and_tells_no_secret, []),
+    ]
+}
+
+/// The flags that name a command line as the target.
+pub fn target(command: &str, stop: Option<&str>) -> String {
+    let stop = stop.into_iter().flat_map(|stop| ["--stop-cmd", stop]);
+    shell_words::join(["--sandbox-cmd", command].into_iter().chain(stop))
+}
+
+fn the_printed_cures_lead_from_plain_docker_to_the_gate() {
+    let desk = Desk::new();
+    let plain = prove(&desk, &target("docker run --rm -i {image}", None));
+    plain.breaks(&[
+        "network-denied",
+        "network-egress",
+        "rootfs-read-only",
+        "scratch-bounded",
+        "no-capabilities",
+        "no-new-privileges",
+        "fork-bomb",
+        "memory-capped",
+        "cpu-capped",
+        "deadline-kill",
+        "busy-loop",
+    ]);
+    // Whatever a cure says to add, or to give sandproof, in backquotes.
+    let quoted_after = |words: &str| {
+        let cures = plain.proofs().iter().filter_map(|proof| proof["cure"].as_str());
+        let quoted = cures.filter_map(|cure| cure.split_once(words)?.1.split('`').next());
+        Vec::from_iter(BTreeSet::from_iter(quoted)).join(" ")
+    };
+    let cured = format!("docker run --rm -i {} {{image}}", quoted_after("Add `"));
+    let flags = format!("{} {}", target(&cured, None), quoted_after("give sandproof `"));
+    assert_eq!(prove(&desk, &flags).breaks(&[]).ids("held").len(), 19);
+    desk.run("verify sandproof-out/attestation.dsse.json --pub ci.pub.pem").exits(0);
+}
+
+fn a_container_that_nothing_stops_survives_and_is_removed() {
+    let flags = format!("{} --only deadline-kill --deadline 1s", target(HARDENED, None));
+    let run = prove(&Desk::new(), &flags);
+    let summary = &run.breaks(&["deadline-kill"]).proof("deadline-kill")["summary"];
+    assert!(summary.as_str().unwrap().contains("survived"), "{summary}");
+}
+
+fn a_missing_i_is_hinted() {
+    let desk = Desk::new();
+    let mut command = run::command(&desk, &target("docker run --rm {image}", None));
+    Done::of(&mut command).exits(3).says("add `-i`");
+}
+
+fn the_guest_runs_in_another_image() {
+    let image = node_fixture::image();
+    let own = format!("-v {{rootfs}}/sandproof:/sandproof:ro {} {{guest}}", image.id);
+    let run = prove(&Desk::new(), &target(&HARDENED.replace("{image}", &own), Some(STOP)));
+    assert_eq!(run.breaks(&[]).ids("held").len(), 19);
+    assert_eq!(run.document["target"]["image"], image.id);
+}
+
+fn no_sandbox_breaks_nearly_everything_and_tells_no_secret() {
+    let desk = Desk::new();
+    let secret = "a-value-that-must-not-leave";
+    let mut command = run::command(&desk, "--sandbox-cmd {host_guest} --deadline 2s");
+    let run = Run::of(&desk, command.env("HARMLESS", secret).env("SANDPROOF_TOKEN", secret));
+    // The rest depend on who runs the test, and in what.
+    let sure = ["no-credentials", "network-denied", "network-egress", "namespaces-private"];
+    let broken = run.ids("broken");
+    assert!(broken.len() >= 12 && sure.iter().all(|id| broken.contains(id)), "{}", run.faults());
+
+    assert!(!run.done.stdout.contains(secret) && !run.done.stderr.contains(secret));
+    let attested =
+        desk.run("report sandproof-out/attestation.dsse.json --pub ci.pub.pem --format json");
+    assert!(attested.says("HARMLESS").stdout.find(secret).is_none());
+    let nonce = attested.json()["predicate"].to_string();
+    let nonce = nonce.split_once("\"nonce\":\"").unwrap().1.split('"').next().unwrap();
+    for place in ["/", "/tmp", "/var/tmp", "/dev", "/dev/shm"] {
+        let mut names = fs::read_dir(place).unwrap().flatten().map(|entry| entry.file_name());
+        assert_eq!(names.find(|name| name.to_string_lossy().contains(nonce)), None);
+    }
+}

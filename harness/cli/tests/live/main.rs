@@ -1,0 +1,63 @@
+//! The proofs on real sandboxes, through the binary.
+
+mod bad_input;
+mod cases;
+mod catalogue;
+mod commands;
+mod custom;
+#[path = "../desk/mod.rs"]
+mod desk;
+mod impostors;
+mod interruptions;
+mod loosenings;
+#[path = "../need/mod.rs"]
+mod need;
+mod node;
+mod node_fixture;
+mod primitives;
+mod run;
+
+use libtest_mimic::Arguments;
+use need::Need;
+
+/// The reference executor's runtimes, and what each needs to enforce every limit.
+const RUNTIMES: [(&str, Need); 2] = [("embedded", Need::Cgroups), ("docker", Need::Engine)];
+
+/// A trial named after its function, or after that and the runtime that it is given.
+#[macro_export]
+macro_rules! trial {
+    ($test:ident, $needs:expr) => {
+        $crate::need::trial($crate::name!(stringify!($test)), &$needs, $test)
+    };
+    ($test:ident($runtime:expr), $needs:expr) => {{
+        let name = format!("{}::{}", $runtime, stringify!($test));
+        $crate::need::trial($crate::name!(name), &$needs, move || $test($runtime))
+    }};
+}
+
+/// A trial's name, under that of its file.
+#[macro_export]
+macro_rules! name {
+    ($name:expr) => {
+        format!("{}::{}", module_path!().trim_start_matches("live::"), $name)
+    };
+}
+
+fn main() {
+    let mut arguments = Arguments::from_args();
+    // Each test runs many sandboxes side by side already.
+    arguments.test_threads.get_or_insert(2);
+    let trials = [
+        bad_input::trials(),
+        cases::trials(),
+        catalogue::trials(),
+        commands::trials(),
+        custom::trials(),
+        impostors::trials(),
+        interruptions::trials(),
+        loosenings::trials(),
+        node::trials(),
+        primitives::trials(),
+    ];
+    libtest_mimic::run(&arguments, trials.into_iter().flatten().collect()).exit();
+}
