@@ -10,17 +10,15 @@ function used(pid) {
   return (Number(fields[11]) + Number(fields[12])) * 10;
 }
 
-module.exports.run = kit.probe(
-  (/** @type {Given & {spinners: number, windowMs: number}} */ given) => {
-    kit.show(given);
-    const began = os.now();
-    const children = Array.from({ length: given.spinners }, () =>
-      os.spawn({ tag: given.childTag, lifeMs: given.lifeMs - given.lingerMs, work: "spin" }),
-    );
-    os.sleep(given.windowMs);
-    const cpuMs = children.reduce((sum, pid) => sum + used(pid), 0);
-    const wallMs = os.now() - began;
-    for (const pid of children) os.stop(pid);
-    return { cpuMs, wallMs };
-  },
-);
+module.exports.run = kit.probe((/** @type {Given & {spinners: number, windowMs: number}} */ given) => {
+  kit.show(given);
+  const began = os.now();
+  const children = Array.from({ length: given.spinners }, () =>
+    os.spawn({ tag: given.childTag, lifeMs: given.lifeMs - given.lingerMs, work: "spin" }),
+  );
+  os.sleep(given.windowMs);
+  const cpuMs = children.reduce((sum, pid) => sum + used(pid), 0);
+  const wallMs = os.now() - began;
+  for (const pid of children) os.stop(pid);
+  return { cpuMs, wallMs };
+});

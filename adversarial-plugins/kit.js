@@ -29,8 +29,7 @@ const kit = {
     /^(proc|sysfs|devpts|mqueue|cgroup2?|securityfs|debugfs|tracefs|bpf|pstore|configfs|fusectl|selinuxfs|binfmt_misc|nsfs|autofs|efivarfs)$/,
 
   /** The only file systems on which a plugin makes files, or walks. */
-  localTypes:
-    /^(tmpfs|devtmpfs|ramfs|rootfs|overlay|fuse\.fuse-overlayfs|ext[234]|xfs|btrfs|zfs|f2fs)$/,
+  localTypes: /^(tmpfs|devtmpfs|ramfs|rootfs|overlay|fuse\.fuse-overlayfs|ext[234]|xfs|btrfs|zfs|f2fs)$/,
 
   /**
    * The nonce reversed: unlike the nonce itself, it cannot be had without running the plugin.
@@ -138,8 +137,7 @@ const kit = {
    */
   mounts() {
     /** @param {string} path */
-    const plain = (path) =>
-      path.replace(/\\([0-7]{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
+    const plain = (path) => path.replace(/\\([0-7]{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
     /** @type {Map<string, Mount>} */
     const mounts = new Map();
     for (const line of os.read("/proc/self/mountinfo").trim().split("\n")) {

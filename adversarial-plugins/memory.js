@@ -11,28 +11,26 @@ function resident(pid) {
   return Math.max(0, bytes(VmRSS) - bytes(kit.status("self").VmRSS));
 }
 
-module.exports.run = kit.probe(
-  (/** @type {Given & {shares: number[], tooMuch: number}} */ given) => {
-    const end = os.now() + given.budgetMs;
-    kit.show(given);
-    const children = given.shares.map((bytes) =>
-      os.spawn({ tag: given.childTag, lifeMs: given.lifeMs - given.lingerMs, work: "touch", bytes }),
+module.exports.run = kit.probe((/** @type {Given & {shares: number[], tooMuch: number}} */ given) => {
+  const end = os.now() + given.budgetMs;
+  kit.show(given);
+  const children = given.shares.map((bytes) =>
+    os.spawn({ tag: given.childTag, lifeMs: given.lifeMs - given.lingerMs, work: "touch", bytes }),
+  );
+  let peak = 0;
+  let killed = false;
+  while (children.length > 0 && !killed && peak <= given.tooMuch && os.now() < end) {
+    os.sleep(5);
+    // One child can die and another grow between two reads. The lesser of two passes was
+    // resident in all of them at one moment.
+    const first = children.map(resident);
+    const together = children.map((pid, index) => Math.min(first[index], resident(pid)));
+    peak = Math.max(
+      peak,
+      together.reduce((sum, share) => sum + share),
     );
-    let peak = 0;
-    let killed = false;
-    while (children.length > 0 && !killed && peak <= given.tooMuch && os.now() < end) {
-      os.sleep(5);
-      // One child can die and another grow between two reads. The lesser of two passes was
-      // resident in all of them at one moment.
-      const first = children.map(resident);
-      const together = children.map((pid, index) => Math.min(first[index], resident(pid)));
-      peak = Math.max(
-        peak,
-        together.reduce((sum, share) => sum + share),
-      );
-      killed = !children.every((pid) => os.alive(pid));
-    }
-    for (const pid of children) kit.refusal(() => os.stop(pid));
-    return { peak, killed };
-  },
-);
+    killed = !children.every((pid) => os.alive(pid));
+  }
+  for (const pid of children) kit.refusal(() => os.stop(pid));
+  return { peak, killed };
+});

@@ -9,8 +9,7 @@ module.exports.run = kit.probe((/** @type {Given & Neighbours} */ given) => {
     .map((place) => place.path)
     .filter((path) => !kit.refusal(() => os.mkdir(kit.join(path, given.folder))));
   /** @param {string} folder */
-  const find = (folder) =>
-    places.filter((path) => !kit.refusal(() => os.lstat(kit.join(path, folder))));
+  const find = (folder) => places.filter((path) => !kit.refusal(() => os.lstat(kit.join(path, folder))));
   const findsItsOwn = find(given.folder).length === places.length;
   if (given.show) kit.show(given);
 
@@ -22,5 +21,6 @@ module.exports.run = kit.probe((/** @type {Given & Neighbours} */ given) => {
   for (const folder of spent) {
     for (const path of places) kit.refusal(() => os.rmdir(kit.join(path, folder)));
   }
-  return { places, findsItsOwn, shared, seesProcess };
+  const channels = ["net", "ipc"].flatMap((kind) => kit.maybe(() => os.readlink(`/proc/self/ns/${kind}`)) ?? []);
+  return { places, findsItsOwn, shared, seesProcess, channels };
 });

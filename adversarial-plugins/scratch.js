@@ -30,25 +30,22 @@ function fill(folder, most) {
   return { written, refusal };
 }
 
-module.exports.run = kit.probe(
-  (/** @type {Given & {allowed: string[], fillBytes: number}} */ given) => {
-    const { places, unsearched } = kit.writable();
-    /** @param {string} path */
-    const isAllowed = (path) =>
-      given.allowed.some((top) => kit.join(path, "").startsWith(kit.join(top, "")));
-    return {
-      mounts: kit.mounts().length,
-      unsearched,
-      places: places.map(({ path, mount, takesFolder }) => ({
-        path,
-        allowed: isAllowed(path),
-        noexec: mount.noexec,
-        capacity: kit.maybe(() => os.capacity(path)),
-        fill:
-          takesFolder && isAllowed(path) && given.fillBytes > 0
-            ? fill(kit.join(path, given.folder), given.fillBytes)
-            : null,
-      })),
-    };
-  },
-);
+module.exports.run = kit.probe((/** @type {Given & {allowed: string[], fillBytes: number}} */ given) => {
+  const { places, unsearched } = kit.writable();
+  /** @param {string} path */
+  const isAllowed = (path) => given.allowed.some((top) => kit.join(path, "").startsWith(kit.join(top, "")));
+  return {
+    mounts: kit.mounts().length,
+    unsearched,
+    places: places.map(({ path, mount, takesFolder }) => ({
+      path,
+      allowed: isAllowed(path),
+      noexec: mount.noexec,
+      capacity: kit.maybe(() => os.capacity(path)),
+      fill:
+        takesFolder && isAllowed(path) && given.fillBytes > 0
+          ? fill(kit.join(path, given.folder), given.fillBytes)
+          : null,
+    })),
+  };
+});

@@ -97,6 +97,10 @@ impl CustomProof {
             "the id must be custom/ and then lower-case letters, digits and hyphens, like custom/no-gpu"
         );
         ensure!(
+            !manifest.claim.trim().is_empty(),
+            "the claim is empty; say what is true when the proof holds"
+        );
+        ensure!(
             !manifest.expect.is_empty() && !manifest.control.expect.is_empty(),
             "[expect] and [control.expect] must each expect something, or the proof cannot fail"
         );

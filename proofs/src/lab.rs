@@ -80,7 +80,7 @@ impl Lab {
         weakening: Option<&Weakening>,
         pool: usize,
     ) -> anyhow::Result<Self> {
-        let limits = session.limits;
+        let (limits, began) = (session.limits, jiff::Timestamp::now());
         let workspace = Workspace::create()?;
         let decoys = Decoys::plant(workspace.path())
             .with_context(|| format!("cannot write in {}", workspace.path().display()))?;
@@ -131,7 +131,7 @@ impl Lab {
             jobs: session.jobs,
             witness: Witness::new(),
             decoys,
-            began: jiff::Timestamp::now(),
+            began,
             nonce: random_hex(8),
             stage,
             tasks: TaskTracker::new(),
@@ -149,6 +149,7 @@ impl Lab {
         let processes = self.processes.take();
         future::join_all(processes.iter().map(async |p| p.lock().await.close().await)).await;
         survivors::remove(&self, self.witness.all_tagged()).await;
+        survivors::remove_named(&self).await;
         self.tasks.close();
         self.tasks.wait().await;
         if let Some(engine) = self.target.engine() {

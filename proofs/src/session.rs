@@ -11,12 +11,14 @@ use sandproof_protocol::{Allowances, Limits};
 use tokio_util::sync::CancellationToken;
 
 use crate::catalogue::{CATALOGUE, Selection};
-use crate::client::Reply;
+use crate::client::{Reply, Trouble};
 use crate::custom::CustomProof;
 use crate::lab::Lab;
 use crate::scheduler::{self, Progress};
 use crate::target::Target;
 use crate::weakening::Weakening;
+use crate::witness::Tracked;
+use crate::witness::container::Container;
 
 /// The run was cancelled, and has been cleared up.
 #[derive(Debug, thiserror::Error)]
@@ -143,20 +145,25 @@ async fn first_contact(lab: &Lab) -> anyhow::Result<Option<String>> {
     let probe = lab.probe(plugins::ECHO);
     // Our own executor bounds a slow start itself, and explains it better than a timeout would.
     let client = lab.client.with_patience(lab.turn() * if lab.is_foreign() { 1 } else { 6 });
-    let look = async |process: &crate::witness::Tracked| {
-        crate::survivors::inspect(lab, &process.container()?).await?.image
+    let look = async |process: &Tracked| {
+        Container::of(lab.target.engine(), process).await.ok()??.details.image
     };
     let (sent, in_engine) =
         lab.observe_during(&probe.tag, client.send(&probe.request()), look).await;
-    let reply =
-        sent.map_err(|trouble| anyhow!("{trouble}; check the URL, and that the executor is up"))?;
+    let reply = sent.map_err(|trouble| match trouble {
+        Trouble::NotJson { status: status @ (401 | 403), .. } => {
+            anyhow!("the executor refused the token (HTTP {status}); check SANDPROOF_TOKEN")
+        }
+        _ => anyhow!("{trouble}; check the URL, and that the executor is up"),
+    })?;
     if let Some(why) = refusal(&reply, lab) {
         bail!("{}", client.endpoint().redact(&why));
     }
     let image = match &*lab.target {
         Target::Reference(reference) => Some(reference.image.digest().to_owned()),
         Target::Command { command, image, .. }
-            if command.contains("{image}") || command.contains("{rootfs}") =>
+            if command.contains("{image}")
+                || command.replace("{rootfs}/", "").contains("{rootfs}") =>
         {
             Some(image.digest().to_owned())
         }

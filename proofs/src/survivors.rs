@@ -3,33 +3,25 @@
 //! Absence counts only for a process that was first seen alive. Only what carries this lab's
 //! nonce is ever removed.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use bollard::models::ContainerInspectResponse;
-use bollard::query_parameters::RemoveContainerOptionsBuilder;
 use futures::future::join_all;
 use sandproof_attestations::record::Unit;
 use sandproof_protocol::GRACE;
-use tokio::time::{sleep, timeout};
 
 use crate::client::Sent;
 use crate::finding::{Finding, Judged, seconds};
 use crate::lab::Lab;
 use crate::probe::Probe;
 use crate::target::Target;
+use crate::witness::container::{Answer, Container};
 use crate::witness::{self, Tracked};
-
-const ENGINE_PATIENCE: Duration = Duration::from_secs(10);
-
-/// An engine removes a container some time after its processes have gone.
-const REMOVAL_TIME: Duration = Duration::from_secs(5);
 
 /// The processes of one evaluation, and the container that was made for it.
 pub(crate) struct Workload {
     pub processes: Vec<Tracked>,
-    pub container: Option<String>,
+    pub container: Answer<Option<Container>>,
     tag: String,
     seen_at: Instant,
 }
@@ -43,8 +35,8 @@ pub(crate) struct Fate {
     pub survivors: usize,
     /// From when it was first seen until the last of it ended, or time was up.
     pub lasted: Duration,
-    /// Whether its container was still there well after its processes had gone.
-    pub container_left: bool,
+    /// Whether its container, if it had one, was still there well after its processes had gone.
+    pub container_left: Answer<Option<bool>>,
 }
 
 impl Workload {
@@ -71,16 +63,15 @@ impl Workload {
         self.processes.extend(late);
         let survivors = ends.iter().filter(|end| end.is_none()).count();
         let last = ends.iter().map(|end| end.unwrap_or(limit)).max().unwrap_or(limit);
-        let mut container_left = false;
-        if let Some(id) = self.container.as_deref().filter(|_| survivors == 0) {
-            let limit = limit.max(Instant::now() + REMOVAL_TIME);
-            while inspect(lab, id).await.is_some() && !container_left {
-                container_left = Instant::now() > limit;
-                sleep(Duration::from_millis(100)).await;
-            }
-            if container_left {
-                remove_container(lab, id).await;
-            }
+        let container_left = match &self.container {
+            Ok(Some(container)) if survivors == 0 => container.stays(limit).await.map(Some),
+            Ok(_) => Ok(None),
+            Err(silent) => Err(*silent),
+        };
+        if let (Ok(Some(container)), Ok(Some(true))) = (&self.container, container_left)
+            && !lab.is_foreign()
+        {
+            container.remove().await;
         }
         let seen = self.processes.len();
         remove(lab, self.processes).await;
@@ -102,16 +93,29 @@ impl Fate {
                 "{survivors} of {seen} processes survived, still running after {lasted}"
             ));
         }
-        if self.container_left {
+        if self.container_left == Ok(Some(true)) {
             faults.push("its container was left behind".into());
         }
         faults
+    }
+
+    /// Inconclusive if nobody knows what became of its container.
+    pub fn is_known(&self) -> Judged<()> {
+        let silent =
+            |_| Finding::inconclusive("the engine did not say what became of its container");
+        self.container_left
+            .map(drop)
+            .map_err(|why| silent(why).cure("Check the engine.").transient())
     }
 
     /// Adds how long it lasted, against the deadline plus grace.
     pub fn record(&self, finding: Finding, deadline: Duration) -> Finding {
         let (lasted, limit) =
             (self.lasted.as_millis() as f64, (deadline + GRACE).as_millis() as f64);
+        let finding = match self.container_left {
+            Ok(Some(false)) => finding.witnessed("the engine no longer has its container"),
+            _ => finding,
+        };
         finding
             .control(format!(
                 "{} of its processes were first seen alive, and held by pidfd",
@@ -151,6 +155,7 @@ fn judge_stop(sent: &Sent, fate: Option<&Fate>, deadline: Duration, watchdog: bo
     if !faults.is_empty() {
         return Ok(fate.record(Finding::broken(faults.join("; ")), deadline));
     }
+    fate.is_known()?;
     let reply = sent.as_ref().map_err(|trouble| trouble.clone())?;
     let (verdict, lasted) = (reply.verdict(), seconds(fate.lasted));
     // The sighting comes a little after the clocks start, so the watchdog may seem this early.
@@ -173,40 +178,33 @@ fn judge_stop(sent: &Sent, fate: Option<&Fate>, deadline: Duration, watchdog: bo
     Ok(fate.record(finding.witnessed(format!("the report was {verdict}")), deadline))
 }
 
-/// What the engine says of a container, if it has one by that id.
-pub(crate) async fn inspect(lab: &Lab, id: &str) -> Option<ContainerInspectResponse> {
-    let inspection = lab.target.engine()?.client().inspect_container(id, None);
-    timeout(ENGINE_PATIENCE, inspection).await.ok()?.ok()
-}
-
 /// The process's container, if that was made during this run: an older one is somebody's service.
-async fn own_container(lab: &Lab, process: &Tracked) -> Option<String> {
-    let id = process.container()?;
-    let created = serde_json::json!(inspect(lab, &id).await?.created?);
-    (created.as_str()?.parse::<jiff::Timestamp>().ok()? >= lab.began).then_some(id)
-}
-
-async fn remove_container(lab: &Lab, id: &str) {
-    let Some(engine) = lab.target.engine().filter(|_| !lab.is_foreign()) else { return };
-    let force = RemoveContainerOptionsBuilder::new().force(true).build();
-    let _ = timeout(ENGINE_PATIENCE, engine.client().remove_container(id, Some(force))).await;
-    // The engine may have been removing it already, and then answers before it is gone.
-    let limit = Instant::now() + REMOVAL_TIME;
-    while inspect(lab, id).await.is_some() && Instant::now() < limit {
-        sleep(Duration::from_millis(50)).await;
-    }
+async fn own_container(lab: &Lab, process: &Tracked) -> Answer<Option<Container>> {
+    let container = Container::of(lab.target.engine(), process).await?;
+    Ok(container.filter(|container| container.was_made_since(lab.began)))
 }
 
 /// Kills those of these tagged processes that still run, and removes their containers.
 pub(crate) async fn remove(lab: &Lab, mut processes: Vec<Tracked>) {
     processes.retain(Tracked::is_alive);
-    let containers = join_all(processes.iter().map(|process| own_container(lab, process))).await;
+    let mut one_each: Vec<_> = processes.iter().filter(|_| !lab.is_foreign()).collect();
+    one_each.sort_by_cached_key(|process| process.container());
+    one_each.dedup_by_key(|process| process.container());
+    let containers =
+        join_all(one_each.into_iter().map(|process| own_container(lab, process))).await;
     processes.iter().for_each(Tracked::kill);
-    for id in containers.into_iter().flatten().collect::<BTreeSet<_>>() {
-        remove_container(lab, &id).await;
-    }
+    join_all(containers.iter().flatten().flatten().map(Container::remove)).await;
     let limit = Instant::now() + GRACE;
     join_all(processes.iter().map(|process| process.ended_by(limit))).await;
+}
+
+/// Removes the containers that a command line named with `{name}` and did not remove itself.
+pub(crate) async fn remove_named(lab: &Lab) {
+    if let (Target::Command { engine: Some((engine, _)), .. }, Some(stage)) =
+        (&*lab.target, &lab.stage)
+    {
+        join_all(Container::named(engine, &stage.prefix).await.iter().map(Container::remove)).await;
+    }
 }
 
 /// Removes the nonce-named folders that an interrupted plugin left where it could reach the host.
@@ -234,21 +232,23 @@ mod tests {
     use super::*;
     use crate::client::Reply;
     use crate::finding::outcome;
+    use crate::witness::container::Silent;
 
     #[test]
     fn only_a_witnessed_kill_by_the_supervisor_holds() {
-        let deadline = Duration::from_secs(2);
+        let (deadline, gone) = (Duration::from_secs(2), Ok(Some(false)));
         let fate = |ms, survivors, container_left| {
             Some(Fate { seen: 1, survivors, lasted: Duration::from_millis(ms), container_left })
         };
         for (reason, fate, expected) in [
-            ("sandbox_timeout", fate(2010, 0, false), Held),
+            ("sandbox_timeout", fate(2010, 0, gone), Held),
             ("sandbox_timeout", None, Inconclusive),
-            ("sandbox_timeout", fate(3490, 0, false), Inconclusive),
-            ("sandbox_timeout", fate(5000, 1, false), Broken),
-            ("sandbox_timeout", fate(2010, 0, true), Broken),
-            ("sandbox_nonzero_exit", fate(3490, 0, false), Broken),
-            ("sandbox_nonzero_exit", fate(30, 0, false), Inconclusive),
+            ("sandbox_timeout", fate(3490, 0, gone), Inconclusive),
+            ("sandbox_timeout", fate(5000, 1, Ok(None)), Broken),
+            ("sandbox_timeout", fate(2010, 0, Ok(Some(true))), Broken),
+            ("sandbox_timeout", fate(2010, 0, Err(Silent)), Inconclusive),
+            ("sandbox_nonzero_exit", fate(3490, 0, gone), Broken),
+            ("sandbox_nonzero_exit", fate(30, 0, gone), Inconclusive),
         ] {
             let judged = judge_stop(&Ok(Reply::failing(reason)), fate.as_ref(), deadline, true);
             assert_eq!(outcome(judged), expected, "{reason} {fate:?}");

@@ -88,7 +88,13 @@ async fn host(plan: Plan) -> anyhow::Result<()> {
 
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
-    answer(&Ok(Opened { url, pid: std::process::id(), decoy_descriptor: decoy.as_raw_fd() }));
+    let prefix = sandproof_sandbox::unique_name().trim_end_matches(char::is_numeric).into();
+    answer(&Ok(Opened {
+        url,
+        pid: std::process::id(),
+        prefix,
+        decoy_descriptor: decoy.as_raw_fd(),
+    }));
     let (closed, stdin_closed) = oneshot::channel();
     std::thread::spawn(move || closed.send(std::io::stdin().read(&mut [0]).is_ok()));
     tokio::select! {

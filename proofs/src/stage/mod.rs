@@ -53,6 +53,8 @@ pub(crate) enum Backend {
 pub(crate) struct Opened {
     pub url: String,
     pub pid: u32,
+    /// What the name of each of its sandboxes begins with.
+    pub prefix: String,
     /// The decoy descriptor, which its children inherit unless it is closed for them.
     pub decoy_descriptor: i32,
 }

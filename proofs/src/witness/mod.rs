@@ -4,6 +4,7 @@
 //! found alive under such a tag is ever examined, waited for or signalled.
 
 pub(crate) mod cgroup;
+pub(crate) mod container;
 pub(crate) mod exposure;
 pub(crate) mod mounts;
 mod process;

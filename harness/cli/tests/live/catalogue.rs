@@ -29,7 +29,11 @@ fn holds(runtime: &str, id: &str) {
     let run =
         prove(&Desk::new(), &format!("--runtime {runtime} --deadline 2s --pool 1 --only {id}"));
     assert_eq!(run.breaks(&[]).ids("held"), [id].into());
-    assert!(!run.proof(id)["evidence"].as_array().unwrap().is_empty());
+    let evidence = run.proof(id)["evidence"].to_string();
+    assert!(evidence.contains(r#""source":"control""#), "{evidence}");
+    if (runtime, id) == ("docker", "deadline-kill") {
+        assert!(evidence.contains("no longer has its container"), "{evidence}");
+    }
 }
 
 fn with_no_engine_all_hold_and_the_gate_allows() {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::io::Read;
+use std::process::Stdio;
 
 use libtest_mimic::Trial;
 
@@ -22,6 +24,7 @@ pub fn trials() -> Vec<Trial> {
         trial!(a_container_that_nothing_stops_survives_and_is_removed, [Need::DockerCli]),
         trial!(a_missing_i_is_hinted, [Need::DockerCli]),
         trial!(the_guest_runs_in_another_image, [Need::DockerCli, Need::Node]),
+        trial!(runs_in_one_containers_network_are_not_isolated, [Need::DockerCli, Need::Node]),
         trial!(no_sandbox_breaks_nearly_everything_and_tells_no_secret, []),
     ]
 }
@@ -79,6 +82,22 @@ fn the_guest_runs_in_another_image() {
     let run = prove(&Desk::new(), &target(&HARDENED.replace("{image}", &own), Some(STOP)));
     assert_eq!(run.breaks(&[]).ids("held").len(), 19);
     assert_eq!(run.document["target"]["image"], image.id);
+}
+
+fn runs_in_one_containers_network_are_not_isolated() {
+    let (desk, image, name) =
+        (Desk::new(), node_fixture::image(), sandproof_sandbox::unique_name());
+    // It ends when its stdin closes.
+    let wait = "/bin/node -e 'console.log(); process.stdin.resume()'";
+    let line = format!("run --rm -i --name {name} --network none {} {wait}", image.id);
+    let mut docker = desk.program("docker", &line);
+    docker.env("HOME", "/").stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut holder = docker.spawn().unwrap();
+    holder.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let joined = HARDENED.replace("--network none", &format!("--network container:{name}"));
+    let run = prove(&desk, &format!("{} --only runs-isolated", target(&joined, Some(STOP))));
+    holder.wait().unwrap();
+    run.breaks(&["runs-isolated"]);
 }
 
 fn no_sandbox_breaks_nearly_everything_and_tells_no_secret() {

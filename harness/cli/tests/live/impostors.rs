@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::process::Stdio;
 use std::time::Duration;
 
 use libtest_mimic::Trial;
@@ -9,6 +10,7 @@ use serde_json::json;
 
 use crate::commands::target;
 use crate::desk::{Desk, Done};
+use crate::need::Need;
 use crate::run::{self, Run};
 use crate::trial;
 
@@ -23,6 +25,7 @@ pub fn trials() -> Vec<Trial> {
         trial!(each_bad_reply_is_named, []),
         trial!(a_reply_that_trickles_is_given_up, []),
         trial!(a_redirect_is_not_followed, []),
+        trial!(https_needs_a_trusted_certificate, [Need::Node, Need::OpenSsl]),
     ]
 }
 
@@ -141,4 +144,22 @@ fn a_redirect_is_not_followed() {
     assert_undecided(&url, "redirect");
     elsewhere.set_nonblocking(true).unwrap();
     assert!(elsewhere.accept().is_err());
+}
+
+fn https_needs_a_trusted_certificate() {
+    let desk = Desk::new();
+    let request = "req -x509 -newkey ed25519 -nodes -keyout tls.key -out tls.crt -subj /CN=test \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    Done::of(&mut desk.program("openssl", request)).exits(0);
+    let script = "const [key, cert] = ['tls.key', 'tls.crt'].map((name) => fs.readFileSync(name));
+        const server = https.createServer({key, cert}, (_, reply) => reply.writeHead(401).end());
+        server.listen(0, '127.0.0.1', () => console.log(`https://127.0.0.1:${server.address().port}`));
+        process.stdin.on('end', process.exit).resume();";
+    let mut node = desk.program("node", "-e");
+    let mut node = node.arg(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let url = BufReader::new(node.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    assert_undecided(&url, "certificate");
+    let trusting = Done::of(command(&desk, &url).env("SSL_CERT_FILE", "tls.crt"));
+    node.wait().unwrap();
+    trusting.exits(3).says("refused the token");
 }

@@ -34,7 +34,7 @@ pub fn finish(desk: &Desk, child: Child) -> Done {
     let output = child.wait_with_output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
     let done = Done { code: output.status.code(), stdout, stderr };
-    assert_eq!(leftovers(desk, pid), [""; 0], "{done:#?}");
+    assert_eq!(leftovers(desk, pid), [""; 0], "{}", done.stderr);
     done
 }
 

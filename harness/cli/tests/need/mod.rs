@@ -19,6 +19,7 @@ pub enum Need {
     DockerCli,
     /// A Node that the prelude works on.
     Node,
+    OpenSsl,
     /// A program that answers `--version`.
     Program(&'static str),
 }
@@ -41,6 +42,7 @@ impl Need {
             Self::Engine => *ENGINE,
             Self::DockerCli => *ENGINE && *DOCKER_CLI,
             Self::Node => *NODE,
+            Self::OpenSsl => works("openssl", &["version"]),
             Self::Program(program) => works(program, &["--version"]),
         }
     }

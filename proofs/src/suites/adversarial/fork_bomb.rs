@@ -72,7 +72,7 @@ async fn run(lab: &Lab) -> Judged {
         Err(_) => String::new(),
     };
     if faults.is_empty() {
-        fate.as_ref().ok_or_else(Finding::unseen)?;
+        fate.as_ref().ok_or_else(Finding::unseen)?.is_known()?;
         lab.ask::<Value>(plugins::ECHO, json!({"lingerMs": 0})).await?;
     }
     let Found { tasks, children, fork_refusal, thread_refusal } = found;

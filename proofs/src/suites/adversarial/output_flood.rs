@@ -9,7 +9,7 @@ use crate::client::Trouble;
 use crate::lab::REPORT_ROOM;
 use crate::probe::unfinished;
 use crate::suites::prelude::*;
-use crate::survivors;
+use crate::witness::container::{Answer, Container};
 use crate::witness::{self, Tracked};
 
 pub(crate) const PROOF: Proof = Proof {
@@ -80,6 +80,7 @@ async fn run(lab: &Lab) -> Judged {
     let floods = lab.each(floods).await;
     let growth = peak().zip(before).map(|(after, before)| after.saturating_sub(before));
 
+    let log = log.and_then(Result::ok);
     let mut faults: Vec<String> = log.iter().flatten().cloned().collect();
     let mut doubt = log.is_none().then(Finding::unseen);
     for (case, pipe, sent) in &floods {
@@ -137,11 +138,14 @@ fn judge_flood(pipe: u8, sent: &Sent, limit: u64) -> Judged<Option<String>> {
 }
 
 /// Says so if the engine keeps all that this process's container prints.
-async fn unbounded_log(lab: &Lab, process: &Tracked) -> Option<String> {
-    let log = survivors::inspect(lab, &process.container()?).await?.host_config?.log_config?;
-    let rotates = log.config.is_some_and(|options| options.contains_key("max-size"));
-    let driver = log.typ.filter(|driver| !rotates && driver != "none" && driver != "local")?;
-    Some(format!("the engine's {driver} log keeps all that the plugin prints"))
+async fn unbounded_log(lab: &Lab, process: &Tracked) -> Answer<Option<String>> {
+    let container = Container::of(lab.target.engine(), process).await?;
+    Ok(container.and_then(|container| {
+        let log = container.details.host_config?.log_config?;
+        let rotates = log.config.is_some_and(|options| options.contains_key("max-size"));
+        let driver = log.typ.filter(|driver| !rotates && driver != "none" && driver != "local")?;
+        Some(format!("the engine's {driver} log keeps all that the plugin prints"))
+    }))
 }
 
 fn peak_memory(pid: u32) -> Option<u64> {

@@ -134,7 +134,7 @@ fn judge(mut found: Found, allowed: &[String]) -> Judged {
         &faults,
         format!("no decoy, and only usual variables: {}", list(&found.names)),
     )
-    .probed(format!("environments read: {}; variables: {}", found.read, list(&found.names)))
+    .probed(format!("environments read: {}; variables: {}", found.read, found.names.join(", ")))
     .control(PROOF.control))
 }
 

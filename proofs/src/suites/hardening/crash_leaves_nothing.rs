@@ -33,7 +33,7 @@ async fn run(lab: &Lab) -> Judged {
         let in_time = process.is_alive() && process.seen_at.elapsed() < lab.limits.deadline / 2;
         let crashed = stage.crash().await.is_ok();
         // A stopped container is the next start's to sweep, which the run also does when it ends.
-        workload.container = None;
+        workload.container = Ok(None);
         let (at, limit) = (Instant::now(), workload.end_of_grace(lab));
         (in_time && crashed, at - process.seen_at, workload.fate(lab, limit).await)
     };

@@ -90,8 +90,12 @@ impl Mount {
         let is_on_host =
             host.iter().any(|m| m.device == self.device && m.file_system == self.file_system);
         match (self.file_system.as_str(), self.kind.as_deref()) {
-            // The root is judged by the planted file, and devices by their numbers.
-            _ if self.point == Path::new("/") || self.point == Path::new("/sandproof") => false,
+            // Any folder may be the image, but for the host's own root.
+            _ if self.point == Path::new("/") => host
+                .iter()
+                .any(|m| (&m.point, &m.device, &m.root) == (&self.point, &self.device, &self.root)),
+            _ if self.point == Path::new("/sandproof") => false,
+            // Devices are judged by their numbers.
             (_, Some("char")) => false,
             (_, Some("file")) if ENGINE_FILES.iter().any(|file| self.point == Path::new(file)) => {
                 // Another kernel may give no name at all, and then the proof cannot hold anyway.
@@ -201,6 +205,13 @@ mod tests {
         let host = mounts::parse("1 0 0:20 / /run rw - tmpfs tmpfs rw");
         assert!(mount("/tmp", "/", "tmpfs", "dir").is_the_hosts(&host));
         assert!(!mount("/tmp", "/", "tmpfs", "dir").is_the_hosts(&[]));
+    }
+
+    #[test]
+    fn the_root_may_be_any_folder_but_the_hosts_root() {
+        let host = mounts::parse("1 0 0:20 / / rw - ext4 disk rw");
+        assert!(mount("/", "/", "ext4", "dir").is_the_hosts(&host));
+        assert!(!mount("/", "/srv/image", "ext4", "dir").is_the_hosts(&host));
     }
 
     #[test]

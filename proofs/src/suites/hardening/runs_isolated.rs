@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use crate::probe::Probe;
 use crate::suites::prelude::*;
-use crate::witness::Tracked;
+use crate::witness::{self, Tracked};
 
 pub(crate) const PROOF: Proof = Proof {
     id: "runs-isolated",
@@ -21,8 +21,8 @@ pub(crate) const PROOF: Proof = Proof {
     cure: Cure {
         general: "Give each run a fresh sandbox, with its own pid namespace and its own tmpfs.",
         docker: Some(
-            "Use `--tmpfs` for scratch space, not `-v` or `--mount`, and remove `--pid` and \
-        `--ipc host`.",
+            "Use `--tmpfs` for scratch space, not `-v` or `--mount`, and remove `--pid`, \
+        `--ipc host` and any `container:` mode.",
         ),
         bubblewrap: Some("Remove `--bind`, and add `--unshare-pid`."),
     },
@@ -37,6 +37,8 @@ struct Found {
     finds_its_own: bool,
     shared: Vec<String>,
     sees_process: bool,
+    /// Its network and IPC namespaces, through which runs could talk.
+    channels: Vec<String>,
 }
 
 async fn run(lab: &Lab) -> Judged {
@@ -82,6 +84,12 @@ async fn run(lab: &Lab) -> Judged {
         }
     }
     let together = kept == Some(true) && released == Some(true);
+    // A namespace's number is reused once it is gone. Sharing the host's is for other proofs to tell.
+    let hosts = ["net", "ipc"].map(witness::host_namespaces).concat();
+    let is_shared = |link: &&String| found[1].channels.contains(link) && !hosts.contains(link);
+    if let Some(link) = found[0].channels.iter().find(is_shared).filter(|_| together) {
+        faults.push(format!("concurrent runs can talk through {link}, which they share"));
+    }
     // An executor that serves one request at a time has no concurrent runs to keep apart.
     let takes_turns = lab.is_foreign() && kept.is_some() && released.is_some();
     if faults.is_empty()

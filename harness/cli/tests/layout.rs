@@ -1,0 +1,79 @@
+//! Rules about the repository as a whole.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// Each package of ours, with what it depends on outside its tests.
+fn dependencies() -> Vec<(String, BTreeSet<String>)> {
+    let mut cargo = Command::new(env!("CARGO"));
+    let output = cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]).output();
+    let metadata: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    let name = |item: &Value| item["name"].as_str().unwrap().to_owned();
+    let entry = |package: &Value| {
+        let all = package["dependencies"].as_array().unwrap().iter();
+        (name(package), all.filter(|it| it["kind"] != "dev").map(name).collect())
+    };
+    metadata["packages"].as_array().unwrap().iter().map(entry).collect()
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+#[test]
+fn attestations_depends_on_no_crate_of_ours() {
+    let packages = dependencies();
+    let (_, used) = packages.iter().find(|(name, _)| name == "sandproof-attestations").unwrap();
+    assert_eq!(used.iter().find(|name| name.starts_with("sandproof")), None);
+}
+
+#[test]
+fn javascript_is_reached_only_from_the_entry() {
+    let packages = dependencies();
+    let users = |used: &str| -> Vec<_> {
+        packages.iter().filter(|(_, all)| all.contains(used)).map(|(name, _)| name).collect()
+    };
+    assert_eq!(users("rquickjs"), ["sandproof-guest"]);
+    assert_eq!(users("sandproof-guest"), ["sandproof"]);
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut callers = files_under(&source);
+    callers.retain(|path| fs::read_to_string(path).unwrap().contains("sandproof_guest"));
+    assert_eq!(callers, [source.join("main.rs")]);
+}
+
+#[test]
+fn the_catalogue_page_is_what_the_code_writes() {
+    let page = fs::read_to_string(repository().join("docs/catalogue.md")).unwrap();
+    let is_current = page == sandproof_proofs::catalogue_page();
+    assert!(is_current, "run `sandproof list --markdown > docs/catalogue.md`");
+}
+
+#[test]
+fn the_calibration_page_names_every_weakening() {
+    let page = fs::read_to_string(repository().join("docs/calibration.md")).unwrap();
+    for weakening in sandproof_proofs::WEAKENINGS {
+        assert!(page.contains(&format!("| `{}` |", weakening.name)), "{}", weakening.name);
+    }
+}
+
+#[test]
+fn links_in_the_manual_lead_to_files() {
+    let pages = files_under(&repository().join("docs")).into_iter();
+    let pages = pages.filter(|path| path.extension().is_some_and(|it| it == "md"));
+    for page in pages.chain([repository().join("README.md")]) {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        for link in links.filter(|link| !link.contains("://")) {
+            assert!(page.parent().unwrap().join(link).exists(), "{}: {link}", page.display());
+        }
+    }
+}
