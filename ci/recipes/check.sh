@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs recipes, and compares what does not hold with the "# broken:" and "# inconclusive:" lines of each.
+#
+#   ci/recipes/check.sh SANDPROOF_BINARY RECIPE...
+set -euo pipefail
+
+sandproof=${1:?usage: ci/recipes/check.sh SANDPROOF_BINARY RECIPE...}
+shift
+recipes=$(dirname "${BASH_SOURCE[0]}")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+"$sandproof" keygen "$work/key" >/dev/null
+
+for name in "${@:?name a recipe, such as docker}"; do
+  recipe=$recipes/$name.toml
+  # Its exit code says that something did not hold, which the comparison tells more exactly.
+  "$sandproof" prove --config "$recipe" --key "$work/key.pem" --out "$work/out" --json >"$work/run" || true
+  jq --exit-status --raw-output '.result' "$work/run"
+  jq --raw-output '.proofs[] | select(.outcome | IN("broken", "inconclusive")) | "\(.outcome): \(.id)"' "$work/run" |
+    sort >"$work/found"
+  awk '/^# (broken|inconclusive):/ { for (i = 3; i <= NF; i++) print $2, $i }' "$recipe" | sort >"$work/expected"
+  diff -u "$work/expected" "$work/found"
+  echo "ok: $name"
+done
