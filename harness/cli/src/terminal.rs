@@ -107,11 +107,11 @@ pub fn calibration(calibration: &Calibration) -> String {
         let outcome = colour.apply_to(format!("{:<outcomes$}", trial.outcome.to_string()));
         text += &format!("  {outcome}  {:<names$}  {}\n", trial.name, printable(&remark));
     }
-    let count = |outcome| trials.iter().filter(|trial| trial.outcome == outcome).count();
-    let [caught, missed, unsupported] =
-        [TrialOutcome::Caught, TrialOutcome::Missed, TrialOutcome::Unsupported].map(count);
-    let tally = format!("{caught} caught, {missed} missed, {unsupported} unsupported");
-    text + &format!("\n{} on the {} runtime\n", style(tally).bold(), calibration.runtime)
+    text + &format!(
+        "\n{} on the {} runtime\n",
+        style(calibration.tally()).bold(),
+        calibration.runtime
+    )
 }
 
 #[cfg(test)]
