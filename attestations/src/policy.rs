@@ -33,6 +33,7 @@ pub struct Policy {
     pub(crate) require: BTreeSet<String>,
     pub(crate) may_skip: BTreeSet<String>,
     pub(crate) require_calibration: bool,
+    pub(crate) may_be_uncalibrated: BTreeSet<String>,
     pub(crate) keys: Vec<OwnedKey>,
     pub(crate) limits: Limits,
     pub(crate) allow: Allowances,
@@ -78,6 +79,7 @@ struct PolicyFile {
     require: BTreeSet<String>,
     may_skip: BTreeSet<String>,
     require_calibration: bool,
+    may_be_uncalibrated: BTreeSet<String>,
     key: Vec<KeyTable>,
     limits: LimitsTable,
     allow: AllowTable,
@@ -156,6 +158,7 @@ impl Policy {
             require: file.require,
             may_skip: file.may_skip,
             require_calibration: file.require_calibration,
+            may_be_uncalibrated: file.may_be_uncalibrated,
             keys,
             limits: file.limits.over(Limits::default()),
             allow: file.allow.into(),
@@ -186,6 +189,9 @@ impl PolicyFile {
         }
         self.require.iter().try_for_each(|id| self.check_id(id, "`require`"))?;
         self.may_skip.iter().try_for_each(|id| self.check_id(id, "`may_skip`"))?;
+        for id in &self.may_be_uncalibrated {
+            self.check_id(id, "`may_be_uncalibrated`")?;
+        }
         if let Some(id) = self.require.intersection(&self.may_skip).next() {
             return Err(format!("`{}` is in both `require` and `may_skip`; keep one", excerpt(id)));
         }

@@ -167,7 +167,7 @@ fn check_calibration(
         })
         .flat_map(|calibration| &calibration.weakenings)
         .collect();
-    let (mut caught, mut missed) = (HashSet::new(), HashMap::new());
+    let (mut caught, mut missed, mut untried) = (HashSet::new(), HashMap::new(), HashMap::new());
     for trial in &trials {
         let broke: HashSet<_> = trial.broke.iter().collect();
         let expected = trial.expected.iter();
@@ -180,7 +180,7 @@ fn check_calibration(
                     .note(format!("calibration missed the weakening `{}`", excerpt(&trial.name)));
                 missed.extend(expected.map(|id| (id.as_str(), &trial.name)));
             }
-            TrialOutcome::Unsupported => {}
+            TrialOutcome::Unsupported => untried.extend(expected.map(|id| (id.as_str(), trial))),
         }
     }
     if !gate.policy.require_calibration || shards.is_empty() {
@@ -197,10 +197,22 @@ fn check_calibration(
             && seen.iter().any(|(proof, _)| proof.outcome == Outcome::Held)
     });
     for (id, _) in held {
-        let lack = match missed.get(id) {
-            Some(weakening) => format!("calibration missed its weakening `{}`", excerpt(weakening)),
-            None if caught.contains(id) => continue,
-            None => "calibration did not show that it can fail".into(),
+        let lack = match (missed.get(id), untried.get(id)) {
+            (Some(weakening), _) => {
+                format!("calibration missed its weakening `{}`", excerpt(weakening))
+            }
+            _ if caught.contains(id) => continue,
+            (None, Some(_)) if gate.policy.may_be_uncalibrated.contains(*id) => {
+                findings.note(format!("{id} is uncalibrated, as may_be_uncalibrated permits"));
+                continue;
+            }
+            (None, Some(trial)) => format!(
+                "its weakening `{}` could not be tried ({}); \
+                 only a policy's may_be_uncalibrated can accept that",
+                excerpt(&trial.name),
+                excerpt(&trial.detail)
+            ),
+            (None, None) => "calibration did not show that it can fail".into(),
         };
         findings.deny(format!("{} held, but {lack}", excerpt(id)));
     }

@@ -168,3 +168,21 @@ fn required_calibration_must_show_that_each_held_proof_can_fail() {
     });
     assert_denied(&missed_a_second, &["missed its weakening"]);
 }
+
+#[test]
+fn only_a_named_proof_whose_weakening_cannot_be_tried_may_be_uncalibrated() {
+    let case = gate("require_calibration = true\nmay_be_uncalibrated = ['network-denied']");
+    let calibrated = |edit: fn(&mut Calibration)| {
+        let mut calibration = calibration();
+        edit(&mut calibration);
+        case.run(Run { calibration: Some(calibration), ..passing() })
+    };
+    let excused = calibrated(|it| it.weakenings[4].outcome = TrialOutcome::Unsupported);
+    assert!(excused.allowed && excused.notes[0].contains("network-denied is uncalibrated"));
+    assert_denied(
+        &calibrated(|it| it.weakenings[5].outcome = TrialOutcome::Unsupported),
+        &["`no-rootfs-read-only` could not be tried"],
+    );
+    assert_denied(&calibrated(|it| it.weakenings[4].outcome = TrialOutcome::Missed), &["missed"]);
+    assert_denied(&calibrated(|it| drop(it.weakenings.remove(4))), &["did not show"]);
+}

@@ -36,6 +36,9 @@ cannot be compared.";
 /// Check an attestation's signature, run its proofs again at its limits, and show what differs
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
+#[command(mut_arg("runtime", |runtime| {
+    runtime.help("Replay on the reference executor with this runtime [default: the recorded one]")
+}))]
 pub struct Args {
     /// An envelope or a Sigstore bundle
     file: PathBuf,
@@ -132,8 +135,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let result = pairs.iter().map(|pair| pair.comparison).max().unwrap_or(Comparison::Incomparable);
     let changes = changes(recorded, &fresh);
     if args.json {
-        let changes: Vec<_> =
-            changes.iter().map(|(what, how)| json!({"what": what, "detail": how})).collect();
+        let changes: Vec<_> = changes
+            .iter()
+            .map(|(what, how)| json!({"what": what, "detail": how.join("; ")}))
+            .collect();
         terminal::print_json(&json!({"result": result, "changes": changes, "proofs": pairs}))?;
     } else {
         print(&text(&statement, &changes, &pairs, !args.only.is_empty()))?;
@@ -195,8 +200,11 @@ fn pair<'a>(recorded: &'a Proof, run: &'a Run) -> Pair<'a> {
     Pair { id: &recorded.id, comparison, recorded, fresh }
 }
 
-/// What is not as it was, outcomes aside.
-fn changes(recorded: &Run, fresh: &Run) -> Vec<(&'static str, String)> {
+/// Something that is not as it was, and the lines that say how.
+type Change = (&'static str, Vec<String>);
+
+/// What has changed, outcomes aside.
+fn changes(recorded: &Run, fresh: &Run) -> Vec<Change> {
     let aspects = |run: &Run| {
         let (host, or_none) =
             (&run.host, |text: &Option<String>| text.clone().unwrap_or("none".into()));
@@ -214,26 +222,25 @@ fn changes(recorded: &Run, fresh: &Run) -> Vec<(&'static str, String)> {
     };
     let mut changes: Vec<_> = (aspects(recorded).into_iter().zip(aspects(fresh)))
         .filter(|(before, now)| before != now)
-        .map(|((what, before), (_, now))| (what, format!("was {before}; is {now}")))
+        .map(|((what, before), (_, now))| {
+            (what, vec![format!("was {before}"), format!("now {now}")])
+        })
         .collect();
     let altered =
         recorded.plugins.iter().filter(|(name, text)| fresh.plugins.get(*name) != Some(text));
     let altered: Vec<_> = altered.map(|(name, _)| name.as_str()).collect();
     if !altered.is_empty() {
-        changes.push(("plugins", format!("changed or missing: {}", altered.join(", "))));
+        changes.push(("plugins", vec![format!("changed or missing: {}", altered.join(", "))]));
     }
     changes
 }
 
-fn text(
-    statement: &Statement,
-    changes: &[(&str, String)],
-    pairs: &[Pair<'_>],
-    in_full: bool,
-) -> String {
+fn text(statement: &Statement, changes: &[Change], pairs: &[Pair<'_>], in_full: bool) -> String {
     let mut text = format!("{}\n{}", style("recorded").bold(), facts(statement));
     text += &format!("\n{}\n", style("changed since").bold());
-    text.extend(changes.iter().map(|(what, how)| fact(what, how)));
+    for (what, how) in changes {
+        text.extend([*what, ""].iter().zip(how).map(|(label, line)| fact(label, line)));
+    }
     if changes.is_empty() {
         text += "nothing: the same tool, target, image, plugins and host\n";
     }

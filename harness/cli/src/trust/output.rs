@@ -53,7 +53,10 @@ pub fn facts(statement: &Statement) -> String {
     text += &fact("ran", &format!("{when}, with sandproof {}", run.tool_version));
     text.extend(run.weakening.iter().map(|name| fact("weakened", name)));
     text.extend(run.calibration.iter().map(|calibration| {
-        fact("trials", &format!("of weakened sandboxes, {}", calibration.tally()))
+        fact(
+            "trials",
+            &format!("weakenings of the {} runtime: {}", calibration.runtime, calibration.tally()),
+        )
     }));
     text + &fact("result", &format!("{}: {}", run.result(), run.tally()))
 }

@@ -62,7 +62,7 @@ pub fn replay_names_the_proof_that_a_loosened_sandbox_changed(desk: &Desk) {
     desk.replay(&target("--read-only")).exits(0).says("AGREES: 2 of 2");
     desk.replay(&target(""))
         .exits(1)
-        .says("--read-only {image}; is the command docker run")
+        .says("--read-only {image}\n          now the command docker run")
         .says("Add `--read-only`")
         .says("\nDIFFERS: rootfs-read-only\n");
 }
