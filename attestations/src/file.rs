@@ -1,11 +1,13 @@
 //! Files that are written whole or not at all.
 
-use std::fs::Permissions;
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
+
+const PREFIX: &str = ".sandproof-staged-";
 
 /// A complete file beside its destination, not yet in place. Dropping it removes it.
 #[derive(Debug)]
@@ -19,11 +21,13 @@ impl Staged {
     pub fn new(path: &Path, bytes: &[u8], mode: u32) -> io::Result<Self> {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
         let mut file = tempfile::Builder::new()
-            .prefix(".sandproof-")
+            .prefix(PREFIX)
             .permissions(Permissions::from_mode(mode))
             .tempfile_in(folder.unwrap_or(Path::new(".")))
             // The temporary name in the library's message would only confuse.
             .map_err(|error| io::Error::from(error.kind()))?;
+        // The lock tells `sweep` that the writer lives. Where there are no locks, none is swept.
+        let _ = file.as_file().try_lock();
         file.as_file_mut().write_all(bytes)?;
         file.as_file().sync_all()?;
         Ok(Self { file, destination: path.to_owned() })
@@ -37,6 +41,18 @@ impl Staged {
     /// Puts the file in place, unless one is there.
     pub fn create(self) -> io::Result<()> {
         self.file.persist_noclobber(self.destination).map(drop).map_err(|failure| failure.error)
+    }
+}
+
+/// Removes what a killed process had staged in `folder`.
+pub fn sweep(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
+        {
+            let _ = fs::remove_file(entry.path());
+        }
     }
 }
 

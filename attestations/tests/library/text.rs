@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::Duration;
 
-use sandproof_attestations::file::{Staged, write_whole};
+use sandproof_attestations::file::{Staged, sweep, write_whole};
 use sandproof_attestations::quantity::{LimitsTable, parse_duration, parse_size};
 use sandproof_attestations::record::{Limits, Unit};
 use sandproof_attestations::text::{DecodeError, decode, parse_toml, printable, read};
@@ -107,4 +107,16 @@ fn a_file_is_replaced_whole_or_left_alone() {
     write_whole(&link, "new").unwrap();
     assert_eq!([&kept, &link].map(|path| fs::read_to_string(path).unwrap()), ["old", "new"]);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_sweep_takes_only_what_a_dead_writer_staged() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    fs::write(path(".sandproof-staged-AbC123"), "abandoned").unwrap();
+    fs::write(path(".sandproof-config"), "the user's").unwrap();
+    let live = Staged::new(&path("report.html"), b"whole", 0o666).unwrap();
+    sweep(folder.path());
+    live.replace().unwrap();
+    assert!(!path(".sandproof-staged-AbC123").exists() && path(".sandproof-config").exists());
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use sandproof_attestations::envelope::MAX_FILE_BYTES;
-use sandproof_attestations::file::Staged;
+use sandproof_attestations::file::{Staged, sweep};
 pub use sandproof_attestations::gate::Decision;
 use sandproof_attestations::gate::Gate;
 use sandproof_attestations::record::Run;
@@ -144,6 +144,7 @@ fn check_writable(out: &Path) -> Result<()> {
         bail!("it is a file");
     }
     fs::create_dir_all(out)?;
+    sweep(out);
     if let Some(name) = FILES.iter().find(|name| out.join(name).is_dir()) {
         bail!("{name} in it is a folder");
     }
