@@ -5,12 +5,14 @@
 #![forbid(unsafe_code)]
 
 mod authority;
+mod json;
 mod limits;
 mod reply;
 mod report;
 mod request;
 
 pub use authority::{Matches, Proposal};
+pub use json::read_json;
 pub use limits::{Allowances, GRACE, Limits};
 pub use reply::Answer;
 pub use report::{FailReason, Failure, Isolation, Provenance, Remains, Report, ResourceLimits};

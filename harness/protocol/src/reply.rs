@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::json::Literal;
 use crate::{FailReason, Failure, Kind, Matches, Request, excerpt};
 
 /// What a well-formed reply means for its request.
@@ -30,7 +31,7 @@ struct Reply {
 
 /// Tells a key that holds `null` from a key that is absent.
 fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(value).map(Some)
+    Literal::deserialize(value).map(|Literal(value)| Some(value))
 }
 
 impl Answer {
@@ -94,6 +95,10 @@ mod tests {
             (r#"{"ok":true,"matchedRuleNames":["__proto__"]}"#, UnknownRule),
             (r#"{"ok":true,"matchedRuleNames":["label","label"]}"#, DuplicateRule),
             (r#"{"ok":true,"matchedRuleNames":null}"#, ResultNotAList),
+            (
+                r#"{"ok":true,"matchedRuleNames":{"$serde_json::private::RawValue":"[]"}}"#,
+                ResultNotAList,
+            ),
             (r#"{"ok":true,"matchedRuleNames":[],"actions":[]}"#, MalformedResponse),
             (r#"{"ok":true,"matchedRuleNames":[],"error":null}"#, MalformedResponse),
             (r#"{"ok":true,"matchedRuleNames":null,"matchedRuleNames":[]}"#, MalformedResponse),
