@@ -1,15 +1,15 @@
 //! Any text is an expression with a result, or an error: never a crash, and always a valid reply.
-//!
-//! `cargo fuzz run --sanitizer none rule_language -- -dict=fuzz/rule_language.dict -max_total_time=600`
 
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
+use sandproof_protocol::read_json;
 use serde_json::{Value, json};
 
 fuzz_target!(|expression: &str| {
     let context = json!({"s": "src/é🙂.rs", "n": 7, "z": null, "l": ["a/b", 0, [1]], "o": {"k": "7", "toString": 1}});
-    let reply: Value = serde_json::from_str(&sandproof_guest::evaluate(expression, &context)).expect("a JSON reply");
+    let reply: Value = read_json(sandproof_guest::evaluate(expression, &context).as_bytes())
+        .expect("a JSON reply");
     match reply["ok"].as_bool().expect("a verdict") {
         true => assert!(reply["result"]["trace"].is_array()),
         false => assert!(reply["error"].is_string()),
