@@ -66,14 +66,10 @@ async fn attach_and_start(docker: &Docker, name: &str, spec: &Spec) -> Result<Sa
 
     let killed = CancellationToken::new();
     let (pump, stdout, stderr) = output::split(attached.output, engine, name, &killed);
-    let container = Container {
-        docker: docker.clone(),
-        name: name.into(),
-        killed,
-        pump,
-        waiting: None,
-        exit: None,
-    };
+    // Watched from now on, so that a pool can tell if it dies while it is idle.
+    let waiting = Some(watch(engine, name, &killed));
+    let container =
+        Container { docker: docker.clone(), name: name.into(), killed, pump, waiting, exit: None };
     Ok(Sandbox {
         name: name.into(),
         isolation: settings::isolation(recorded, spec),
@@ -91,8 +87,14 @@ struct Container {
     killed: CancellationToken,
     pump: Pump,
     /// The wait in progress, which outlives a cancelled call.
-    waiting: Option<AbortOnDropHandle<Result<Exit, Failure>>>,
+    waiting: Option<Watch>,
     exit: Option<Exit>,
+}
+
+type Watch = AbortOnDropHandle<Result<Exit, Failure>>;
+
+fn watch(engine: &Engine, name: &str, killed: &CancellationToken) -> Watch {
+    AbortOnDropHandle::new(tokio::spawn(ending(engine.clone(), name.into(), killed.clone())))
 }
 
 /// Waits for the end. Only the engine's record of a stopped container yields a status.
@@ -137,12 +139,8 @@ impl Process for Container {
         if let Some(exit) = self.exit {
             return Ok(exit);
         }
-        let waiting = self.waiting.get_or_insert_with(|| {
-            let ending =
-                ending(self.docker.0.engine.clone(), self.name.clone(), self.killed.clone());
-            AbortOnDropHandle::new(tokio::spawn(ending))
-        });
-        let outcome = waiting.await;
+        let again = || watch(&self.docker.0.engine, &self.name, &self.killed);
+        let outcome = self.waiting.get_or_insert_with(again).await;
         self.waiting = None;
         Ok(*self.exit.insert(outcome.map_err(fault)??))
     }
