@@ -15,7 +15,7 @@ use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use futures::StreamExt;
-use sandproof_protocol::{FailReason, Failure, MAX_REQUEST_BYTES, Report};
+use sandproof_protocol::{FailReason, Failure, MAX_REQUEST_BYTES, Report, read_json};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
@@ -100,22 +100,34 @@ async fn evaluate(State(server): State<Arc<Server>>, request: Request) -> Respon
         refusal.headers_mut().insert(RETRY_AFTER, HeaderValue::from(1));
         return refuse(body.into_data_stream(), refusal);
     };
-    let request = match timeout(UPLOAD_TIME, read_json(body)).await {
+    let request = match timeout(UPLOAD_TIME, read_body(body)).await {
         Ok(Ok(request)) => request,
         Ok(Err(refusal)) => return refusal,
         Err(_) => return error(StatusCode::REQUEST_TIMEOUT, "request_timeout"),
     };
+    let unanswered = Unanswered;
     let report = server.evaluator.evaluate(request).await;
+    std::mem::forget(unanswered);
     tracing::info!(
         overall = report["overall"].as_str(),
         fail_reason = report["fail_reason"].as_str(),
+        container_name = report["container_name"].as_str(),
         duration_ms = report["duration_ms"].as_u64(),
         "evaluated"
     );
     Json(report).into_response()
 }
 
-async fn read_json(body: Body) -> Result<Value, Response> {
+/// Logs a client that left, which shows only in its handler being dropped.
+struct Unanswered;
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        tracing::info!("abandoned");
+    }
+}
+
+async fn read_body(body: Body) -> Result<Value, Response> {
     let invalid = || error(StatusCode::BAD_REQUEST, "invalid_json");
     let mut chunks = body.into_data_stream();
     let mut bytes = Vec::new();
@@ -127,11 +139,11 @@ async fn read_json(body: Body) -> Result<Value, Response> {
         bytes.extend_from_slice(&chunk);
     }
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    serde_json::from_slice(json).map_err(|_| invalid())
+    read_json(json).map_err(|_| invalid())
 }
 
+/// Reads the rest of a body away while its refusal is sent.
 fn refuse(mut unread: BodyDataStream, refusal: Response) -> Response {
-    tracing::info!(status = refusal.status().as_u16(), "refused");
     tokio::spawn(timeout(
         DISCARD_TIME,
         async move { while let Some(Ok(_)) = unread.next().await {} },
@@ -140,6 +152,7 @@ fn refuse(mut unread: BodyDataStream, refusal: Response) -> Response {
 }
 
 fn error(status: StatusCode, name: &str) -> Response {
+    tracing::info!(status = status.as_u16(), error = name, "refused");
     (status, Json(json!({"error": name}))).into_response()
 }
 
@@ -151,5 +164,6 @@ fn too_large() -> Response {
 fn unavailable(reason: FailReason, detail: &str) -> Response {
     let mut report = Report::Fail(Failure::new(reason, detail), None).into_json(0);
     report["error"] = json!(reason);
+    tracing::info!(status = 503, error = report["error"].as_str(), "refused");
     (StatusCode::SERVICE_UNAVAILABLE, Json(report)).into_response()
 }

@@ -9,6 +9,8 @@ use sandproof_protocol::{GRACE, Kind, Limits};
 use sandproof_sandbox::Pin;
 use serde_json::json;
 use tokio::net::TcpListener;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use crate::config::ConfigArgs;
 use crate::exit::undecided;
@@ -60,12 +62,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let config = args.config.load()?;
     let limits = config.limits(Limits::default().deadline);
-    tracing_subscriber::fmt()
-        .json()
-        .flatten_event(true)
-        .with_target(false)
-        .with_writer(std::io::stderr)
-        .init();
+    log_as_json();
     signals::run(async |cancel| {
         let listener = TcpListener::bind(&args.listen).await;
         let listener = listener.with_context(|| {
@@ -98,7 +95,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             concurrency: args.concurrency.into(),
             ..Settings::strict(limits, pin.clone())
         };
-        let executor = Executor::new(runtime, settings);
+        let executor = Executor::new(runtime.clone(), settings);
         executor.warm().await.context("cannot use the image")?;
         let places = usize::from(args.concurrency) + usize::from(args.queue);
         let router = Server::new(Arc::new(executor.clone()), token, places).router();
@@ -112,18 +109,37 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 ),
                 false => format!("listening on {url}\n"),
             })?;
-            let patience = async {
-                cancel.cancelled().await;
-                tracing::info!("stopping");
-                tokio::time::sleep(limits.deadline + GRACE).await;
-            };
             tokio::select! {
+                biased;
+                () = wind_down(&cancel, &executor, &limits) => anyhow::Ok(()),
                 served = serve(listener, router, cancel.clone().cancelled_owned()) => Ok(served?),
-                () = patience => anyhow::Ok(()),
             }
         };
         let served = served.await;
         executor.shut_down().await;
+        // An engine that was away may have left some of our sandboxes unremoved.
+        runtime.sweep().await;
         served.map(|()| ExitCode::SUCCESS)
     })
+}
+
+fn log_as_json() {
+    tracing_subscriber::fmt()
+        // The complaint about a full or closed stderr would go to stderr, and panic.
+        .log_internal_errors(false)
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .init();
+}
+
+/// After a signal, gives requests the time that one may take, and then fails those that are left.
+async fn wind_down(signalled: &CancellationToken, executor: &Executor, limits: &Limits) {
+    signalled.cancelled().await;
+    tracing::info!("stopping");
+    sleep(limits.deadline + GRACE).await;
+    executor.shut_down().await;
+    // Their reports are still to be sent.
+    sleep(GRACE).await;
 }

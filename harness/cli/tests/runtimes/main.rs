@@ -9,6 +9,7 @@ mod leftovers;
 #[path = "../need/mod.rs"]
 mod need;
 mod pins;
+mod proxy;
 mod rig;
 mod roles;
 
