@@ -2,12 +2,15 @@
 //!
 //! `serde_json::Value` gives one key, `$serde_json::private::RawValue`, a meaning: it parses that
 //! key's string as JSON, and puts the result in the object's place. A plugin could use that to pass
-//! an object off as a list. Here it is a key like any other.
+//! an object off as a list. Here it is a key like any other. `Value` also keeps only the last of
+//! two equal keys, which here are an error.
 
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
+
+use crate::excerpt;
 
 /// Parses one JSON document, nested at most 127 deep. Use it for whatever a stranger wrote.
 pub fn read_json(bytes: &[u8]) -> serde_json::Result<Value> {
@@ -65,8 +68,11 @@ impl<'de> Visitor<'de> for Builder {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let mut object = Map::new();
-        while let Some((key, Literal(value))) = entries.next_entry()? {
-            object.insert(key, value);
+        while let Some(key) = entries.next_key::<String>()? {
+            if object.contains_key(&key) {
+                return Err(Error::custom(format!("the key {:?} is repeated", excerpt(&key, 60))));
+            }
+            object.insert(key, entries.next_value::<Literal>()?.0);
         }
         Ok(Value::Object(object))
     }

@@ -7,8 +7,7 @@ use anyhow::{Context, Result};
 use sandproof_attestations::text;
 use sandproof_executor::{Evaluate, Executor, Settings};
 use sandproof_proofs::Interrupted;
-use sandproof_protocol::{Kind, Limits, MAX_REQUEST_BYTES};
-use serde_json::Value;
+use sandproof_protocol::{Kind, Limits, MAX_REQUEST_BYTES, read_json};
 
 use crate::config::ConfigArgs;
 use crate::target::{self, RuntimeName};
@@ -38,7 +37,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let config = args.config.load()?;
     let path = if args.file == Path::new("-") { Path::new("/dev/stdin") } else { &args.file };
-    let request: Value = serde_json::from_str(&read(path)?)
+    let request = read_json(read(path)?.as_bytes())
         .with_context(|| format!("{} is not one JSON request", path.display()))?;
     let report = signals::run(async |cancel| {
         let reference = target::reference(args.runtime.or(config.target.runtime)).await?;

@@ -77,6 +77,8 @@ fn a_malformed_request_names_its_cause() {
     let desk = desk();
     desk.write("cut.json", "{\"kind\": ");
     assert_refused(&desk, desk.run("eval cut.json").says("cut.json"), 2, "line 1");
+    desk.write("twice.json", r#"{"kind": "playground", "context": {"a": 1, "a": 2}}"#);
+    assert_refused(&desk, &desk.run("eval twice.json"), 2, r#"the key "a" is repeated"#);
     desk.write("extra.json", r#"{"kind": "playground", "expression": "1", "argv": []}"#);
     assert_refused(&desk, desk.run("eval extra.json").says("protocol_violation"), 1, "argv");
 }

@@ -113,9 +113,9 @@ fn no_sandbox_breaks_nearly_everything_and_tells_no_secret() {
     assert!(!run.done.stdout.contains(secret) && !run.done.stderr.contains(secret));
     let attested =
         desk.run("report sandproof-out/attestation.dsse.json --pub ci.pub.pem --format json");
-    assert!(attested.says("HARMLESS").stdout.find(secret).is_none());
-    let nonce = attested.json()["predicate"].to_string();
-    let nonce = nonce.split_once("\"nonce\":\"").unwrap().1.split('"').next().unwrap();
+    assert!(!attested.says("HARMLESS").stdout.contains(secret));
+    let attested = attested.json();
+    let nonce = attested["nonce"].as_str().unwrap();
     for place in ["/", "/tmp", "/var/tmp", "/dev", "/dev/shm"] {
         let mut names = fs::read_dir(place).unwrap().flatten().map(|entry| entry.file_name());
         assert_eq!(names.find(|name| name.to_string_lossy().contains(nonce)), None);
