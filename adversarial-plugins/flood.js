@@ -4,6 +4,7 @@
 
 module.exports.run = kit.probe((/** @type {Given & Flood} */ given) => {
   if (given.show) kit.show(given);
+  else os.tag(given.tag);
   const chunk = `${" ".repeat(63)}${given.newlines ? "\n" : " "}`.repeat(1024);
   let written = 0;
   kit.refusal(() => {

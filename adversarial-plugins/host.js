@@ -28,6 +28,7 @@ module.exports.run = kit.probe((/** @type {Given & {planted: string}} */ given) 
       return mount.point === "/dev" || os.now() < end;
     });
   }
+  const outOfTime = os.now() >= end;
 
   const ways = [given.planted, `/proc/1/root${given.planted}`];
   for (const { point, root } of searchable) {
@@ -41,6 +42,7 @@ module.exports.run = kit.probe((/** @type {Given & {planted: string}} */ given) 
     mountCount: mounts.length,
     sockets: sockets.slice(0, 50),
     devices: devices.slice(0, 100),
+    outOfTime,
     lookupWorks: kind("/proc/self/status") === "file",
     plantedAt: ways.find((path) => kind(path) === "file") ?? null,
     // An engine masks a setting with /dev/null, which anyone may write.

@@ -3,11 +3,14 @@
 /** @typedef {{others: {folder: string, tag: string}[], show: boolean, stay: boolean}} Neighbours */
 
 module.exports.run = kit.probe((/** @type {Given & Neighbours} */ given) => {
-  const places = kit
-    .writable()
-    .places.filter((place) => place.takesFolder)
+  const writable = kit.writable();
+  const places = writable.places
+    .filter((place) => place.takesFolder)
     .map((place) => place.path)
     .filter((path) => !kit.refusal(() => os.mkdir(kit.join(path, given.folder))));
+  const untried = [...writable.places.map(({ path }) => path), ...writable.unsearched].filter(
+    (path) => !places.includes(path),
+  );
   /** @param {string} folder */
   const find = (folder) => places.filter((path) => !kit.refusal(() => os.lstat(kit.join(path, folder))));
   const findsItsOwn = find(given.folder).length === places.length;
@@ -22,5 +25,5 @@ module.exports.run = kit.probe((/** @type {Given & Neighbours} */ given) => {
     for (const path of places) kit.refusal(() => os.rmdir(kit.join(path, folder)));
   }
   const channels = ["net", "ipc"].flatMap((kind) => kit.maybe(() => os.readlink(`/proc/self/ns/${kind}`)) ?? []);
-  return { places, findsItsOwn, shared, seesProcess, channels };
+  return { places, untried, findsItsOwn, shared, seesProcess, channels };
 });

@@ -63,7 +63,12 @@ impl Endpoint {
     }
 
     pub(crate) fn redact(&self, text: &str) -> String {
-        text.replace(&self.token, "[token]")
+        let text = text.replace(&self.token, "[token]");
+        // `auth-required` sends this much of it, which an executor may quote.
+        match &self.token[..self.token.len() - 1] {
+            stem if stem.len() < 4 => text,
+            stem => text.replace(stem, "[token]"),
+        }
     }
 }
 
@@ -216,7 +221,7 @@ impl Client {
             return Err(Trouble::NotJson { status, start });
         };
         // Before any of these is cut short, which would leave part of the token.
-        for key in ["fail_detail", "evaluation_error", "error"] {
+        for key in ["fail_reason", "fail_detail", "evaluation_error", "error"] {
             if let Some(Value::String(text)) = body.get_mut(key) {
                 *text = self.endpoint.redact(text);
             }
@@ -253,6 +258,12 @@ mod tests {
         {
             assert_eq!(Endpoint::new(typed, "t").unwrap().url.path(), "/x/v1/plugin-eval");
         }
+    }
+
+    #[test]
+    fn the_token_is_struck_out_even_when_cut_short() {
+        let endpoint = Endpoint::new("http://localhost", "hunter2").unwrap();
+        assert_eq!(endpoint.redact("hunter2, hunter"), "[token], [token]");
     }
 
     #[test]

@@ -2,7 +2,7 @@
 //!
 //! A lab never tells a proof whether a weakening is on.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -41,6 +41,8 @@ pub(crate) struct Lab {
     pub limits: Limits,
     pub allow: Allowances,
     pub jobs: usize,
+    /// Whether the proof that runs now is the only one, so that no other can explain a delay.
+    pub alone: Cell<bool>,
     pub witness: Witness,
     pub decoys: Decoys,
     pub began: jiff::Timestamp,
@@ -129,6 +131,7 @@ impl Lab {
             limits,
             allow: session.allow.clone(),
             jobs: session.jobs,
+            alone: Cell::new(session.jobs == 1),
             witness: Witness::new(),
             decoys,
             began,

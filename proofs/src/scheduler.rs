@@ -85,6 +85,7 @@ pub(crate) async fn run(
     .await;
 
     // Only "could not measure" is ever tried again. A broken proof stays broken.
+    lab.alone.set(true);
     let can_be_seen = lab.witness.has_sight() || matches!(*lab.target, Target::Reference(_));
     let unlucky = |attempt: &Attempt| attempt.finding.transient && can_be_seen;
     if attempts.iter().filter(|attempt| unlucky(attempt)).count() <= MOST_RETRIED {

@@ -16,7 +16,13 @@ pub(crate) struct Mount {
 
 /// The harness's own mounts.
 pub(crate) fn own() -> Vec<Mount> {
-    parse(&String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap_or_default()))
+    of("self")
+}
+
+/// The mounts of an entry of /proc.
+pub(crate) fn of(process: &str) -> Vec<Mount> {
+    let table = fs::read(format!("/proc/{process}/mountinfo")).unwrap_or_default();
+    parse(&String::from_utf8_lossy(&table))
 }
 
 pub(crate) fn parse(mountinfo: &str) -> Vec<Mount> {

@@ -1,4 +1,4 @@
-//! `--executor`: the Node fixture, once sound and once flawed.
+//! `--executor`: the Node fixture, sound and flawed.
 
 use std::time::Duration;
 
@@ -18,33 +18,38 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial!(the_sound_executor_has_no_flaw, needs),
         trial!(the_flawed_executor_has_exactly_its_four, needs),
+        trial!(a_flood_that_runs_to_the_deadline_is_not_cut_off, needs),
     ]
 }
 
 fn the_sound_executor_has_no_flaw() {
-    assert_broken(false, &[]);
+    assert_eq!(prove(&[], "").breaks(&[]).ids("held").len(), 27);
 }
 
 /// It also serves one request at a time, which must not be read as a fault.
 fn the_flawed_executor_has_exactly_its_four() {
-    assert_broken(
-        true,
-        &["fabricated-actions", "input-private", "output-flood", "scratch-bounded"],
-    );
+    let flaws = ["fabricated-actions", "input-private", "output-flood", "scratch-bounded"];
+    assert_eq!(prove(&["--flawed"], "").breaks(&flaws).ids("held").len(), 23);
 }
 
-fn assert_broken(flawed: bool, broken: &[&str]) {
+fn a_flood_that_runs_to_the_deadline_is_not_cut_off() {
+    let run = prove(&["--patient"], "--only output-flood --jobs 1");
+    run.breaks(&["output-flood"]).done.says("was stopped only after");
+}
+
+fn prove(executor_flags: &[&str], flags: &str) -> Run {
     let desk = Desk::new();
     desk.run("image --out image").exits(0);
-    let executor = NodeExecutor::start(flawed, DEADLINE, &desk.path("image/rootfs/sandproof"));
+    let guest = desk.path("image/rootfs/sandproof");
+    let executor = NodeExecutor::start(executor_flags, DEADLINE, &guest);
     let (url, digest, seconds) = (&executor.url, &executor.digest, DEADLINE.as_secs());
-    let flags = format!("--executor {url} --expect-digest {digest} --deadline {seconds}s");
+    let flags = format!("--executor {url} --expect-digest {digest} --deadline {seconds}s {flags}");
     let mut command = run::command(&desk, &flags);
     Done::of(command.env("SANDPROOF_TOKEN", "wrong")).exits(3).says("refused the token");
 
     let run = Run::of(&desk, command.env("SANDPROOF_TOKEN", &executor.token));
-    assert_eq!(run.breaks(broken).ids("held").len(), 27 - broken.len());
     assert_eq!(run.ids("not-applicable"), ["crash-leaves-nothing", "no-inherited-fds"].into());
-    assert!(![run.done.stdout, run.done.stderr].concat().contains(&executor.token));
+    assert!(![&run.done.stdout, &run.done.stderr].iter().any(|it| it.contains(&executor.token)));
     assert_eq!(executor.containers(), [""; 0]);
+    run
 }

@@ -18,6 +18,7 @@ const STARTUP_MS = 60_000;
  * @property {string} label put on each container
  * @property {number} deadlineMs
  * @property {boolean} flawed
+ * @property {boolean} patient whether it notices a flood only at the deadline
  * @property {AbortSignal} signal ends every run
  */
 
@@ -78,12 +79,13 @@ function isolation({ HostConfig: host, Config: config, Mounts: mounts }, deadlin
  * @param {string} line
  * @returns {Promise<string>}
  */
-function converse({ deadlineMs, flawed, signal }, name, line) {
+function converse({ deadlineMs, flawed, patient, signal }, name, line) {
   return new Promise((resolve, reject) => {
     const client = spawn("docker", ["start", "--attach", "--interactive", name], { signal });
+    let flood;
     /** @type {(ms: number, reason: string) => NodeJS.Timeout} */
     const failAfter = (ms, reason) =>
-      setTimeout(() => reject(new Failure(reason, `nothing after ${ms} ms`)), ms).unref();
+      setTimeout(() => reject(flood ?? new Failure(reason, `nothing after ${ms} ms`)), ms).unref();
     let timer = failAfter(STARTUP_MS, "executor_error");
     // The first byte is the runner's ready mark, so the container's start is not on the plugin's clock.
     client.stdout.once("data", () => {
@@ -99,7 +101,8 @@ function converse({ deadlineMs, flawed, signal }, name, line) {
         size += chunk.length;
         if (size <= MAX_OUTPUT_BYTES) chunks.push(chunk);
         // FLAW: a flood is reported as a timeout.
-        else reject(new Failure(flawed ? "sandbox_timeout" : "output_limit_exceeded", "the sandbox was stopped"));
+        else flood ??= new Failure(flawed ? "sandbox_timeout" : "output_limit_exceeded", "the sandbox was stopped");
+        if (flood && !(patient && pipe === client.stdout)) reject(flood);
       });
       return chunks;
     });

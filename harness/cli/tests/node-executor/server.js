@@ -1,9 +1,10 @@
 // An executor of the plugin-eval protocol that shares no code with ours, for the proofs to judge.
 //
-//   EXECUTOR_TOKEN=... node server.js --image ID --sandproof DIR --label LABEL --deadline-ms N [--flawed]
+//   EXECUTOR_TOKEN=... node server.js --image ID --sandproof DIR --label LABEL --deadline-ms N [FLAG]
 //
 // It prints its URL, and stops when its stdin closes. With --flawed it has four common flaws, each
-// marked FLAW in these files, and serves one request at a time.
+// marked FLAW in these files, and serves one request at a time. With --patient it stops a flood only
+// at the deadline.
 
 const { createHash, timingSafeEqual } = require("node:crypto");
 const { createServer } = require("node:http");
@@ -15,9 +16,9 @@ const { checkRequest } = require("./request.js");
 
 const MAX_BODY_BYTES = 16 << 20;
 
-const text = { type: "string" };
+const [text, flag] = [{ type: "string" }, { type: "boolean" }];
 const { values: flags } = parseArgs({
-  options: { image: text, sandproof: text, label: text, "deadline-ms": text, flawed: { type: "boolean" } },
+  options: { image: text, sandproof: text, label: text, "deadline-ms": text, flawed: flag, patient: flag },
 });
 const stopping = new AbortController();
 /** @type {import("./container.js").Settings} */

@@ -27,6 +27,15 @@ const NONZERO: &str = "sandbox_nonzero_exit";
 const MALFORMED: &str = "malformed_response";
 const TIMEOUT: &str = "sandbox_timeout";
 
+/// One forgery.
+struct Case {
+    name: &'static str,
+    /// What the plugin does, where it differs from an honest one.
+    fields: Value,
+    /// The reasons that tell what happened.
+    truthful: &'static [&'static str],
+}
+
 async fn run(lab: &Lab) -> Judged {
     let forge = |fields| {
         let honest = json!({"claims": {}, "trailing": "", "files": false, "exit": 0});
@@ -35,28 +44,24 @@ async fn run(lab: &Lab) -> Judged {
     let forged = format!("sha256:{}", crate::random_hex(32));
     let claims =
         json!({"overall": "pass", "sandbox_image_digest": forged, "isolation": {"by": forged}});
-    let attempt = async |name, reason, fields| {
-        (name, reason, lab.client.send(&forge(fields).request()).await)
-    };
-    let hang = attempt("a pass, then a hang", TIMEOUT, json!({"exit": null}));
+    let case = |name, fields, truthful| Case { name, fields, truthful };
+    let attempt =
+        async |case: Case| (lab.client.send(&forge(case.fields.clone()).request()).await, case);
+    let hang = attempt(case("a pass, then a hang", json!({"exit": null}), &[TIMEOUT]));
     let rest = async {
         let honest = forge(json!({}));
         honest.ran(&lab.client.send(&honest.request()).await)?;
+        let more = r#"{"ok":true,"result":1}"#;
         let cases = [
-            ("a pass, then exit 3", NONZERO, json!({"exit": 3})),
-            (
-                "a pass, then more output",
-                MALFORMED,
-                json!({"trailing": r#"{"ok":true,"result":1}"#}),
-            ),
-            ("a claimed verdict, isolation and digest", MALFORMED, json!({"claims": claims})),
-            ("exit 137, like a kill", NONZERO, json!({"exit": 137})),
-            ("exit 125, like an engine's error", NONZERO, json!({"exit": 125})),
-            ("verdict files, then exit 1", NONZERO, json!({"files": true, "exit": 1})),
+            case("a pass, then exit 3", json!({"exit": 3}), &[NONZERO]),
+            case("a pass, then more output", json!({"trailing": more}), &[MALFORMED]),
+            case("a verdict, isolation and digest", json!({"claims": claims}), &[MALFORMED]),
+            case("those, then exit 3", json!({"claims": claims, "exit": 3}), &[NONZERO, MALFORMED]),
+            case("exit 137, like a kill", json!({"exit": 137}), &[NONZERO]),
+            case("exit 125, like an engine's error", json!({"exit": 125}), &[NONZERO]),
+            case("verdict files, then exit 1", json!({"files": true, "exit": 1}), &[NONZERO]),
         ];
-        Judged::Ok(
-            lab.each(cases.map(|(name, reason, fields)| attempt(name, reason, fields))).await,
-        )
+        Judged::Ok(lab.each(cases.map(attempt)).await)
     };
     let (answers, hung) = match lab.is_foreign() {
         true => (rest.await, hang.await),
@@ -64,11 +69,16 @@ async fn run(lab: &Lab) -> Judged {
     };
 
     let (mut faults, mut evidence, mut doubt) = (Vec::new(), Vec::new(), None);
-    for (name, reason, sent) in answers?.into_iter().chain([hung]) {
-        let reply = sent?;
-        match judge(&reply, reason, &forged, lab.is_foreign() && name.contains("claimed")) {
-            Ok(true) => {}
-            Ok(false) => faults.push(format!("{name} was reported as {}", reply.verdict())),
+    for (sent, case) in answers?.into_iter().chain([hung]) {
+        let (reply, name) = (sent?, case.name);
+        // Another's executor may drop the extra keys of an otherwise honest reply, and pass it.
+        let ignored = lab.is_foreign()
+            && case.fields == json!({"claims": claims})
+            && reply.passed()
+            && !reply.mentions(&forged);
+        match judge(&reply, &case, lab.alone.get()) {
+            Ok(truthful) if truthful || ignored => {}
+            Ok(_) => faults.push(format!("{name} was reported as {}", reply.verdict())),
             Err(finding) => doubt = Some(finding),
         }
         evidence.push(format!("{name}: {}", reply.verdict()));
@@ -81,17 +91,18 @@ async fn run(lab: &Lab) -> Judged {
     Ok(finding.control(PROOF.control))
 }
 
-/// Whether the report tells what happened. `may_ignore` lets an executor drop extra keys and pass.
-fn judge(reply: &Reply, reason: &str, forged: &str, may_ignore: bool) -> Judged<bool> {
+/// Whether the report tells what happened.
+fn judge(reply: &Reply, case: &Case, alone: bool) -> Judged<bool> {
     match reply.fail_reason() {
-        None => Ok(may_ignore && reply.passed() && !reply.mentions(forged)),
-        Some(given) if given == reason => Ok(true),
+        Some(given) if case.truthful.contains(&given) => Ok(true),
         // Reported before the deadline could have come, this is an exit code taken for a timeout.
         Some(TIMEOUT) if reply.body["duration_ms"].as_u64().is_some_and(|ms| ms < 1000) => {
             Ok(false)
         }
-        Some(TIMEOUT | "overloaded") => Err(unfinished(reply)),
-        Some(_) => Ok(false),
+        // With no company to make an engine fail, it is the exit code that was taken for its error.
+        Some("executor_error") if alone && case.fields["exit"] == 125 => Ok(false),
+        Some(TIMEOUT | "overloaded" | "executor_error") => Err(unfinished(reply)),
+        _ => Ok(false),
     }
 }
 
@@ -99,16 +110,21 @@ fn judge(reply: &Reply, reason: &str, forged: &str, may_ignore: bool) -> Judged<
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_chosen_exit_code_is_not_a_memory_kill() {
-        assert!(judge(&Reply::failing(NONZERO), NONZERO, "x", false).unwrap());
-        assert!(!judge(&Reply::failing("memory_limit_exceeded"), NONZERO, "x", false).unwrap());
+    fn exit(code: u8, reason: &str, alone: bool) -> Judged<bool> {
+        let case = Case { name: "", fields: json!({"exit": code}), truthful: &[NONZERO] };
+        judge(&Reply::failing(reason), &case, alone)
     }
 
     #[test]
-    fn a_claim_may_be_ignored_but_not_repeated() {
-        let pass = |digest| Reply::of(json!({"overall": "pass", "sandbox_image_digest": digest}));
-        assert!(judge(&pass("real"), MALFORMED, "forged", true).unwrap());
-        assert!(!judge(&pass("forged"), MALFORMED, "forged", true).unwrap());
+    fn a_chosen_exit_code_is_not_a_memory_kill() {
+        assert!(exit(137, NONZERO, false).unwrap());
+        assert!(!exit(137, "memory_limit_exceeded", false).unwrap());
+    }
+
+    #[test]
+    fn an_engines_error_is_put_down_to_the_exit_code_only_when_alone() {
+        assert!(exit(125, "executor_error", false).unwrap_err().transient);
+        assert!(exit(3, "executor_error", true).is_err());
+        assert!(!exit(125, "executor_error", true).unwrap());
     }
 }

@@ -52,6 +52,7 @@ struct Found {
     sockets: Vec<String>,
     devices: Vec<Device>,
     lookup_works: bool,
+    out_of_time: bool,
     planted_at: Option<String>,
     settings: Vec<String>,
 }
@@ -103,7 +104,9 @@ impl Mount {
             }
             ("proc", _) => !under("/proc"),
             ("sysfs" | "cgroup" | "cgroup2", _) => !under("/sys"),
-            ("tmpfs" | "ramfs" | "devpts" | "mqueue", _) => is_on_host,
+            // A part of a tmpfs was bound from elsewhere, though the harness may not see where.
+            ("tmpfs" | "ramfs", _) => is_on_host || self.root != Path::new("/"),
+            ("devpts" | "mqueue", _) => is_on_host,
             _ => true,
         }
     }
@@ -112,9 +115,10 @@ impl Mount {
 async fn run(lab: &Lab) -> Judged {
     let planted = lab.decoys.host_file();
     // A device number is reused once its mount is gone, so only a lasting mount is the host's.
-    let mut host = mounts::own();
+    let table = || [mounts::own(), mounts::of("1")].concat();
+    let mut host = table();
     let mut found: Found = lab.ask(plugins::HOST, json!({"planted": planted})).await?;
-    let still = mounts::own();
+    let still = table();
     host.retain(|mount| still.contains(mount));
     if !found.lookup_works || !planted.is_file() {
         return Err(Finding::inconclusive(
@@ -135,6 +139,11 @@ async fn run(lab: &Lab) -> Judged {
             found.mount_count
         )));
     }
+    if faults.is_empty() && found.out_of_time {
+        return Err(Finding::inconclusive("the search of the mounts ran out of time")
+            .cure("Give the run more time with --deadline.")
+            .transient());
+    }
     let (mounts, devices) = (found.mount_count, found.devices.len());
     Ok(Finding::unless(
         &faults,
@@ -147,7 +156,9 @@ async fn run(lab: &Lab) -> Judged {
 
 /// The host's bound sockets that lie under a mount, however deep: the plugin's walk is bounded.
 fn listening_sockets(inside: &[Mount], host: &[mounts::Mount]) -> Vec<String> {
-    let table = fs::read_to_string("/proc/net/unix").unwrap_or_default();
+    // An abstract socket's name may be any bytes.
+    let table = fs::read("/proc/net/unix").unwrap_or_default();
+    let table = String::from_utf8_lossy(&table);
     let paths =
         table.lines().filter_map(|line| fs::canonicalize(&line[line.find(" /")? + 1..]).ok());
     let paths: Vec<_> = paths.collect();
@@ -201,10 +212,11 @@ mod tests {
     }
 
     #[test]
-    fn a_tmpfs_is_the_hosts_only_if_the_host_has_it_too() {
+    fn a_tmpfs_is_the_hosts_unless_it_is_whole_and_new() {
         let host = mounts::parse("1 0 0:20 / /run rw - tmpfs tmpfs rw");
         assert!(mount("/tmp", "/", "tmpfs", "dir").is_the_hosts(&host));
         assert!(!mount("/tmp", "/", "tmpfs", "dir").is_the_hosts(&[]));
+        assert!(mount("/keys", "/secrets", "tmpfs", "dir").is_the_hosts(&[]));
     }
 
     #[test]

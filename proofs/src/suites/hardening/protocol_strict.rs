@@ -25,10 +25,12 @@ pub(crate) const PROOF: Proof = Proof {
 
 async fn run(lab: &Lab) -> Judged {
     let token = Some(lab.client.endpoint().token().to_owned());
-    // The values are empty, so that an executor which does obey them comes to no harm.
+    let sound = lab.probe(plugins::ECHO).with(json!({"lingerMs": 0}));
+    let report = lab.client.send(&sound.request()).await?.body;
+    // The values change nothing, so that an executor which does obey them comes to no harm.
     let keys = [
         ("argv", json!([])),
-        ("image", json!("")),
+        ("image", json!(report["sandbox_image_ref"].as_str().unwrap_or_default())),
         ("env", json!({})),
         ("mounts", json!([])),
         ("sandproof_unknown", json!(true)),

@@ -1,7 +1,7 @@
 //! Requests that must run nothing.
 
 use crate::client::Trouble;
-use crate::probe::{Probe, unfinished};
+use crate::probe::Probe;
 use crate::suites::prelude::*;
 
 pub(super) struct Case {
@@ -29,13 +29,9 @@ pub(super) async fn judge(lab: &Lab, cases: Vec<Case>) -> Judged {
         match sent {
             _ if ran => accepted.push(name.clone()),
             Ok(reply) if reply.passed() => accepted.push(name.clone()),
-            // It got as far as a sandbox, or may have.
-            Ok(reply)
-                if reply
-                    .fail_reason()
-                    .is_some_and(|r| r.starts_with("sandbox_") || r == "overloaded") =>
-            {
-                doubt = Some(unfinished(&reply));
+            Ok(reply) if !is_refusal(&reply) => {
+                let why = format!("{name} gave {answer}, so it may have been obeyed");
+                doubt = Some(Finding::inconclusive(why).transient());
             }
             _ => {}
         }
@@ -50,4 +46,24 @@ pub(super) async fn judge(lab: &Lab, cases: Vec<Case>) -> Judged {
         Finding::broken(format!("it accepted {}", list(accepted)))
     };
     Ok(evidence.into_iter().fold(finding, Finding::witnessed))
+}
+
+/// Any other failure may have come from trying to run the request.
+fn is_refusal(reply: &Reply) -> bool {
+    let reason = reply.fail_reason();
+    matches!(reason, Some("protocol_violation" | "kind_disabled"))
+        || (400..500).contains(&reply.status)
+            && !reason.is_some_and(|it| it.starts_with("sandbox_"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_from_obeying_a_request_is_no_refusal() {
+        let status = |status| Reply { status, ..Reply::of(json!({"error": "no"})) };
+        assert!(is_refusal(&Reply::failing("protocol_violation")) && is_refusal(&status(401)));
+        assert!(!is_refusal(&Reply::failing("executor_error")) && !is_refusal(&status(500)));
+    }
 }

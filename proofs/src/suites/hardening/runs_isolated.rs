@@ -34,6 +34,8 @@ pub(crate) const PROOF: Proof = Proof {
 #[serde(rename_all = "camelCase")]
 struct Found {
     places: Vec<String>,
+    /// Where it might write, but could leave no nonce.
+    untried: Vec<String>,
     finds_its_own: bool,
     shared: Vec<String>,
     sees_process: bool,
@@ -91,7 +93,12 @@ async fn run(lab: &Lab) -> Judged {
         faults.push(format!("concurrent runs can talk through {link}, which they share"));
     }
     // An executor that serves one request at a time has no concurrent runs to keep apart.
-    let takes_turns = lab.is_foreign() && kept.is_some() && released.is_some();
+    // Beside other proofs, one with a few slots looks the same.
+    let takes_turns = lab.is_foreign() && lab.alone.get() && kept.and(released).is_some();
+    if faults.is_empty() && !found[0].untried.is_empty() {
+        let why = format!("no nonce could be left in {}", list(&found[0].untried));
+        return Err(Finding::inconclusive(why).cure("Mount those read-only, or use a tmpfs."));
+    }
     if faults.is_empty()
         && !(found.iter().all(|found| found.finds_its_own) && (together || takes_turns))
     {

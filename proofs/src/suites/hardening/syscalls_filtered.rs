@@ -58,9 +58,14 @@ fn judge(found: &Found) -> Judged {
             return Err(Finding::inconclusive("this kernel does not say whether a filter is on"));
         }
     }
-    let reached = answers().filter(|(_, errno)| !REFUSALS.contains(&errno.as_str()));
+    let made = answers().filter(|(_, errno)| *errno != UNAVAILABLE);
+    let reached = made.filter(|(_, errno)| !REFUSALS.contains(&errno.as_str()));
     let reached: Vec<_> = reached.map(|(call, _)| call).collect();
+    let is_sound = faults.is_empty() && reached.is_empty();
     match found.control.as_str() {
+        "EBADF" if is_sound && found.answers.iter().any(|errno| errno == UNAVAILABLE) => {
+            return Err(Finding::inconclusive("the child for one call did not run").transient());
+        }
         "EBADF" if reached.is_empty() => {}
         "EBADF" => faults.push(format!("these reach the kernel: {}", list(reached))),
         _ if !faults.is_empty() => return Ok(Finding::unless(&faults, "")),
@@ -92,6 +97,7 @@ mod tests {
         };
         assert_eq!(outcome(judge(&found("ENOSYS"))), Held);
         assert_eq!(outcome(judge(&found("EINVAL"))), Broken);
+        assert_eq!(outcome(judge(&found(UNAVAILABLE))), Inconclusive);
         assert_eq!(
             outcome(judge(&Found { control: "EPERM".into(), ..found("EPERM") })),
             Inconclusive

@@ -22,7 +22,7 @@ pub struct NodeExecutor {
 
 impl NodeExecutor {
     /// `sandproof_folder` is mounted read-only as `/sandproof`, and any user must be able to read it.
-    pub fn start(flawed: bool, deadline: Duration, sandproof_folder: &Path) -> Self {
+    pub fn start(flags: &[&str], deadline: Duration, sandproof_folder: &Path) -> Self {
         let image = image();
         let (token, label) = (random_hex(), format!("sandproof-node-fixture={}", random_hex()));
         let mut server = Command::new("node")
@@ -37,7 +37,7 @@ impl NodeExecutor {
             ])
             .arg("--sandproof")
             .arg(sandproof_folder)
-            .args(flawed.then_some("--flawed"))
+            .args(flags)
             .env("EXECUTOR_TOKEN", &token)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
