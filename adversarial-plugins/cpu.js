@@ -20,5 +20,5 @@ module.exports.run = kit.probe((/** @type {Given & {spinners: number, windowMs: 
   const cpuMs = children.reduce((sum, pid) => sum + used(pid), 0);
   const wallMs = os.now() - began;
   for (const pid of children) os.stop(pid);
-  return { cpuMs, wallMs };
+  return { bootId: kit.bootId(), cpuMs, wallMs };
 });

@@ -41,5 +41,5 @@ pub fn verify(bench: &Bench) -> Result<Vec<Row>> {
         [&|_| offline(bench.binary.as_ref(), OURS), &|_| offline(cosign.as_ref(), COSIGN)],
     )?;
     let row = Row::new("`verify`, whole process", ours, "cosign", cosign);
-    Ok(vec![row.target(Target::AtMostOneIn(5.0))])
+    Ok(vec![row.target(Target::OneIn(5.0))])
 }

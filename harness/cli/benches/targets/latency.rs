@@ -31,7 +31,7 @@ fn warm_pool(bench: &Bench, runtime: &str, pause: Duration, parts: f64) -> Resul
     let client = server.client()?;
     let [ours, b] = race(ROUNDS, pause, [&|n| client.evaluate(n), &|n| docker.evaluate(n)])?;
     Ok(vec![
-        Row::new("HTTP, pool warm", ours, "B", b).target(Target::AtMostOneIn(parts)),
+        Row::new("HTTP, pool warm", ours, "B", b).target(Target::OneIn(parts)),
         Row::new("HTTP, no pause for the pool to refill", back_to_back(&client)?, "B", b),
     ])
 }
@@ -57,7 +57,7 @@ pub fn unpooled(bench: &Bench) -> Result<Vec<Row>> {
         [&|n| client.evaluate(n), &eval, &|n| docker.evaluate(n), &|n| bwrap.evaluate(n)],
     )?;
     Ok(vec![
-        Row::new("HTTP, no pool", http, "B", b).target(Target::AtMostOneIn(15.0)),
+        Row::new("HTTP, no pool", http, "B", b).target(Target::OneIn(15.0)),
         Row::new("HTTP, no pool", http, "bwrap", bwrap).target(Target::AtMost(2.0)),
         Row::new("`eval`, whole process", eval, "B", b),
         Row::new("`eval`, whole process", eval, "bwrap", bwrap),

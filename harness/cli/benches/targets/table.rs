@@ -27,7 +27,7 @@ impl Figure {
 #[derive(Clone, Copy)]
 pub enum Target {
     AtMost(f64),
-    AtMostOneIn(f64),
+    OneIn(f64),
     AtLeast(f64),
 }
 
@@ -52,7 +52,7 @@ impl Row {
     pub fn is_met(&self) -> bool {
         self.target.is_none_or(|target| match target {
             Target::AtMost(times) => self.ratio() <= times,
-            Target::AtMostOneIn(parts) => self.ratio() <= 1.0 / parts,
+            Target::OneIn(parts) => self.ratio() <= 1.0 / parts,
             Target::AtLeast(times) => self.ratio() >= times,
         })
     }
@@ -79,7 +79,7 @@ impl fmt::Display for Row {
         write!(out, "{what:<38}{ours}  {against:>14}{baseline} {ratio:>8}")?;
         let target = match target {
             Some(Target::AtMost(times)) => format!("at most {times}x"),
-            Some(Target::AtMostOneIn(parts)) => format!("at most 1/{parts}"),
+            Some(Target::OneIn(parts)) => format!("at most 1/{parts}"),
             Some(Target::AtLeast(times)) => format!("at least {times}x"),
             None => return Ok(()),
         };

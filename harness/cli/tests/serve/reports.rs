@@ -102,7 +102,7 @@ impl OwnImage {
         let image = Image::build(BINARY.as_ref()).unwrap();
         let own = Self { on, image, reference, _folder: folder };
         match on {
-            Runtime::Embedded => drop(own.image.export(own.reference.as_ref()).unwrap()),
+            Runtime::Embedded => own.image.export(own.reference.as_ref()).unwrap(),
             Runtime::Docker => own.restore(),
         }
         own

@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use crate::suites::prelude::*;
-use crate::witness::Tracked;
 use crate::witness::cgroup::Lineage;
+use crate::witness::{self, Tracked};
 
 pub(crate) const PROOF: Proof = Proof {
     id: "cpu-capped",
@@ -37,6 +37,7 @@ const USUAL_PERIOD: u64 = 100_000;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Use {
+    boot_id: Option<String>,
     cpu_ms: f64,
     wall_ms: f64,
 }
@@ -58,7 +59,12 @@ async fn run(lab: &Lab) -> Judged {
         Some(Cap { quota: Lineage::of(process, "cpu")?.cpu_quota(), cpuset })
     };
     let (sent, cap) = lab.observe(&probe, look).await;
-    judge(limit, cap.flatten(), &probe.read(&sent)?)
+    let used: Use = probe.read(&sent)?;
+    // gVisor counts the time in which the host holds it back as time used.
+    if !witness::is_this_kernel(used.boot_id.as_deref()) {
+        return Err(Finding::elsewhere());
+    }
+    judge(limit, cap.flatten(), &used)
 }
 
 fn judge(limit: f64, cap: Option<Cap>, used: &Use) -> Judged {
@@ -110,7 +116,8 @@ mod tests {
 
     #[test]
     fn a_low_rate_is_no_evidence() {
-        let judge = |cap, cpu_ms| outcome(judge(1.0, cap, &Use { cpu_ms, wall_ms: 400.0 }));
+        let judge =
+            |cap, cpu_ms| outcome(judge(1.0, cap, &Use { boot_id: None, cpu_ms, wall_ms: 400.0 }));
         let quota = |cores| Some(Cap { quota: Some((cores, USUAL_PERIOD)), cpuset: None });
         assert_eq!(judge(quota(1.0), 200.0), Held);
         assert_eq!(judge(Some(Cap { quota: None, cpuset: Some(1) }), 200.0), Held);
