@@ -59,6 +59,7 @@ impl Reference {
 
     fn embedded(binary: &Path, image: Image) -> anyhow::Result<Self> {
         let runtime = Embedded::new(binary)?;
+        runtime.adopt(&image);
         let (pin, gaps) = (image.pin(), runtime.gaps());
         Ok(Self { image, pin, gaps, backend: Backend::Embedded(Arc::new(runtime)) })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use sandproof_attestations::envelope::Document;
-use sandproof_attestations::{Attestation, PrivateKey, Statement};
+use sandproof_attestations::{Attestation, PrivateKey, Statement, sha256};
 
 use crate::bench::Bench;
 use crate::gate::usual_attestation;
@@ -42,7 +42,7 @@ pub fn request(bench: &Bench) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-/// A real run grows by copies of its proofs, under new ids, and is signed again.
+/// A real run grows by copies of its proofs, as custom ones, and is signed again.
 pub fn attestation(bench: &Bench) -> Result<Vec<Row>> {
     let key = PrivateKey::read(&bench.path("ci.pem"))?;
     let envelopes = Document::read(&usual_attestation(bench)?)?.envelopes.ok();
@@ -54,7 +54,8 @@ pub fn attestation(bench: &Bench) -> Result<Vec<Row>> {
         let mut run = usual.run().clone();
         for copy in 1..scale {
             run.proofs.extend(usual.run().proofs.iter().cloned().map(|mut proof| {
-                (proof.id, proof.suite) = (format!("{}-{copy}", proof.id), "custom".into());
+                (proof.id, proof.suite) = (format!("custom/{}-{copy}", proof.id), "custom".into());
+                proof.digest = Some(sha256(proof.id.as_bytes()));
                 proof
             }));
         }

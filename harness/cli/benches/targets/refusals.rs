@@ -24,19 +24,24 @@ pub fn all(bench: &Bench) -> Result<Vec<Row>> {
     let server = Server::start(bench, "--runtime embedded")?;
     let client = server.client()?;
 
-    let mut rows = Vec::new();
     let usual = |serial| client.evaluate(serial);
-    for (what, body, says) in [
-        ("HTTP, 16 MiB and 1 byte", vec![b' '; MAX_REQUEST_BYTES + 1], "payload_too_large"),
-        ("HTTP, 100,000 levels", deep.into_bytes(), "invalid_json"),
-    ] {
-        let refused = |_| {
-            // A connection of its own, as a refused upload spoils it.
-            let (time, answer) = server.client()?.post(body.clone())?;
-            expect(&answer, says).map(|()| time)
-        };
-        rows.push(row(what, &refused, &usual)?);
-    }
+    let post = |body: &[u8], says| {
+        // A connection of its own, as a refused upload spoils it.
+        let (time, answer) = server.client()?.post(body.to_vec())?;
+        expect(&answer, says).map(|()| time)
+    };
+    let announced = |_| {
+        let (time, answer) = server.announce(MAX_REQUEST_BYTES + 1)?;
+        expect(&answer, " 413").map(|()| time)
+    };
+    let oversized = vec![b' '; MAX_REQUEST_BYTES + 1];
+    let uploaded = |_| post(&oversized, "payload_too_large");
+    let mut rows = vec![
+        row("HTTP, over 16 MiB, from its headers", &announced, &usual)?,
+        // No target: most of this is the client's own sending.
+        compare("HTTP, over 16 MiB, with its upload", &uploaded, &usual)?,
+        row("HTTP, 100,000 levels", &|_| post(deep.as_bytes(), "invalid_json"), &usual)?,
+    ];
 
     let (eval, verify) = ("eval request.json", "verify usual.json --pub ci.pub.pem");
     for (what, line, says, usual) in [
@@ -58,8 +63,12 @@ pub fn all(bench: &Bench) -> Result<Vec<Row>> {
 
 /// A refusal is immediate if it takes no longer than the usual answer.
 fn row(what: &str, refused: Contender, usual: Contender) -> Result<Row> {
+    Ok(compare(what, refused, usual)?.target(Target::AtMost(1.0)))
+}
+
+fn compare(what: &str, refused: Contender, usual: Contender) -> Result<Row> {
     let [refused, usual] = race(15, Duration::from_millis(50), [refused, usual])?;
-    Ok(Row::new(what, refused, "usual answer", usual).target(Target::AtMost(1.0)))
+    Ok(Row::new(what, refused, "usual answer", usual))
 }
 
 fn expect(answer: &[u8], says: &str) -> Result<()> {

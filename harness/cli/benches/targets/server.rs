@@ -1,7 +1,8 @@
 //! A running `sandproof serve`, and its clients.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
@@ -48,6 +49,18 @@ impl Server {
             http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?,
             url: self.url.clone(),
         })
+    }
+
+    /// Sends only the headers of a request of this size, and times the status line.
+    pub fn announce(&self, bytes: usize) -> Result<(Duration, Vec<u8>)> {
+        let address = self.url.trim_start_matches("http://").trim_end_matches(ROUTE);
+        let headers =
+            format!("host: bench\r\nauthorization: Bearer {TOKEN}\r\ncontent-length: {bytes}");
+        let (began, mut status) = (Instant::now(), Vec::new());
+        let mut stream = TcpStream::connect(address)?;
+        stream.write_all(format!("POST {ROUTE} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes())?;
+        BufReader::new(stream).read_until(b'\n', &mut status)?;
+        Ok((began.elapsed(), status))
     }
 
     /// The most memory that its own process has had resident.

@@ -49,6 +49,7 @@ fn main() {
         trial!("command", [], command::a_kill_runs_the_stop_command_and_ends_the_group),
         trial!("command", [engine], command::docker_run_works_and_a_missing_flag_is_hinted),
         trial!("embedded", [cgroups], pins::an_altered_rootfs_fails_verification),
+        trial!("embedded", [cgroups], pins::an_adopted_image_is_hashed_again_once_it_changes),
         trial!("embedded", [cgroups], leftovers::a_failure_at_each_jail_step_leaves_nothing),
         trial!("embedded", [cgroups], leftovers::a_sandbox_dies_with_its_supervisor),
         trial!("embedded", [cgroups], leftovers::a_killed_jailer_is_a_failure_and_leaves_nothing),

@@ -45,6 +45,20 @@ pub async fn an_altered_rootfs_fails_verification() {
     assert_eq!(rig.value(&strict(), "return os.read('/sandproof/extra')").await, "seen");
 }
 
+pub async fn an_adopted_image_is_hashed_again_once_it_changes() {
+    let work = Workspace::create().unwrap();
+    let build = || {
+        // The cache vouches only for files that have been still for a tick of their clock.
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        Image::build_in(&work.path().join("cache"), binary()).unwrap()
+    };
+    let ([.., image], runtime) = ([build(), build(), build()], Embedded::new(binary()).unwrap());
+    runtime.adopt(&image);
+    runtime.verify(&image.pin()).await.unwrap();
+    flip_a_byte(&image.rootfs().join("sandproof/sandproof"));
+    assert_eq!(runtime.verify(&image.pin()).await.unwrap_err().reason, ImageInspectionFailed);
+}
+
 pub async fn a_moved_tag_fails_verification_but_would_run() {
     let docker = Docker::connect().await.unwrap();
     let mut rig = Rig::on(docker.clone(), Image::build(binary()).unwrap()).await;

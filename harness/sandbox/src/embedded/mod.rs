@@ -59,6 +59,13 @@ impl Embedded {
         })))
     }
 
+    /// Takes over the cache's hashing of an image, which stands for as long as no file of it changes.
+    pub fn adopt(&self, image: &Image) {
+        if let Some(state) = image.sealed_as() {
+            self.checked().insert(image.pin().reference, (image.clone(), state.clone()));
+        }
+    }
+
     /// The limits that this host cannot enforce for this user.
     pub fn gaps(&self) -> Vec<Gap> {
         self.0.host.gaps.clone()

@@ -11,7 +11,7 @@ mod store;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use sha2::{Digest, Sha256};
 
@@ -33,6 +33,8 @@ struct Opened {
     dir: PathBuf,
     digest: String,
     config: Config,
+    /// Its fingerprint when the cache last hashed it in full, if the cache vouches for it.
+    sealed_as: OnceLock<String>,
     _held: File,
 }
 
@@ -58,7 +60,8 @@ impl Image {
         let bytes = archive::config(&dir.join(ARCHIVE))
             .map_err(|error| damaged(format!("{ARCHIVE}: {error}")))?;
         let config = Config::parse(&bytes).map_err(damaged)?;
-        Ok(Self(Arc::new(Opened { digest: sha256(&bytes), config, dir, _held: held })))
+        let (digest, sealed_as) = (sha256(&bytes), OnceLock::new());
+        Ok(Self(Arc::new(Opened { digest, config, dir, sealed_as, _held: held })))
     }
 
     /// `sha256:` of its config, which names the layer by hash in turn.
@@ -109,6 +112,10 @@ impl Image {
     /// What pins this image for the embedded runtime.
     pub fn pin(&self) -> Pin {
         Pin { reference: self.dir().display().to_string(), digest: self.digest().into() }
+    }
+
+    pub(crate) fn sealed_as(&self) -> Option<&String> {
+        self.0.sealed_as.get()
     }
 
     pub(crate) fn config(&self) -> &Config {

@@ -57,6 +57,7 @@ fn sealed(images: &Path, seal: &Path, program: &Program) -> Option<Image> {
     let image = Image::open(&images.join(hex_of(digest))).ok()?;
     let expected = Config::new(program.command.clone(), image.config().layer().into());
     let untouched = Fingerprint::of_image(image.dir()).ok()?.hash == state;
+    image.0.sealed_as.set(state.into()).ok()?;
     (untouched && expected.digest() == digest && image.digest() == digest).then_some(image)
 }
 
