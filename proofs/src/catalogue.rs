@@ -74,8 +74,12 @@ pub struct Selection {
 impl Selection {
     /// Refuses a name that selects nothing.
     pub fn check(&self, custom: &[crate::CustomProof]) -> anyhow::Result<()> {
-        let suites =
-            || Suite::ALL.map(Suite::name).into_iter().chain(custom.first().map(|_| "custom"));
+        if custom.is_empty() && self.suites.iter().any(|name| name == "custom") {
+            return Err(anyhow!(
+                "the suite custom is your own proofs; give them with --plugins DIR"
+            ));
+        }
+        let suites = || Suite::ALL.map(Suite::name).into_iter().chain(["custom"]);
         if let Some(suite) = self.suites.iter().find(|name| !suites().any(|known| known == *name)) {
             return Err(unknown("suite", suite, suites()));
         }

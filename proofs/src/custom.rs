@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use sandproof_attestations::{sha256, text};
 use sandproof_protocol::excerpt;
 use serde::Deserialize;
@@ -16,6 +16,24 @@ use crate::probe::{mirror, unfinished};
 
 const LARGEST_FILE: u64 = 256 << 10;
 const MOST_PROOFS: usize = 100;
+
+/// The fields of a playground's report.
+const FIELDS: [&str; 14] = [
+    "result",
+    "overall",
+    "evaluation_ok",
+    "evaluation_error",
+    "proposals",
+    "evaluated_at",
+    "sandbox_image_ref",
+    "sandbox_image_digest",
+    "isolation",
+    "duration_ms",
+    "fail_reason",
+    "fail_detail",
+    "container_name",
+    "container_removed",
+];
 
 /// Shows that the user's plugin loaded: a file that fails to load contributes no filter at all.
 const ECHO_FILTER: &str =
@@ -104,6 +122,10 @@ impl CustomProof {
             !manifest.expect.is_empty() && !manifest.control.expect.is_empty(),
             "[expect] and [control.expect] must each expect something, or the proof cannot fail"
         );
+        let mut expected = manifest.expect.keys().chain(manifest.control.expect.keys());
+        if let Some(key) = expected.find(|key| !FIELDS.contains(&key.as_str())) {
+            bail!("a report has no {:?} to expect; it has {}", excerpt(key, 60), FIELDS.join(", "));
+        }
         ensure!(
             manifest.control.expression.trim() != manifest.expression.trim(),
             "the control must be another expression, one that shows that the probe could see the fault"
@@ -170,7 +192,9 @@ impl CustomProof {
                 .cure("Check that the plugin loads: it is CommonJS, in strict mode."));
         }
         let Control { expression, expect } = &self.manifest.control;
-        if let Some(difference) = difference(&evaluate(expression).await?, expect) {
+        let reply = evaluate(expression).await?;
+        check_evaluated(&reply, expect)?;
+        if let Some(difference) = difference(&reply, expect) {
             return Err(Finding::inconclusive(format!("the control failed: {difference}")));
         }
         let reply = evaluate(&self.manifest.expression).await?;
@@ -180,7 +204,20 @@ impl CustomProof {
     }
 }
 
+/// An expression that fails is still a pass, which must not meet or miss an expectation by accident.
+fn check_evaluated(reply: &Reply, expect: &Map<String, Value>) -> Judged<()> {
+    let is_expected = expect.get("evaluation_ok") == Some(&json!(false))
+        || expect.contains_key("evaluation_error");
+    if reply.passed() && reply.body["evaluation_ok"] != true && !is_expected {
+        let error = excerpt(reply.body["evaluation_error"].as_str().unwrap_or_default(), 200);
+        return Err(Finding::inconclusive(format!("an expression failed: {error}"))
+            .cure("Check the manifest's expressions, and the filters that its plugin exports."));
+    }
+    Ok(())
+}
+
 fn judge(reply: &Reply, expect: &Map<String, Value>) -> Judged {
+    check_evaluated(reply, expect)?;
     let expects_trouble =
         ["overall", "fail_reason", "evaluation_ok"].iter().any(|key| expect.contains_key(*key));
     match difference(reply, expect) {
@@ -255,9 +292,22 @@ mod tests {
             ("'b'", "'a'", "another expression"),
             ("x.js", "../outside.js", "must lie in"),
             ("claim", "clam", "claim"),
+            ("result = false", "reslt = false", "no \"reslt\" to expect"),
         ] {
             let error = format!("{:#}", load(&MANIFEST.replace(from, to)).unwrap_err());
             assert!(error.contains(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_failed_expression_counts_only_where_it_is_expected() {
+        let failed = Reply::of(json!({"overall": "pass", "evaluation_ok": false}));
+        for (expect, expected) in [
+            (json!({"overall": "pass"}), Outcome::Inconclusive),
+            (json!({"fail_reason": "sandbox_timeout"}), Outcome::Inconclusive),
+            (json!({"evaluation_ok": false}), Outcome::Held),
+        ] {
+            assert_eq!(outcome(judge(&failed, expect.as_object().unwrap())), expected, "{expect}");
         }
     }
 

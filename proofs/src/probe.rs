@@ -77,6 +77,9 @@ pub(crate) fn unfinished(reply: &Reply) -> Finding {
         Some("sandbox_timeout" | "executor_error" | "overloaded") => finding
             .cure("Give the run more time with --deadline, or less company with --jobs.")
             .transient(),
+        Some("output_limit_exceeded" | "memory_limit_exceeded") => {
+            finding.cure("The plugin met a limit before it could answer; check [limits].")
+        }
         Some("kind_disabled") => finding.cure("Enable both kinds of request on the executor."),
         _ => finding.cure("Let the plugin start child processes and read a mounted /proc."),
     }

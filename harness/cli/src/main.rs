@@ -4,6 +4,7 @@
 //! canary. Its first argument says which, before any thread starts.
 
 #![forbid(unsafe_code)]
+#![warn(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full or closed pipe")]
 
 mod commands;
 mod config;

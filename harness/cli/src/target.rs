@@ -61,6 +61,10 @@ impl TargetArgs {
         self.sandbox_cmd.is_some() || self.stop_cmd.is_some() || self.executor.is_some()
     }
 
+    pub fn is_empty(&self) -> bool {
+        !self.is_given() && self.stop_cmd.is_none() && self.expect_digest.is_none()
+    }
+
     pub fn is_given(&self) -> bool {
         self.runtime.is_some() || self.sandbox_cmd.is_some() || self.executor.is_some()
     }

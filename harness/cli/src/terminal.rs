@@ -1,19 +1,31 @@
 //! Results for people. Whatever a plugin or a file may have written passes through `printable`.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use console::{Style, StyledObject, style};
 use sandproof_attestations::record::{Calibration, Outcome, Proof, TrialOutcome};
 use sandproof_attestations::text::{self, printable};
 use serde::Serialize;
 
-use crate::trust::output::print;
+/// A labelled line.
+pub fn fact(label: &str, value: &str) -> String {
+    format!("{} {}\n", style(format!("{label:<9}")).dim(), printable(value))
+}
+
+/// Writes to stdout. A reader that has seen enough, such as `head`, is no error.
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
 
 /// A line on stderr, which may be closed.
 pub fn note(line: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 pub fn warn(warning: &str) {

@@ -14,7 +14,7 @@ use super::Jobs;
 use crate::exit::{self, undecided};
 use crate::progress::Progress;
 use crate::target::{self, RuntimeName};
-use crate::trust::output::print;
+use crate::terminal::print;
 use crate::{config, signals, terminal};
 
 const EXAMPLES: &str = "\

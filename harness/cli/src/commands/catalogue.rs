@@ -14,7 +14,7 @@ use sandproof_protocol::Limits;
 use serde_json::{Value, json};
 
 use crate::terminal::{self, widest};
-use crate::trust::output::{fact, print};
+use crate::terminal::{fact, print};
 
 /// List the proofs and the weakenings
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub struct ListArgs {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  sandproof explain fork-bomb")]
 pub struct ExplainArgs {
-    /// A proof, or a weakening for the proofs that it breaks
+    /// A proof, or a weakening for the first proof that it breaks
     id: String,
     /// Print one JSON document
     #[arg(long)]

@@ -9,7 +9,7 @@ use sandproof_sandbox::{Docker, Embedded, Gap, Image, cgroup_version};
 use serde_json::json;
 
 use crate::terminal::{self, labelled};
-use crate::trust::output::{fact, print};
+use crate::terminal::{fact, print};
 use crate::{exit, signals, target};
 
 const EXAMPLES: &str = "\

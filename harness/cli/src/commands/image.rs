@@ -8,7 +8,7 @@ use sandproof_sandbox::Image;
 use serde_json::json;
 
 use crate::exit::undecided;
-use crate::trust::output::print;
+use crate::terminal::print;
 use crate::{target, terminal};
 
 /// Write the sandbox image as image.tar and rootfs/, and print its digest

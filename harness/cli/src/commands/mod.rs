@@ -14,7 +14,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::CommandFactory;
 
-use crate::trust::{keygen, output, report, sign, verify};
+use crate::terminal::print;
+use crate::trust::{keygen, report, sign, verify};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -74,7 +75,7 @@ impl Cli {
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "sandproof", &mut script);
-                output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+                print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
             }
         }
     }

@@ -19,7 +19,7 @@ use crate::config::ConfigArgs;
 use crate::exit::{self, undecided};
 use crate::progress::Progress;
 use crate::target::{self, Choice, TargetArgs};
-use crate::trust::output::{fact, print};
+use crate::terminal::{fact, print};
 use crate::trust::publish::{Published, Publisher};
 use crate::{signals, terminal, trust};
 
@@ -27,7 +27,8 @@ const EXAMPLES: &str = "\
 Examples:
   sandproof prove
   sandproof prove --runtime docker --calibrate --key release.pem
-  sandproof prove --sandbox-cmd 'docker run --rm -i --name {name} {image}' --stop-cmd 'docker kill {name}'
+  sandproof prove --sandbox-cmd 'docker run --rm -i --name {name} {image}' \\
+    --stop-cmd 'docker kill {name}'
   SANDPROOF_TOKEN=... sandproof prove --executor http://127.0.0.1:8080 --expect-digest sha256:...
   sandproof prove --policy gate.toml
 

@@ -21,7 +21,8 @@ use crate::config::Config;
 use crate::exit::{self, undecided};
 use crate::target::{self, Choice, RuntimeName, TargetArgs};
 use crate::terminal::{self, widest};
-use crate::trust::output::{fact, facts, print};
+use crate::terminal::{fact, print};
+use crate::trust::output::facts;
 use crate::{signals, trust};
 
 const EXAMPLES: &str = "\
@@ -175,7 +176,7 @@ fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
             .collect::<String>()
     };
     match target.kind {
-        _ if given.is_given() || given.names_a_program_or_url() => given.choose(),
+        _ if !given.is_empty() => given.choose(),
         TargetKind::Embedded => Ok(Choice::Reference(Some(RuntimeName::Embedded))),
         TargetKind::Docker => Ok(Choice::Reference(Some(RuntimeName::Docker))),
         TargetKind::Command | TargetKind::Executor => bail!(

@@ -16,7 +16,7 @@ use crate::config::ConfigArgs;
 use crate::exit::undecided;
 use crate::signals;
 use crate::target::{self, RuntimeName};
-use crate::trust::output::print;
+use crate::terminal::print;
 
 const EXAMPLES: &str = "\
 Example:

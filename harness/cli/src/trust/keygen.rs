@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use sandproof_attestations::PrivateKey;
 use sandproof_attestations::file::Staged;
-use sandproof_attestations::{PrivateKey, text};
 use serde_json::json;
 
-use super::output::{fact, print, shown};
+use super::output::shown;
+use crate::terminal::{fact, print, print_json};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,6 +37,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some(extension) if extension == "pem" => args.name.with_extension(""),
         _ => args.name,
     };
+    if name.extension().is_some_and(|extension| extension == "pub") {
+        bail!("the private key would have a public key's name; leave out `.pub`");
+    }
     let (private_file, public_file) =
         (name.with_added_extension("pem"), name.with_added_extension("pub.pem"));
     if let Some(taken) =
@@ -57,10 +61,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (private, public, id) =
         (private_file.to_string_lossy(), public_file.to_string_lossy(), key.public().id());
     if args.json {
-        print(
-            &(text::json(&json!({"private_key": private, "public_key": public, "keyid": id}))?
-                + "\n"),
-        )?;
+        print_json(&json!({"private_key": private, "public_key": public, "keyid": id}))?;
     } else {
         print(
             &[

@@ -2,7 +2,6 @@
 
 use std::fmt::Write as _;
 use std::fs;
-use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -11,7 +10,9 @@ use console::style;
 use sandproof_attestations::gate::Decision;
 use sandproof_attestations::record::Allowances;
 use sandproof_attestations::text::printable;
-use sandproof_attestations::{Role, Statement, date, file};
+use sandproof_attestations::{PrivateKey, PublicKey, Role, Statement, date, file};
+
+use crate::terminal::{fact, print};
 
 /// Prints the gate's decision to stdout, with every reason, waiver and note.
 pub fn print_decision(decision: &Decision) {
@@ -61,19 +62,6 @@ pub fn facts(statement: &Statement) -> String {
     text + &fact("result", &format!("{}: {}", run.result(), run.tally()))
 }
 
-pub fn fact(label: &str, value: &str) -> String {
-    format!("{} {}\n", style(format!("{label:<9}")).dim(), printable(value))
-}
-
-/// Writes to stdout. A reader that has seen enough, such as `head`, is no error.
-pub fn print(text: &str) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
-    }
-}
-
 /// A path in a message.
 pub(super) fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy())
@@ -86,7 +74,7 @@ pub(super) fn quoted(path: &Path) -> String {
     shell_words::quote(&text).into_owned()
 }
 
-/// Writes a file that the user named, whole, unless it is one of the command's `inputs`.
+/// Writes a file that the user named, whole, unless it is a key or one of the command's `inputs`.
 pub(super) fn write<'a>(
     path: &Path,
     text: &str,
@@ -98,6 +86,9 @@ pub(super) fn write<'a>(
             bail!("{} is also an input, and would be lost; write to another file", shown(path))
         }
         Ok(existing) if existing.is_file() => {
+            if PrivateKey::read(path).is_ok() || PublicKey::read(path).is_ok() {
+                bail!("{} is a key, and would be lost; write to another file", shown(path));
+            }
             fs::canonicalize(path).and_then(|real| file::write_whole(real, text))
         }
         // A pipe or a device is written to, not replaced.

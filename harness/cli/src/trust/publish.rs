@@ -16,6 +16,7 @@ use sandproof_attestations::{Attestation, Policy, PrivateKey, Statement, Subject
 use super::output::{quoted, shown};
 use super::signing_key::SigningKey;
 use super::worktree;
+use crate::terminal::warn;
 
 const FILES: [&str; 6] = [
     "attestation.dsse.json",
@@ -92,10 +93,10 @@ impl Publisher {
             report(Format::Sarif),
         ];
         if texts[0].len() as u64 > MAX_FILE_BYTES {
-            eprintln!(
-                "warning: the attestation is over the {} MiB that `verify` reads; use smaller plugins",
+            warn(&format!(
+                "the attestation is over the {} MiB that `verify` reads; use smaller plugins",
                 MAX_FILE_BYTES >> 20
-            );
+            ));
         }
 
         // All six are on disk before any replaces an earlier run's, so a full disk changes none.
@@ -133,9 +134,7 @@ impl Publisher {
 }
 
 fn throwaway(cause: anyhow::Error) -> Result<SigningKey> {
-    eprintln!(
-        "warning: signing with a key that is not kept, so nobody can verify this run: {cause:#}"
-    );
+    warn(&format!("signing with a key that is not kept, so nobody can verify this run: {cause:#}"));
     Ok(SigningKey { private: PrivateKey::generate()?, public_file: None })
 }
 

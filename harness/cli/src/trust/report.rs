@@ -10,6 +10,7 @@ use sandproof_attestations::gate::Gate;
 use sandproof_attestations::{date, report};
 
 use super::output;
+use crate::terminal::{note, print};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -76,7 +77,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let attestation = match super::open(&document, &keys)? {
         Ok(attestation) => attestation,
         Err(reason) => {
-            eprintln!("{reason}");
+            note(reason);
             return Ok(ExitCode::FAILURE);
         }
     };
@@ -88,7 +89,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let inputs = [&args.file].into_iter().chain(&args.public).chain(&args.policy);
             output::write(out, &text, inputs.map(PathBuf::as_path))?;
         }
-        None => output::print(&text)?,
+        None => print(&text)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,11 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail};
 use sandproof_attestations::envelope::Document;
-use sandproof_attestations::{Attestation, Policy, text};
+use sandproof_attestations::{Attestation, Policy};
 use serde_json::json;
 
-use super::output::{self, fact, facts, print, shown};
+use super::output::{self, facts, shown};
 use super::signing_key::SigningKey;
+use crate::terminal::{fact, note, print, print_json};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,9 +50,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !args.public.is_empty() {
         let keys = super::trusted_keys(&args.public, &Policy::default())?;
         if let Err(reason) = super::open(&document, &keys)? {
-            eprintln!("{reason}");
+            note(&reason);
             if args.json {
-                print(&(text::json(&json!({"added": false, "reasons": [reason]}))? + "\n"))?;
+                print_json(&json!({"added": false, "reasons": [reason]}))?;
             }
             return Ok(ExitCode::FAILURE);
         }
@@ -73,11 +74,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (id, count) = (key.public().id(), envelope.signature_count());
     if args.json {
         let file = out.to_string_lossy();
-        print(
-            &(text::json(
-                &json!({"added": added, "file": file, "keyid": id, "signatures": count}),
-            )? + "\n"),
-        )?;
+        print_json(&json!({"added": added, "file": file, "keyid": id, "signatures": count}))?;
     } else {
         let done = if added { "is now signed" } else { "was already signed" };
         let plural = if count == 1 { "" } else { "s" };

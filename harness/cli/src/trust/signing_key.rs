@@ -11,6 +11,7 @@ use sandproof_attestations::file::{Staged, write_whole};
 use sandproof_attestations::{PrivateKey, PublicKey};
 
 use super::output::{quoted, shown};
+use crate::terminal::note;
 
 /// The variable that holds the text of a private key.
 pub(super) const VARIABLE: &str = "SANDPROOF_SIGNING_KEY";
@@ -70,11 +71,11 @@ impl SigningKey {
             write_whole(&public_file, private.public().to_pem()).with_context(failed)?;
         }
         if made {
-            eprintln!(
+            note(format_args!(
                 "made a local signing key, {}; verify what it signs with --pub {}",
                 shown(&file),
                 quoted(&public_file)
-            );
+            ));
         }
         Ok(Self { private, public_file: Some(public_file) })
     }

@@ -7,11 +7,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use sandproof_attestations::envelope::Document;
 use sandproof_attestations::gate::{Gate, Verification};
-use sandproof_attestations::{Attestation, Policy, Subject, date, text, vsa};
-use serde_json::json;
+use sandproof_attestations::{Attestation, Policy, Subject, date, vsa};
+use serde_json::{Value, json};
 
-use super::output::{self, decision_lines, fact, facts};
+use super::output::{self, decision_lines, facts};
 use super::signing_key::SigningKey;
+use crate::terminal::{fact, print, print_json};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -95,11 +96,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .chain(&args.key);
         output::write(path, &summary.to_json(), inputs.map(PathBuf::as_path))?;
     }
-    output::print(&if args.json {
-        to_json(&verification)?
-    } else {
-        to_lines(&verification, &policy)
-    })?;
+    match args.json {
+        true => print_json(&to_json(&verification))?,
+        false => print(&to_lines(&verification, &policy))?,
+    }
     Ok(if verification.decision.allowed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -116,7 +116,7 @@ fn to_lines(verification: &Verification, policy: &Policy) -> String {
     text + &decision_lines(&verification.decision)
 }
 
-fn to_json(verification: &Verification) -> Result<String> {
+fn to_json(verification: &Verification) -> Value {
     let summary = |attestation: &Attestation| {
         let run = attestation.statement().run();
         let signers: Vec<_> = attestation.signers().iter().map(|key| key.id()).collect();
@@ -130,5 +130,5 @@ fn to_json(verification: &Verification) -> Result<String> {
     };
     let mut document = json!(verification.decision);
     document["attestations"] = verification.attestations.iter().map(summary).collect();
-    Ok(text::json(&document)? + "\n")
+    document
 }

@@ -12,6 +12,7 @@ use std::{env, fs};
 use sandproof_attestations::Subject;
 
 use super::output::shown;
+use crate::terminal::note;
 
 /// How deep submodules are followed.
 const MAX_DEPTH: usize = 8;
@@ -22,16 +23,16 @@ pub(super) fn commit(out: &Path, names: &[&str]) -> Option<Subject> {
     let root = here.ancestors().find(|folder| folder.join(".git").exists())?;
     let head = git(root, &[], &["rev-parse", "--verify", "HEAD^{commit}"]);
     let Some(sha) = head.map(|sha| String::from_utf8_lossy(&sha).into_owned()) else {
-        eprintln!(
+        note(format_args!(
             "note: no commit is attested, as `git rev-parse HEAD` gives none in {}",
             shown(root)
-        );
+        ));
         return None;
     };
     let output = Output { folder: fs::canonicalize(out).ok()?, names };
     let change = first_change(root, &output, 0);
     if let Some(change) = &change {
-        eprintln!("note: the commit is attested as dirty: {change}");
+        note(format_args!("note: the commit is attested as dirty: {change}"));
     }
     Some(Subject::commit(&sha, change.is_some()))
 }
@@ -48,6 +49,11 @@ impl Output<'_> {
 
     fn is_ours(&self, path: &Path) -> bool {
         path.parent() == Some(&self.folder) && self.has_our_name(path)
+    }
+
+    /// Whether it is one of a whole set of our files, as another shard writes them.
+    fn is_another_runs(&self, path: &Path) -> bool {
+        self.has_our_name(path) && self.names.iter().all(|name| path.with_file_name(name).exists())
     }
 }
 
@@ -98,9 +104,9 @@ fn first_change(root: &Path, output: &Output<'_>, depth: usize) -> Option<String
         if !entry.starts_with(b"??") {
             return if output.is_ours(&path) { None } else { named(&path, "has changed") };
         }
-        // Our file names elsewhere are the output of other shards.
-        let written =
-            output.has_our_name(&path) || (only_output && path.starts_with(&output.folder));
+        let written = output.is_ours(&path)
+            || output.is_another_runs(&path)
+            || (only_output && path.starts_with(&output.folder));
         if written { None } else { named(&path, "is not tracked") }
     })
 }

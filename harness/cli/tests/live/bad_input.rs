@@ -46,6 +46,7 @@ fn bad_usage_names_its_cause() {
         ("--plugins missing", "missing"),
         ("--only fork-bom", "did you mean fork-bomb?"),
         ("--suite cor", "did you mean core?"),
+        ("--suite custom", "--plugins"),
         ("--weaken host-pids", "did you mean host-pid?"),
         ("--deadline 0s", "--deadline"),
         ("--stop-cmd true", "--sandbox-cmd"),

@@ -204,6 +204,18 @@ fn no_output_replaces_an_input() {
 }
 
 #[test]
+fn no_output_replaces_a_key() {
+    let desk = attested(|_| {});
+    desk.run("keygen spare").exits(0);
+    for key in ["spare.pem", "spare.pub.pem"] {
+        desk.run(&format!("report run.json --pub ci.pub.pem --out {key}"))
+            .exits(2)
+            .says("is a key");
+    }
+    desk.run("keygen secret.pub.pem").exits(2).says("leave out `.pub`");
+}
+
+#[test]
 fn bash_completes_commands_flags_and_values() {
     let desk = Desk::new();
     desk.write("completions", &desk.run("completions bash").exits(0).stdout);

@@ -119,6 +119,10 @@ fn output_does_not_make_a_tree_dirty_and_does_not_hide_a_change() {
     fs::remove_file(desk.path("out/run.log")).unwrap();
     assert!(!desk.is_attested_dirty("second-shard"));
 
+    desk.write("src/report.html", "only its name is ours");
+    assert!(desk.is_attested_dirty("out"));
+    fs::remove_file(desk.path("src/report.html")).unwrap();
+
     desk.write("src/new.js", "untracked");
     for out in ["out", "src", "."] {
         assert!(desk.is_attested_dirty(out), "{out}");
