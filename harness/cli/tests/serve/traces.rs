@@ -75,7 +75,7 @@ impl Traces {
         }
     }
 
-    /// The living processes inside its sandboxes.
+    /// The living processes inside its sandboxes. A canary runs no plugin, and is left to the sweep.
     pub fn workloads(&self) -> Vec<i32> {
         let mut marks: Vec<_> = self.containers().into_iter().filter_map(|it| it.id).collect();
         marks.push(self.life.clone());
@@ -83,7 +83,10 @@ impl Traces {
             let leaf = cgroup.rsplit('/').next().unwrap_or_default();
             marks.iter().any(|mark| leaf.contains(mark))
         };
-        living(|process| text(process, "cgroup").lines().any(holds_a_mark))
+        living(|process| {
+            text(process, "cgroup").lines().any(holds_a_mark)
+                && !text(process, "cmdline").contains(sandproof_proofs::CANARY_ARGUMENT)
+        })
     }
 
     /// The run itself, and its jailers, executors and canaries on the host.

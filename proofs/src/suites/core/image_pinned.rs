@@ -97,7 +97,8 @@ async fn second_name(lab: &Lab, reference: &Reference) -> anyhow::Result<String>
         lab.tasks.spawn_blocking(move || image.export(&copy)).await??;
         return Ok(name);
     };
-    let tag = format!("sandproof-pin:{}", random_hex(8));
+    // A unique name, so that the next run sweeps the tag if this one is killed.
+    let tag = format!("sandproof-pin:{}", sandproof_sandbox::unique_name());
     lab.tags.borrow_mut().push(tag.clone());
     engine.tag(&reference.pin.reference, &tag).await?;
     Ok(tag)
