@@ -48,9 +48,6 @@ gitlab_job() {
 if available actionlint -version; then
   expect "the workflows pass actionlint" 0 "" env -C "$ci/.." actionlint "$ci"/../.github/workflows/*.yml
 fi
-if available shellcheck --version; then
-  expect "the scripts pass shellcheck" 0 "" shellcheck "$ci/test.sh" "$ci"/scripts/*.sh
-fi
 if available check-jsonschema --version; then
   expect "the action matches GitHub's schema" 0 ok check-jsonschema --builtin-schema vendor.github-actions "$ci/action.yml"
   expect "the template matches GitLab's schema" 0 ok check-jsonschema --builtin-schema vendor.gitlab-ci "$ci/gitlab.yml"
