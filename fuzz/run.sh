@@ -7,6 +7,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+cp -p fuzz/manifest.toml fuzz/Cargo.toml
 seconds=${1:-600}
 targets=("${@:2}")
 ((${#targets[@]})) || targets=(guest_reply attestation rule_language)
