@@ -4,11 +4,13 @@
 #   ci/recipes/check.sh SANDPROOF_BINARY RECIPE...
 set -euo pipefail
 
-sandproof=${1:?usage: ci/recipes/check.sh SANDPROOF_BINARY RECIPE...}
+sandproof=$(realpath "${1:?usage: ci/recipes/check.sh SANDPROOF_BINARY RECIPE...}")
 shift
-recipes=$(dirname "${BASH_SOURCE[0]}")
+recipes=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+# Podman marks an OOM kill with a file in the working directory.
+cd "$work"
 "$sandproof" keygen "$work/key" >/dev/null
 
 for name in "${@:?name a recipe, such as docker}"; do

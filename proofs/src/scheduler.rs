@@ -15,7 +15,7 @@ use crate::proof::Proof;
 use crate::target::Target;
 
 /// How often a proof that a busy machine left inconclusive is tried again, alone.
-const RETRIES: usize = 2;
+pub(crate) const RETRIES: usize = 2;
 
 /// When more proofs than this are inconclusive, the cause is not a busy moment.
 const MOST_RETRIED: usize = 8;

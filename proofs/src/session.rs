@@ -142,14 +142,22 @@ impl Session {
 
 /// Stops the run early if the target cannot even take a request. Returns the image that it ran.
 async fn first_contact(lab: &Lab) -> anyhow::Result<Option<String>> {
-    let probe = lab.probe(plugins::ECHO);
     // Our own executor bounds a slow start itself, and explains it better than a timeout would.
     let client = lab.client.with_patience(lab.turn() * if lab.is_foreign() { 1 } else { 6 });
     let look = async |process: &Tracked| {
         Container::of(lab.target.engine(), process).await.ok()??.details.image
     };
-    let (sent, in_engine) =
-        lab.observe_during(&probe.tag, client.send(&probe.request()), look).await;
+    // A busy engine can stall for longer than a short deadline.
+    let mut retries = 0..scheduler::RETRIES;
+    let (sent, in_engine) = loop {
+        let probe = lab.probe(plugins::ECHO);
+        let tried = lab.observe_during(&probe.tag, client.send(&probe.request()), look).await;
+        let timed_out =
+            tried.0.as_ref().is_ok_and(|it| it.fail_reason() == Some("sandbox_timeout"));
+        if !timed_out || retries.next().is_none() {
+            break tried;
+        }
+    };
     let reply = sent.map_err(|trouble| match trouble {
         Trouble::NotJson { status: status @ (401 | 403), .. } => {
             anyhow!("the executor refused the token (HTTP {status}); check SANDPROOF_TOKEN")

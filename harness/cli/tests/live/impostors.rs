@@ -20,6 +20,7 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial!(a_guest_that_exits_at_once_proves_nothing, []),
         trial!(a_guest_that_hangs_proves_nothing, []),
+        trial!(one_stall_at_the_start_does_not_end_the_run, []),
         trial!(a_canned_pass_proves_nothing, []),
         trial!(a_closed_port_is_named, []),
         trial!(each_bad_reply_is_named, []),
@@ -46,6 +47,14 @@ fn a_guest_that_exits_at_once_proves_nothing() {
 
 fn a_guest_that_hangs_proves_nothing() {
     prove_with_guest("exec sleep 20");
+}
+
+fn one_stall_at_the_start_does_not_end_the_run() {
+    let script = "mkdir first || exec {host_guest}; printf '\\n'; read request; exec sleep 20";
+    let line = target(&shell_words::join(["sh", "-c", script]), None);
+    let run =
+        run::prove(&Desk::new(), &format!("{line} --deadline 2s --only playground-semantics"));
+    assert_eq!(run.ids("held"), ["playground-semantics"].into());
 }
 
 /// A server on loopback that reads each request, and then lets `answer` write what it likes.
