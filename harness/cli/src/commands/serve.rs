@@ -109,10 +109,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 ),
                 false => format!("listening on {url}\n"),
             })?;
+            let signalled = cancel.clone().cancelled_owned();
+            let stop = async {
+                signalled.await;
+                tracing::info!("stopping");
+            };
             tokio::select! {
                 biased;
                 () = wind_down(&cancel, &executor, &limits) => anyhow::Ok(()),
-                served = serve(listener, router, cancel.clone().cancelled_owned()) => Ok(served?),
+                served = serve(listener, router, stop) => Ok(served?),
             }
         };
         let served = served.await;
@@ -137,7 +142,6 @@ fn log_as_json() {
 /// After a signal, gives requests the time that one may take, and then fails those that are left.
 async fn wind_down(signalled: &CancellationToken, executor: &Executor, limits: &Limits) {
     signalled.cancelled().await;
-    tracing::info!("stopping");
     sleep(limits.deadline + GRACE).await;
     executor.shut_down().await;
     // Their reports are still to be sent.
