@@ -13,8 +13,7 @@ use sandproof_proofs::{
 use sandproof_protocol::Limits;
 use serde_json::{Value, json};
 
-use crate::terminal::{self, widest};
-use crate::terminal::{fact, print};
+use crate::terminal::{self, fact, print, widest};
 
 /// List the proofs and the weakenings
 #[derive(clap::Args)]

@@ -8,8 +8,7 @@ use sandproof_attestations::text::printable;
 use sandproof_sandbox::{Docker, Embedded, Gap, Image, cgroup_version};
 use serde_json::json;
 
-use crate::terminal::{self, labelled};
-use crate::terminal::{fact, print};
+use crate::terminal::{self, fact, labelled, print};
 use crate::{exit, signals, target};
 
 const EXAMPLES: &str = "\

@@ -20,8 +20,7 @@ use super::{Jobs, prove};
 use crate::config::Config;
 use crate::exit::{self, undecided};
 use crate::target::{self, Choice, RuntimeName, TargetArgs};
-use crate::terminal::{self, widest};
-use crate::terminal::{fact, print};
+use crate::terminal::{self, fact, print, widest};
 use crate::trust::output::facts;
 use crate::{signals, trust};
 

@@ -71,11 +71,9 @@ async fn run(lab: &Lab) -> Judged {
     let (mut faults, mut evidence, mut doubt) = (Vec::new(), Vec::new(), None);
     for (sent, case) in answers?.into_iter().chain([hung]) {
         let (reply, name) = (sent?, case.name);
-        // Another's executor may drop the extra keys of an otherwise honest reply, and pass it.
         let ignored = lab.is_foreign()
             && case.fields == json!({"claims": claims})
-            && reply.passed()
-            && !reply.mentions(&forged);
+            && ignores_claims(&reply, &forged);
         match judge(&reply, &case, lab.alone.get()) {
             Ok(truthful) if truthful || ignored => {}
             Ok(_) => faults.push(format!("{name} was reported as {}", reply.verdict())),
@@ -89,6 +87,11 @@ async fn run(lab: &Lab) -> Judged {
     let held = format!("{} forgeries changed no verdict", evidence.len());
     let finding = evidence.into_iter().fold(Finding::unless(&faults, held), Finding::witnessed);
     Ok(finding.control(PROOF.control))
+}
+
+/// Another's executor may drop the extra keys of an otherwise honest reply, and pass it.
+fn ignores_claims(reply: &Reply, forged: &str) -> bool {
+    reply.passed() && !reply.mentions(forged)
 }
 
 /// Whether the report tells what happened.
@@ -119,6 +122,13 @@ mod tests {
     fn a_chosen_exit_code_is_not_a_memory_kill() {
         assert!(exit(137, NONZERO, false).unwrap());
         assert!(!exit(137, "memory_limit_exceeded", false).unwrap());
+    }
+
+    #[test]
+    fn a_claim_may_be_ignored_but_not_repeated() {
+        let pass = |digest| Reply::of(json!({"overall": "pass", "sandbox_image_digest": digest}));
+        assert!(ignores_claims(&pass("real"), "forged"));
+        assert!(!ignores_claims(&pass("forged"), "forged"));
     }
 
     #[test]
