@@ -32,7 +32,18 @@ impl From<record::Target> for run::Target {
     fn from(it: record::Target) -> Self {
         let record::Target { kind, command, stop_command, url, digest, image, clock } = it;
         let (kind, collect_command, api) = (kind.into(), None, None);
-        Self { kind, command, stop_command, url, collect_command, api, digest, image, clock }
+        Self {
+            kind,
+            command,
+            stop_command,
+            url,
+            collect_command,
+            api,
+            pod: None,
+            digest,
+            image,
+            clock,
+        }
     }
 }
 
@@ -60,7 +71,9 @@ impl From<run::TargetKind> for record::TargetKind {
             run::TargetKind::Embedded => Self::Embedded,
             run::TargetKind::Docker => Self::Docker,
             run::TargetKind::Command | run::TargetKind::RunCmd => Self::Command,
-            run::TargetKind::Executor | run::TargetKind::Service => Self::Executor,
+            run::TargetKind::Executor | run::TargetKind::Service | run::TargetKind::Kubernetes => {
+                Self::Executor
+            }
         }
     }
 }
@@ -200,6 +213,7 @@ impl From<run::Proof> for record::Proof {
 impl From<record::Run> for run::Run {
     fn from(it: record::Run) -> Self {
         Self {
+            fleet: None,
             terms: run::Terms {
                 limits: it.limits.into(),
                 allow: it.allow.into(),

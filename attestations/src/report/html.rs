@@ -68,6 +68,7 @@ impl Page<'_> {
             TargetKind::Executor => "An executor, over HTTP",
             TargetKind::Service => "A code-execution service",
             TargetKind::RunCmd => "A command that runs Python",
+            TargetKind::Kubernetes => "A Kubernetes pod",
         }
     }
 

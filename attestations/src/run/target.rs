@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::plain::{Clock, display_as_serialized};
+use super::pod::Pod;
 use crate::digest::sha256;
 
 /// The kinds of sandbox that can be tested.
@@ -24,6 +25,8 @@ pub enum TargetKind {
     Service,
     /// The user's command that runs Python from its stdin.
     RunCmd,
+    /// A pod of a Kubernetes cluster.
+    Kubernetes,
 }
 
 display_as_serialized!(TargetKind);
@@ -53,7 +56,11 @@ pub struct Target {
     /// `--api`: which API the service speaks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api: Option<String>,
-    /// `sha256:` of the fields above, stable from run to run.
+    /// What `--kubernetes` named, and what became of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<Pod>,
+    /// `sha256:` of the fields above, stable from run to run. Of a pod it covers the namespace, the
+    /// container, the labels and the spec.
     pub digest: String,
     /// The `sha256:` digest of the image that was seen running, where that can be told.
     pub image: Option<String>,
@@ -70,12 +77,12 @@ impl Target {
         url: Option<String>,
     ) -> Self {
         let clock = match kind {
-            TargetKind::Command => Clock::Harness,
+            TargetKind::Command | TargetKind::Kubernetes => Clock::Harness,
             TargetKind::RunCmd if stop_command.is_some() => Clock::Harness,
             _ => Clock::Executor,
         };
-        let (collect_command, api, digest, image) = (None, None, String::new(), None);
-        Self { kind, command, stop_command, url, collect_command, api, digest, image, clock }
+        let (collect_command, api, pod, digest, image) = (None, None, None, String::new(), None);
+        Self { kind, command, stop_command, url, collect_command, api, pod, digest, image, clock }
             .collected_by(None)
     }
 
@@ -83,6 +90,12 @@ impl Target {
     pub fn service(url: impl Into<String>, api: impl Into<String>) -> Self {
         let service = Self::new(TargetKind::Service, None, None, Some(url.into()));
         Self { api: Some(api.into()), ..service }.collected_by(None)
+    }
+
+    /// A pod of a cluster.
+    pub fn kubernetes(pod: Pod) -> Self {
+        Self { pod: Some(pod), ..Self::new(TargetKind::Kubernetes, None, None, None) }
+            .collected_by(None)
     }
 
     /// The same target, with the command that brings its results back.
@@ -99,6 +112,7 @@ impl Target {
             [json!(self.kind), json!(self.command), json!(self.stop_command), json!(self.url)];
         let later = self.collect_command.iter().map(|it| json!({"collect_command": it}));
         let later = later.chain(self.api.iter().map(|it| json!({"api": it})));
+        let later = later.chain(self.pod.iter().map(Pod::identity));
         sha256(Value::from_iter(first.into_iter().chain(later)).to_string().as_bytes())
     }
 
@@ -113,6 +127,12 @@ impl Target {
             TargetKind::Executor => format!("the executor at {url}"),
             TargetKind::Service => format!("the {api} service at {url}"),
             TargetKind::RunCmd => format!("Python run by the command {command}"),
+            TargetKind::Kubernetes => match &self.pod {
+                Some(Pod { source, namespace, .. }) => {
+                    format!("{source} in the namespace {namespace}")
+                }
+                None => "a pod".into(),
+            },
         }
     }
 }

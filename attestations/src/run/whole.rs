@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::calibration::{Attested, Calibration};
 use super::plain::{self, Outcome, Verdict};
+use super::pod::Fleet;
 use super::proof::Proof;
 use super::tables::VERSION;
-use super::target::{Host, Target};
+use super::target::{Host, Target, TargetKind};
 use super::terms::Terms;
 use super::writable::Writable;
 
@@ -27,6 +28,8 @@ pub(crate) const FEATURES: &[Feature] = &[
     ("network", |run| run.terms.network.is_some()),
     ("collect-command", |run| run.target.collect_command.is_some()),
     ("posted-source", |run| run.target.kind.takes_source() || run.target.api.is_some()),
+    ("kubernetes", |run| run.target.kind == TargetKind::Kubernetes || run.target.pod.is_some()),
+    ("fleet", |run| run.fleet.is_some()),
 ];
 
 /// One run of the catalogue against one target.
@@ -47,6 +50,9 @@ pub struct Run {
     pub nonce: String,
     /// What was tested.
     pub target: Target,
+    /// All the nodes on which it was tested, of which this run has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<Fleet>,
     /// What the target promised.
     #[serde(flatten)]
     pub terms: Terms,
@@ -80,6 +86,7 @@ impl Run {
             finished_at: started_at,
             nonce: nonce.into(),
             target,
+            fleet: None,
             terms,
             host,
             weakening: None,
