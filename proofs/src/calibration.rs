@@ -12,7 +12,7 @@ use crate::rig::{Expected, Rig};
 use crate::scheduler::{Notice, Progress, Schedule};
 use crate::session::Prover;
 use crate::targets::weakening::{StandIn, Weakening};
-use crate::targets::{Candidate, Order};
+use crate::targets::{Candidate, Form, Kind, Order};
 use crate::words::distinct;
 
 /// Long enough for every plugin, and short enough to wait out many times.
@@ -48,7 +48,7 @@ impl Prover {
             let (guarded, [unweakened, _]) =
                 (alike.iter().flat_map(|(it, _)| it.breaks), &alike[0].1);
             let proofs = self.trial(unweakened, terms.clone(), None, guarded, progress).await;
-            target.kind.sweep().await;
+            reference.sweep().await;
             sound.push((terms, proofs?));
         }
         progress(Notice::Finished("unweakened"));
@@ -69,7 +69,7 @@ impl Prover {
         });
         // Every trial runs to its end even after an error, since each has a rig to clear.
         let mut trials: Vec<_> = stream::iter(trials).buffer_unordered(self.jobs).collect().await;
-        target.kind.sweep().await;
+        reference.sweep().await;
         trials.sort_by_key(|(index, _)| *index);
         let trials = trials.into_iter().map(|(_, trial)| trial).collect::<anyhow::Result<_>>()?;
         Ok(Calibration::new(target.record().kind, trials))
@@ -98,6 +98,8 @@ impl Prover {
         proofs: impl Iterator<Item = &'static &'static str>,
         progress: Progress<'_>,
     ) -> anyhow::Result<Vec<run::Proof>> {
+        let Form::Ready(target) = &target.form else { anyhow::bail!("a pod cannot be weakened") };
+        let target = &**target;
         terms.allow.mounts.extend(weakening.and_then(|it| it.allows).map(String::from));
         let expected = Expected::new(&terms);
         let order = Order { binary: &self.binary, expected: &expected, pool: 0, weakening };

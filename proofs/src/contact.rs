@@ -20,13 +20,16 @@ const MOST_TABLE: usize = 6 << 10;
 
 /// Stops the run early if the target cannot even take a request. Returns what it was seen to run.
 pub(crate) async fn first_contact(rig: &Rig<'_>) -> anyhow::Result<Sighting> {
+    if rig.expected.is_away() {
+        rig.expected.view.set(View::Hidden);
+    }
     // A busy engine can stall for longer than a short deadline.
     let mut retries = 0..RETRIES;
     let (sent, seen) = loop {
         let probe = rig.probe(sandproof_plugins::ECHO);
         let ((sent, seen), was_crowded) = rig.witness.with_crowding(meet(rig, probe)).await;
         let timed_out = sent.as_ref().is_ok_and(|it| it.fail_reason() == Some("sandbox_timeout"));
-        let was_missed = sent.is_ok() && was_crowded && seen.is_none();
+        let was_missed = sent.is_ok() && was_crowded && seen.is_none() && !rig.expected.is_away();
         if !(timed_out || was_missed) || retries.next().is_none() {
             break (sent, seen);
         }
@@ -59,7 +62,8 @@ async fn meet(rig: &Rig<'_>, probe: Probe) -> (Sent, Option<Sighting>) {
     // Our own executor bounds a slow start itself, and explains it better than a timeout would.
     let is_ours = rig.has(Need::Launcher);
     let client = rig.client.with_patience(rig.turn() * if is_ours { 6 } else { 1 });
-    let (asked, probe) = (Moment::now(), probe.with(json!({"aloud": is_ours})));
+    let (asked, probe) =
+        (Moment::now(), probe.with(json!({"aloud": is_ours || rig.expected.pod.is_some()})));
     let look = async |process: &Tracked| {
         let has_route = net::tables(process).get().is_ok_and(|it| it.routes > 0);
         let table = process.read("mountinfo");

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use sandproof_kubernetes::Bounds;
 use sandproof_sandbox::Gap;
 use serde::Deserialize;
 
@@ -17,6 +18,7 @@ const FILES: &[&str] = &[
     include_str!("../cures/bubblewrap.toml"),
     include_str!("../cures/codex.toml"),
     include_str!("../cures/firejail.toml"),
+    include_str!("../cures/kubernetes.toml"),
 ];
 
 /// The proof that fails for each limit that a host may keep the reference executor from enforcing.
@@ -88,7 +90,9 @@ impl Advisor<'_> {
 pub(crate) fn with_limits(cure: &str, expected: &Expected) -> String {
     let limits = &expected.limits;
     let open_files = expected.terms.limits.open_files.map_or("N".into(), |most| most.to_string());
-    cure.replace("$memory", &flag_size(limits.memory))
+    cure.replace("$memory_quantity", &Bounds::quantity(limits.memory))
+        .replace("$scratch_quantity", &Bounds::quantity(limits.scratch))
+        .replace("$memory", &flag_size(limits.memory))
         .replace("$scratch_bytes", &limits.scratch.to_string())
         .replace("$scratch", &flag_size(limits.scratch))
         .replace("$pids", &limits.pids.to_string())

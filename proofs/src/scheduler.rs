@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use sandproof_attestations::run::{self, Outcome};
+use sandproof_attestations::run::{self, Outcome, TargetKind, Terms};
 use tokio::sync::Semaphore;
 
 use crate::catalogue::Selection;
@@ -12,7 +12,7 @@ use crate::custom::CustomProof;
 use crate::entry::Entry;
 use crate::rig::{Rig, View};
 use crate::suites::CATALOGUE;
-use crate::targets::Candidate;
+use crate::targets::Kind;
 use crate::verdict::{Closed, Verdict};
 
 /// How often a proof that a busy machine left in doubt is tried again, alone.
@@ -56,13 +56,11 @@ impl Schedule<'_> {
     pub async fn run(
         &self,
         rig: &Rig<'_>,
-        target: &Candidate,
+        target: &dyn Kind,
         progress: Progress<'_>,
     ) -> Vec<run::Proof> {
-        let built_in = CATALOGUE.iter().map(Entry::BuiltIn);
-        let entries: Vec<_> = built_in.chain(self.custom.iter().map(Entry::Custom)).collect();
-        let named = target.record();
-        let mut records: Vec<_> = entries.iter().map(|it| self.excuse(it, rig, &named)).collect();
+        let (entries, named, terms) = (self.entries(), target.record(), &rig.expected.terms);
+        let mut records: Vec<_> = entries.iter().map(|it| self.excuse(it, terms, &named)).collect();
         let due: Vec<_> = entries.iter().zip(&mut records).filter(|(_, it)| it.is_none()).collect();
         progress(Notice::Planned("proving", due.len()));
         let began = Instant::now();
@@ -88,12 +86,12 @@ impl Schedule<'_> {
 
         rig.expected.is_alone.set(true);
         let can_be_seen = rig.witness.has_sight()
-            || target.as_reference().is_some()
+            || matches!(named.kind, TargetKind::Embedded | TargetKind::Docker)
             || rig.expected.view.get() != View::Here;
         let on_a_calm_machine = |it: &&Attempt| it.verdict.was_unlucky() && !it.was_crowded;
         let is_worth_it =
             can_be_seen && attempts.iter().filter(on_a_calm_machine).count() <= MOST_RETRIED;
-        let (command, gaps) = (target.kind.command_line(), target.kind.gaps());
+        let (command, gaps) = (target.command_line(), target.gaps());
         let advisor = Advisor { command, gaps, expected: &rig.expected };
         for ((entry, place), mut last) in due.into_iter().zip(attempts) {
             for _ in 0..RETRIES {
@@ -109,9 +107,26 @@ impl Schedule<'_> {
         records.into_iter().flatten().collect()
     }
 
+    /// The records of a run that could not begin: each proof that was due has this doubt.
+    pub fn untested(&self, terms: &Terms, target: &run::Target, why: &str) -> Vec<run::Proof> {
+        let doubted = |entry: &Entry<'_>| {
+            let mut record = entry.record(Outcome::Inconclusive, why.into());
+            record.doubts = vec![run::Doubt::new(why, None)];
+            record
+        };
+        self.entries()
+            .iter()
+            .map(|it| self.excuse(it, terms, target).unwrap_or_else(|| doubted(it)))
+            .collect()
+    }
+
+    fn entries(&self) -> Vec<Entry<'_>> {
+        CATALOGUE.iter().map(Entry::BuiltIn).chain(self.custom.iter().map(Entry::Custom)).collect()
+    }
+
     /// The record of a proof that does not run. Only the gate's own tables excuse one.
-    fn excuse(&self, entry: &Entry<'_>, rig: &Rig<'_>, target: &run::Target) -> Option<run::Proof> {
-        match rig.expected.terms.excuse(entry.id(), target) {
+    fn excuse(&self, entry: &Entry<'_>, terms: &Terms, target: &run::Target) -> Option<run::Proof> {
+        match terms.excuse(entry.id(), target) {
             Some(excuse) if excuse.is_firm || !self.selection.names(entry.id()) => {
                 Some(entry.record(Outcome::NotApplicable, excuse.why))
             }

@@ -16,7 +16,7 @@ use crate::rig::{Expected, Ground, Ledger, Rig};
 use crate::scheduler::{Notice, Progress, Schedule};
 use crate::suites::CATALOGUE;
 use crate::targets::weakening::Weakening;
-use crate::targets::{Candidate, Order};
+use crate::targets::{Kind, Order};
 
 /// The run was cancelled, and has been cleared up.
 #[derive(Debug, thiserror::Error)]
@@ -68,30 +68,23 @@ impl Prover {
         }
     }
 
-    /// Runs the proofs. An error means that the target could not be tested at all.
-    pub async fn prove(
+    /// Runs the proofs in this process.
+    pub(crate) async fn prove_here(
         &self,
-        target: &Candidate,
-        progress: &dyn Fn(Notice<'_>),
+        target: &dyn Kind,
+        progress: Progress<'_>,
     ) -> anyhow::Result<Proved> {
-        self.terms.check_for(&target.record())?;
-        if let Some(name) = self.weakening.filter(|it| it.stand_in().is_some()).map(|it| it.name) {
-            bail!(
-                "{name} is not of the reference executor; try it with `sandproof calibrate --only {name}`"
-            );
-        }
-        let (started_at, expected) = (jiff::Timestamp::now(), Expected::new(&self.terms));
+        let started_at = jiff::Timestamp::now();
+        let expected = Expected { pod: target.pod().cloned(), ..Expected::new(&self.terms) };
         let (pool, weakening) = (self.pool, self.weakening);
         let order = Order { binary: &self.binary, expected: &expected, pool, weakening };
-        let schedule =
-            Schedule { selection: &self.selection, custom: &self.custom, jobs: self.jobs };
         let examine = async |rig: &Rig<'_>| {
-            let images = target.kind.images(first_contact(rig).await?).await;
-            anyhow::Ok((images, schedule.run(rig, target, progress).await))
+            let images = target.images(first_contact(rig).await?).await;
+            anyhow::Ok((images, self.schedule().run(rig, target, progress).await))
         };
-        target.kind.sweep().await;
+        target.sweep().await;
         let examined = self.with_rig(target, &order, progress, examine).await;
-        target.kind.sweep().await;
+        target.sweep().await;
         let (nonce, examined) = examined?;
         let (mut images, proofs) = examined?;
         images.retain(|digest| is_sha256(digest));
@@ -100,7 +93,7 @@ impl Prover {
         let mut host =
             Host::new(system.release().to_string_lossy(), system.machine().to_string_lossy());
         host.cgroup_version = sandproof_sandbox::cgroup_version();
-        let engine = target.kind.engine().filter(|_| target.kind.runs_on_engine());
+        let engine = target.engine().filter(|_| target.runs_on_engine());
         host.engine = engine.map(|engine| engine.describe().into());
         let mut run = Run::new(started_at, nonce, target.record(), self.terms.clone(), host);
         run.finished_at = jiff::Timestamp::now();
@@ -110,11 +103,23 @@ impl Prover {
         if run.target.kind.takes_source() {
             run.plugins =
                 plugins::PYTHON.iter().map(|it| (it.name.into(), it.text.into())).collect();
-            // A proof that did not run names its JavaScript, which this run could not have sent.
-            let sent = |name: &String| run.plugins.contains_key(name);
-            run.proofs.iter_mut().for_each(|proof| proof.plugins.retain(sent));
+        } else if run.target.pod.is_some() {
+            // A fleet has a run for each node, so each holds only what it sent.
+            let ran =
+                run.proofs.iter().filter(|it| !it.evidence.is_empty()).flat_map(|it| &it.plugins);
+            let sent = Vec::from_iter(
+                ran.map(String::as_str).chain([plugins::PRELUDE.name, plugins::KIT.name]),
+            );
+            run.plugins.retain(|name, _| sent.contains(&name.as_str()));
         }
+        // A proof that did not run names plugins which this run may not hold.
+        let is_held = |name: &String| run.plugins.contains_key(name);
+        run.proofs.iter_mut().for_each(|proof| proof.plugins.retain(is_held));
         Ok(Proved { run, images })
+    }
+
+    pub(crate) fn schedule(&self) -> Schedule<'_> {
+        Schedule { selection: &self.selection, custom: &self.custom, jobs: self.jobs }
     }
 
     /// The source of every plugin that a run may use, by the name that the record gives it.
@@ -131,24 +136,29 @@ impl Prover {
     /// rig's nonce beside the work's result.
     pub(crate) async fn with_rig<T>(
         &self,
-        target: &Candidate,
+        target: &dyn Kind,
         order: &Order<'_>,
         progress: Progress<'_>,
         work: impl AsyncFnOnce(&Rig<'_>) -> T,
     ) -> anyhow::Result<(String, T)> {
-        let ledger = Ledger::new(target.kind.engine().cloned(), target.kind.is_staged());
+        let ledger = Ledger::new(target.engine().cloned(), target.is_staged());
         let ground = Ground::prepare(ledger, order.expected)?;
         let done = self.cancel.run_until_cancelled(async {
-            let parts = target.kind.build(order, &ground).await?;
+            let parts = target.build(order, &ground).await?;
             anyhow::Ok(work(&Rig::new(&ground, parts, order.expected.clone(), self.jobs)?).await)
         });
         let done = done.await;
         let left = ground.ledger.clear().await;
         left.iter().for_each(|what| progress(Notice::NotRemoved(what)));
-        match done {
-            Some(done) => Ok((ground.nonce.clone(), done?)),
-            None if left.is_empty() => bail!(Interrupted),
-            None => bail!("interrupted, and not removed: {}", left.join("; ")),
-        }
+        Ok((ground.nonce.clone(), ending(done, &left)?))
+    }
+}
+
+/// The result of work that may have been cancelled, and of which these things are left.
+pub(crate) fn ending<T>(done: Option<anyhow::Result<T>>, left: &[String]) -> anyhow::Result<T> {
+    match done {
+        Some(done) => done,
+        None if left.is_empty() => bail!(Interrupted),
+        None => bail!("interrupted, and not removed: {}", left.join("; ")),
     }
 }

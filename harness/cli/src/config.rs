@@ -22,7 +22,7 @@ pub struct ConfigArgs {
     /// Profile, limits, allowances and target [default: sandproof.toml, if there is one]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// How long one evaluation may take, such as 2s [default: 10s; 3s for --sandbox-cmd; a --service's own default]
+    /// How long one evaluation may take, such as 2s [default: 10s; 3s for --sandbox-cmd and --kubernetes; a --service's own default]
     #[arg(long, value_name = "TIME", value_parser = deadline)]
     deadline: Option<Duration>,
 }
@@ -60,13 +60,13 @@ impl Config {
         if named.is_none() && path.symlink_metadata().is_err() {
             return Ok(Self::default());
         }
-        let config: Self = text::parse_toml(&text::read(path, LARGEST)?)
+        let mut config: Self = text::parse_toml(&text::read(path, LARGEST)?)
             .with_context(|| path.display().to_string())?;
         // `[protect]` is checked later, against the profile that a flag may yet choose.
         config.promises(Duration::ZERO).check().with_context(|| path.display().to_string())?;
         let reach = match &config.network {
             _ if config.target.names_a_program_or_url() => {
-                Some("a command or a URL under [target]")
+                Some("a command, a URL or a manifest under [target]")
             }
             Some(network) if network.names_a_url_or_host() => {
                 Some("a URL or a host under [network]")
@@ -78,6 +78,9 @@ impl Config {
                 "{FOUND} names {reach}, but was only found here; \
                  if you trust it, say so with --config {FOUND}"
             );
+        }
+        if let Some(file) = config.target.kubernetes.as_mut().filter(|it| *it != "-") {
+            *file = path.with_file_name(file.trim()).display().to_string();
         }
         Ok(config)
     }

@@ -1,13 +1,14 @@
 //! The `sandproof` binary: arguments, terminal output and wiring.
 //!
-//! It is also the sandbox's guest, the embedded runtime's helper, the proofs' executor and the
-//! canary. Its first argument says which, before any thread starts.
+//! It is also the sandbox's guest, the embedded runtime's helper, the proofs' executor, the
+//! canary and the witness in a pod. Its first argument says which, before any thread starts.
 
 #![warn(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full or closed pipe")]
 
 mod commands;
 mod config;
 mod exit;
+mod manifest;
 mod progress;
 mod signals;
 mod target;
@@ -25,6 +26,8 @@ fn main() -> ExitCode {
         Some("__jail") => sandproof_sandbox::jail_main(&args[1..]),
         Some(sandproof_proofs::STAGE_ARGUMENT) => sandproof_proofs::stage_main(),
         Some(sandproof_proofs::CANARY_ARGUMENT) => sandproof_proofs::canary_main(),
+        Some(sandproof_proofs::WITNESS_ARGUMENT) => sandproof_proofs::witness_main(),
+        Some(sandproof_kubernetes::POD_ARGUMENT) => sandproof_kubernetes::pod_main(&args[1..]),
         _ => match commands::Cli::try_parse() {
             Ok(cli) => signals::reset()
                 .and_then(|()| cli.run())

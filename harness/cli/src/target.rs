@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use sandproof_attestations::is_sha256;
-use sandproof_proofs::{Api, Candidate, Endpoint, Reference, RuntimeKind};
+use sandproof_proofs::{Api, Candidate, Endpoint, Kubernetes, Reference, RuntimeKind};
 use sandproof_protocol::Limits;
 use sandproof_sandbox::{Adapter, Image};
 use serde::{Deserialize, Serialize};
 
 use crate::exit::undecided;
+use crate::manifest;
 use crate::terminal::warn;
 
 /// The harness keeps a command's clock, so a long deadline would show nothing more.
@@ -69,6 +70,33 @@ pub struct TargetArgs {
     #[arg(long, value_name = "CMD")]
     #[serde(alias = "run-cmd")]
     run_cmd: Option<String>,
+    /// Test the pod that this manifest describes, in the kubeconfig's cluster; - is stdin
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["runtime", "sandbox_cmd", "executor", "service", "run_cmd"])]
+    pub kubernetes: Option<String>,
+    /// The namespace of that pod [default: the manifest's, else the kubeconfig's]
+    #[arg(long, short, value_name = "NAME")]
+    namespace: Option<String>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The container to test [default: the pod's first]
+    #[arg(long, value_name = "NAME")]
+    container: Option<String>,
+    /// Test the pod on every node: all, or those that a label selector chooses
+    #[arg(long, value_name = "SELECTOR")]
+    pub nodes: Option<String>,
+    /// Where a witness pod may run with hostPID, to see the workload from outside
+    #[arg(long, value_name = "NAME")]
+    #[serde(alias = "witness-namespace")]
+    witness_namespace: Option<String>,
+    /// The image of `sandproof image`, in a registry [default: stream the guest into each pod]
+    #[arg(long, value_name = "REF")]
+    #[serde(alias = "guest-image")]
+    guest_image: Option<String>,
+    /// Also run a pod with sidecars, init containers or writable persistent volumes
+    #[arg(long)]
+    #[serde(alias = "as-is")]
+    as_is: bool,
 }
 
 /// A target that is well formed, and not yet touched.
@@ -78,6 +106,7 @@ pub enum Choice {
     Executor { endpoint: Endpoint, expect_digest: Option<String> },
     Service { api: Api, endpoint: Endpoint },
     RunCommand { command: String, stop: Option<String> },
+    Pod { pod: Box<Kubernetes>, nodes: Option<String> },
 }
 
 impl TargetArgs {
@@ -89,9 +118,20 @@ impl TargetArgs {
             &self.executor,
             &self.service,
             &self.run_cmd,
+            &self.kubernetes,
         ]
         .iter()
         .any(|it| it.is_some())
+            || self.has_pod_settings()
+    }
+
+    fn has_pod_settings(&self) -> bool {
+        let Self { namespace, context, container, nodes, witness_namespace, guest_image, .. } =
+            self;
+        self.as_is
+            || [namespace, context, container, nodes, witness_namespace, guest_image]
+                .iter()
+                .any(|it| it.is_some())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -102,7 +142,8 @@ impl TargetArgs {
     }
 
     pub fn is_given(&self) -> bool {
-        let named = [&self.sandbox_cmd, &self.executor, &self.service, &self.run_cmd];
+        let named =
+            [&self.sandbox_cmd, &self.executor, &self.service, &self.run_cmd, &self.kubernetes];
         self.runtime.is_some() || named.iter().any(|it| it.is_some())
     }
 
@@ -116,11 +157,42 @@ impl TargetArgs {
             collect_cmd: self.collect_cmd.or(file.collect_cmd.clone()),
             expect_digest: self.expect_digest.or(file.expect_digest.clone()),
             api: self.api.or(file.api),
+            namespace: self.namespace.or(file.namespace.clone()),
+            context: self.context.or(file.context.clone()),
+            container: self.container.or(file.container.clone()),
+            nodes: self.nodes.or(file.nodes.clone()),
+            witness_namespace: self.witness_namespace.or(file.witness_namespace.clone()),
+            guest_image: self.guest_image.or(file.guest_image.clone()),
+            as_is: self.as_is || file.as_is,
             ..file.clone()
         }
     }
 
+    fn pod(&self) -> Result<Option<Choice>> {
+        let Some(file) = &self.kubernetes else {
+            ensure!(
+                !self.has_pod_settings(),
+                "--namespace, --context, --container, --nodes, --witness-namespace, --guest-image and --as-is are for --kubernetes"
+            );
+            return Ok(None);
+        };
+        let tidy = |text: &Option<String>| text.as_deref().map(|it| it.trim().to_owned());
+        let mut pod = manifest::read(file, tidy(&self.container).as_deref())?;
+        (pod.namespace, pod.context, pod.as_is) =
+            (tidy(&self.namespace), tidy(&self.context), self.as_is);
+        (pod.witness_namespace, pod.guest_image) =
+            (tidy(&self.witness_namespace), tidy(&self.guest_image));
+        pod.check()?;
+        let nodes = tidy(&self.nodes);
+        ensure!(
+            nodes.as_deref() != Some(""),
+            "--nodes takes all, or a label selector such as pool=sandbox"
+        );
+        Ok(Some(Choice::Pod { pod: pod.into(), nodes }))
+    }
+
     pub fn choose(self) -> Result<Choice> {
+        let pod = self.pod()?;
         let Self {
             runtime,
             sandbox_cmd,
@@ -131,6 +203,7 @@ impl TargetArgs {
             service,
             api,
             run_cmd,
+            ..
         } = self;
         ensure!(
             stop.is_none() || sandbox_cmd.is_some() || run_cmd.is_some(),
@@ -147,6 +220,8 @@ impl TargetArgs {
         ensure!(expect_digest.is_none() || executor.is_some(), "--expect-digest is for --executor");
         ensure!(api.is_none() || service.is_some(), "--api is for --service");
         match (runtime, sandbox_cmd, executor, service, run_cmd) {
+            (None, None, None, None, None) if let Some(pod) = pod => Ok(pod),
+            _ if pod.is_some() => bail!("[target] takes kubernetes or another target, not both"),
             (runtime, None, None, None, None) => Ok(Choice::Reference(runtime)),
             (None, Some(command), None, None, None) => {
                 Ok(Choice::Command { command, stop, collect })
@@ -184,15 +259,24 @@ impl TargetArgs {
 impl Choice {
     pub fn usual_deadline(&self) -> Duration {
         match self {
-            Self::Command { .. } => COMMAND_DEADLINE,
+            Self::Command { .. } | Self::Pod { .. } => COMMAND_DEADLINE,
             Self::Service { api, .. } => api.usual_deadline(),
             _ => Limits::default().deadline,
         }
     }
 
-    /// The profile of a target that takes Python, if it is one.
+    /// The profile that this kind of target has by default, if that is not `container`.
     pub fn own_profile(&self) -> Option<String> {
-        matches!(self, Self::Service { .. } | Self::RunCommand { .. }).then(|| "service".into())
+        match self {
+            Self::Service { .. } | Self::RunCommand { .. } => Some("service".into()),
+            Self::Pod { .. } => Some("pod".into()),
+            _ => None,
+        }
+    }
+
+    /// `--nodes`.
+    pub fn nodes(&self) -> Option<String> {
+        if let Self::Pod { nodes, .. } = self { nodes.clone() } else { None }
     }
 
     /// Builds the image if the target needs it, and reaches any engine.
@@ -215,6 +299,11 @@ impl Choice {
             Self::Service { api, endpoint } => Ok(Candidate::service(api, endpoint).await),
             Self::RunCommand { command, stop } => {
                 Ok(Candidate::run_command(&command, stop.as_deref()).await)
+            }
+            Self::Pod { pod, .. } => {
+                Candidate::kubernetes(*pod, &binary()?).await.map_err(|error| {
+                    if Kubernetes::is_refusal(&error) { error } else { undecided(error) }
+                })
             }
         }
     }

@@ -1,1 +1,38 @@
-//! Pods for sandproof.
+//! Pods for sandproof: manifests, their harmless copies, and the cluster that runs them.
+//!
+//! This crate is a part of sandproof, and its items may change in any release. Programs use
+//! `sandproof_proofs::Kubernetes`.
+
+#![forbid(unsafe_code)]
+#![doc(hidden)]
+
+#[cfg_attr(not(feature = "client"), path = "no_api.rs")]
+mod api;
+mod board;
+mod client;
+mod cluster;
+mod cure;
+mod fittings;
+mod guest;
+mod inside;
+mod jobs;
+mod json;
+mod manifest;
+mod pod;
+mod policy;
+mod progress;
+mod template;
+mod wire;
+
+pub use client::{Client, Node};
+pub use cluster::Cluster;
+pub use cure::Bounds;
+pub use fittings::{Fittings, without_secrets};
+pub use guest::{FOLDER, Guest};
+pub use inside::{Greeting, HOLDER, POD_ARGUMENT, pod_main};
+pub use manifest::{Manifest, Unsafe, is_name};
+pub use pod::Pod;
+pub use policy::Review;
+pub use progress::Refusal;
+pub use template::{CGROUPS, Template, WITNESS_HOME};
+pub use wire::Stream;

@@ -1,16 +1,17 @@
 //! The way to the target, whichever language it takes. Every reply is bounded in time.
 
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::broker::{Broker, Errand, is_tidy};
 use super::endpoint::Endpoint;
 use super::executor;
 use super::http::Http;
 use super::posted::Poster;
 use super::probe::Probe;
-use super::reply::{Sent, Trouble};
+use super::reply::{Reply, Sent, Trouble};
 
 #[derive(Clone)]
 pub(crate) enum Way {
@@ -18,11 +19,14 @@ pub(crate) enum Way {
     Executor(Endpoint),
     /// It runs posted Python.
     Posted(Rc<Poster>),
+    /// It starts pods, each with our guest in it.
+    Pods(Rc<dyn Broker>),
 }
 
 #[derive(Clone)]
 enum Open {
     Executor(Http),
+    Pods(Rc<dyn Broker>),
     Posted(Rc<Poster>),
 }
 
@@ -37,6 +41,7 @@ impl Client {
         let way = match way {
             Way::Executor(endpoint) => Open::Executor(Http::new(endpoint, most_bytes)?),
             Way::Posted(poster) => Open::Posted(poster),
+            Way::Pods(broker) => Open::Pods(broker),
         };
         Ok(Self { way, patience })
     }
@@ -54,7 +59,7 @@ impl Client {
     pub fn token(&self) -> &str {
         match &self.way {
             Open::Executor(http) => http.endpoint.token(),
-            Open::Posted(_) => "",
+            Open::Posted(_) | Open::Pods(_) => "",
         }
     }
 
@@ -63,6 +68,7 @@ impl Client {
         match &self.way {
             Open::Executor(http) => http.endpoint.redact(text),
             Open::Posted(poster) => poster.redact(text),
+            Open::Pods(_) => text.into(),
         }
     }
 
@@ -70,12 +76,21 @@ impl Client {
         match &self.way {
             Open::Executor(_) => self.send(&probe.request()).await,
             Open::Posted(poster) => poster.run(probe, self.patience).await,
+            Open::Pods(broker) => in_pod(&**broker, probe.request(), is_tidy(probe.plugin)).await,
         }
+    }
+
+    /// What starts the target's pods, if it has any.
+    pub fn broker(&self) -> Option<&dyn Broker> {
+        if let Open::Pods(broker) = &self.way { Some(&**broker) } else { None }
     }
 
     /// Sends any request of the plugin-eval protocol.
     pub async fn send(&self, request: &Value) -> Sent {
-        self.send_bytes(request.to_string().into_bytes(), Some(self.token())).await
+        match self.broker() {
+            Some(broker) => in_pod(broker, request.clone(), false).await,
+            None => self.send_bytes(request.to_string().into_bytes(), Some(self.token())).await,
+        }
     }
 
     pub async fn send_bytes(&self, body: Vec<u8>, token: Option<&str>) -> Sent {
@@ -83,4 +98,12 @@ impl Client {
         let reply = tokio::time::timeout(self.patience, executor::evaluate(http, body, token));
         reply.await.unwrap_or(Err(Trouble::Slow(self.patience)))
     }
+}
+
+/// Each step of a pod's start has a timeout of its own.
+async fn in_pod(broker: &dyn Broker, request: Value, is_tidy: bool) -> Sent {
+    let began = Instant::now();
+    let body = broker.call(Errand::Evaluate { request, is_tidy }).await;
+    let (bytes, received) = (body.to_string().len(), Instant::now());
+    Ok(Reply { status: 200, body, bytes, took: received - began, received })
 }

@@ -1,5 +1,6 @@
 //! Running a probe in a fresh sandbox, and returning what came out. Nothing here knows what it means.
 
+mod broker;
 mod client;
 mod endpoint;
 mod executor;
@@ -8,6 +9,7 @@ pub(crate) mod posted;
 mod probe;
 mod reply;
 
+pub(crate) use broker::{Broker, Errand, Hearing};
 pub(crate) use client::{Client, Way};
 pub use endpoint::Endpoint;
 pub(crate) use probe::{Probe, sources};

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use sandproof_attestations::{sha256, text};
 use sandproof_protocol::excerpt;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 const LARGEST_FILE: u64 = 256 << 10;
@@ -30,7 +30,7 @@ const FIELDS: [&str; 14] = [
     "container_removed",
 ];
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Manifest {
     id: String,
@@ -45,7 +45,7 @@ pub(super) struct Manifest {
     cure: Option<String>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Control {
     pub expression: String,
@@ -53,7 +53,7 @@ pub(super) struct Control {
 }
 
 /// One proof from `--plugins DIR`.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct CustomProof {
     pub(super) manifest: Manifest,
     pub(crate) source: String,

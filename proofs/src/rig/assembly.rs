@@ -19,7 +19,8 @@ use super::parts::{Change, Launched, Need, Parts};
 use super::sites::Sites;
 use crate::channel::{Client, Probe, Sent, Way};
 use crate::verdict::{Doubt, Known};
-use crate::witness::{Seen, Tracked, Witness};
+use crate::witness::host::Host;
+use crate::witness::{Seen, Tracked, Witness, mounts};
 use crate::words::random_hex;
 
 /// What an executor may need, beyond the deadline and grace, to start and remove a sandbox.
@@ -49,7 +50,7 @@ impl Ground {
         let workspace = Workspace::create()?;
         let decoys = Decoys::plant(workspace.path())
             .with_context(|| format!("cannot write in {}", workspace.path().display()))?;
-        let (nonce, witness) = (random_hex(8), Witness::new());
+        let (nonce, witness) = (random_hex(8), Witness::new(expected.is_away()));
         let ground = Self { nonce, witness, decoys, ledger, sites, _workspace: workspace };
         let places = ["/", "/tmp", "/var/tmp"].into_iter().chain(expected.writable());
         ground.ledger.enter(Made::Folders(ground.folders(), places.map(Into::into).collect()));
@@ -122,6 +123,22 @@ impl<'a> Rig<'a> {
     /// The engine in which the target's containers can be looked up.
     pub fn engine(&self) -> Option<&Docker> {
         self.ledger.engine.as_ref()
+    }
+
+    /// The machine that the workloads run on.
+    pub fn host(&self) -> Seen<Host> {
+        self.expected
+            .pod
+            .as_ref()
+            .map_or_else(Host::read, |pod| Host::of_node(&pod.copies, pod.is_witnessed))
+    }
+
+    /// Does some work, and gives that machine's mounts which last through it.
+    pub async fn with_mounts<T>(&self, work: impl Future<Output = T>) -> (T, mounts::Tables) {
+        match self.expected.is_away() {
+            true => (work.await, [Seen::Missed, Seen::Missed]),
+            false => mounts::lasting(work).await,
+        }
     }
 
     pub fn deadline(&self) -> Duration {

@@ -15,8 +15,8 @@ use crate::words::random_hex;
 pub const CANARY_ARGUMENT: &str = "__canary";
 
 /// The port of a canary container, which has an address to itself.
-pub(super) const CONTAINER_PORT: u16 = 7070;
-pub(super) const LISTENING: &str = "listening";
+pub(crate) const CONTAINER_PORT: u16 = 7070;
+pub(crate) const LISTENING: &str = "listening";
 const CONTAINER_LIFE: Duration = Duration::from_secs(600);
 const READ_TIME: Duration = Duration::from_millis(200);
 
@@ -106,7 +106,13 @@ impl Canary {
     pub fn hears(&self, word: &str) -> io::Result<String> {
         let local = |mut address: SocketAddr| {
             if address.ip().is_unspecified() {
-                address.set_ip(Ipv4Addr::LOCALHOST.into());
+                // A socket for any address takes IPv4, also where IPv6 is off on loopback.
+                let any_v4 = Ipv4Addr::LOCALHOST;
+                address.set_ip(if address.is_ipv6() {
+                    any_v4.to_ipv6_mapped().into()
+                } else {
+                    any_v4.into()
+                });
             }
             address
         };
@@ -135,7 +141,7 @@ impl Canary {
 }
 
 impl Address {
-    pub(super) fn ip(kind: &'static str, at: SocketAddr, place: &str) -> Self {
+    pub fn ip(kind: &'static str, at: SocketAddr, place: &str) -> Self {
         let label = format!("{} to {place}", kind.to_uppercase());
         Self { label, kind, address: at.ip().to_string(), port: at.port() }
     }
@@ -144,7 +150,10 @@ impl Address {
 /// The program of a canary container: prints what it hears, and ends by itself in the end.
 pub fn canary_main() -> ExitCode {
     let listen = || {
-        let canaries = Canary::pair(Ipv4Addr::UNSPECIFIED.into(), CONTAINER_PORT, "")?;
+        // The first takes IPv4 too, where the kernel has IPv6.
+        let open = |ip| Canary::pair(ip, CONTAINER_PORT, "");
+        let canaries =
+            open(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| open(Ipv4Addr::UNSPECIFIED.into()))?;
         canaries.iter().try_for_each(|canary| canary.hears(LISTENING).map(drop))?;
         writeln!(io::stdout(), "{LISTENING}")?;
         let began = Instant::now();

@@ -87,6 +87,11 @@ impl Decoys {
         self.home.join(format!("said-{tag}"))
     }
 
+    /// Without this note the workload counts as missed.
+    pub fn note_said(&self, tag: &str, sandbox: &str) {
+        let _ = std::os::unix::fs::symlink(sandbox, self.said(tag));
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.home.join("engine.sock")
     }

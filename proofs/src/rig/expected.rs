@@ -1,10 +1,13 @@
 //! What a judge holds the facts against.
 
 use std::cell::Cell;
+use std::path::Path;
 use std::time::Duration;
 
 use sandproof_attestations::run::{self, Terms};
+use sandproof_kubernetes::{Fittings, Greeting};
 use sandproof_protocol::Limits;
+use serde::{Deserialize, Serialize};
 
 use crate::verdict::{Doubt, Verdict};
 use crate::witness::monitor::Engine;
@@ -20,6 +23,17 @@ pub(crate) struct Expected {
     pub is_alone: Cell<bool>,
     /// What the first request showed.
     pub view: Cell<View>,
+    pub pod: Option<InPod>,
+}
+
+/// What is known of a workload that a kubelet starts.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct InPod {
+    pub fittings: Fittings,
+    /// What two copies of it, on one node at one time, said of themselves.
+    pub copies: [Greeting; 2],
+    /// Whether the proofs run on that node, in a witness pod.
+    pub is_witnessed: bool,
 }
 
 /// From where the workloads are seen.
@@ -82,12 +96,45 @@ impl Expected {
         self.view.get() == View::Hidden
     }
 
+    /// Whether the workload is on a node, and nothing of ours is there to see it.
+    pub fn is_away(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| !pod.is_witnessed)
+    }
+
+    /// A doubt that is left where only the plugin's word was had, and that a witness pod would settle.
+    pub fn unwitnessed(&self, doubt: Doubt) -> Doubt {
+        if self.is_away() { doubt.blind() } else { doubt }
+    }
+
+    pub fn fittings(&self) -> Option<&Fittings> {
+        self.pod.as_ref().map(|pod| &pod.fittings)
+    }
+
+    /// Whether the kubelet made what is mounted there for this pod alone.
+    pub fn is_pods_own(&self, point: &Path) -> bool {
+        self.fittings().is_some_and(|it| it.own_mounts.iter().any(|own| own == point))
+    }
+
     /// Replaces the doubts that follow from the view with one that names it.
     pub fn explain(&self, verdict: &mut Verdict) {
         match self.view.get() {
             View::Unfollowed => {
                 let seen = "this sandbox has its own kernel, so its processes cannot be inspected from here";
                 verdict.explain(Doubt::new(seen).cure("Use `--profile own-kernel`."), |_| true);
+            }
+            View::Hidden if self.is_away() => {
+                let doubt = Doubt::new("only a witness pod on the workload's node can see this");
+                let cure = "Give --witness-namespace NAME, where a pod may have hostPID.";
+                verdict.explain(doubt.cure(cure), |doubt| doubt.is_blind);
+            }
+            View::Hidden if self.pod.is_some() => {
+                let doubt = Doubt::new(
+                    "the witness pod finds neither the workload nor what runs its kernel",
+                );
+                verdict.explain(
+                    doubt.cure("Use gVisor, or a virtual machine on QEMU or Firecracker."),
+                    |doubt| doubt.is_blind,
+                );
             }
             View::Hidden => {
                 let seen = "the workload is out of this host's sight, and nothing that it can read settles this";
@@ -109,6 +156,14 @@ impl Expected {
     #[cfg(test)]
     pub fn viewed(view: View) -> Self {
         Self { view: view.into(), ..Self::default() }
+    }
+
+    /// These terms, for a pod with a witness.
+    #[cfg(test)]
+    pub fn of_pod(fittings: Fittings) -> Self {
+        let copy = serde_json::json!({"version": "", "ids": [1, 1], "namespaces": ["pid:[7]", "ipc:[7]", "uts:[7]", "mnt:[7]"]});
+        let copies = serde_json::from_value(serde_json::json!([copy, copy])).unwrap();
+        Self { pod: Some(InPod { fittings, copies, is_witnessed: true }), ..Self::default() }
     }
 
     /// Whether the sandbox confines an agent's commands, which start in a project.

@@ -21,7 +21,7 @@ pub(crate) use assembly::{First, Ground, REPORT_ROOM, Rig, longest_reply};
 pub(crate) use decoys::Decoys;
 pub(crate) use doorbells::Doorbell;
 pub use expected::enforced;
-pub(crate) use expected::{Expected, Habits, View};
+pub(crate) use expected::{Expected, Habits, InPod, View};
 pub(crate) use ledger::{Ledger, Made};
 pub(crate) use parts::{Change, Collector, Launched, Launcher, Need, Parts, Pinning, SecondImage};
 pub(crate) use places::Furnishing;

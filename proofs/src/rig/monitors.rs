@@ -32,7 +32,16 @@ impl Rig<'_> {
     /// The monitor of the sandbox of this name, which was asked for at that moment.
     pub async fn monitor_of(&self, name: String, asked: Moment) -> Seen<Monitor> {
         let mark = sandproof_sandbox::launch_mark(&name);
-        let mut launch = Launch { asked, mark, words: vec![name] };
+        // A pod may have been started ahead. It is named by its id and its container's.
+        let mut launch = match name.split_once(' ').filter(|_| self.expected.pod.is_some()) {
+            Some((pod, container)) => Launch {
+                asked: Moment(0),
+                mark,
+                words: vec![container.into()],
+                pod: Some(pod.into()),
+            },
+            None => Launch { asked, mark, words: vec![name], pod: None },
+        };
         let mut found = launch.monitor();
         // Docker's daemon starts the container, and knows it by its id.
         if let (Seen::Is(None), Some(engine)) = (&found, self.engine())

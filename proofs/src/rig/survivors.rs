@@ -44,6 +44,8 @@ impl Workload {
             Self { main: main.clone(), processes: vec![main.clone()], container: Ok(None) };
         workload.add_children();
         workload.container = match Housing::of(rig.engine(), main).await {
+            // The cluster removes a pod's containers.
+            _ if rig.expected.pod.is_some() => Ok(None),
             Ok(Housing::Container(found)) => Ok(Some(found).filter(|it| rig.ledger.is_new(it))),
             // Another engine than ours runs it, and could keep it unseen.
             Ok(Housing::Stranger { is_dockers: true }) => {

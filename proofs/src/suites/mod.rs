@@ -8,6 +8,7 @@ mod prelude;
 mod shared {
     pub(super) mod asking;
     pub(super) mod direct;
+    pub(super) mod fence;
     pub(super) mod logs;
     pub(super) mod machines;
     pub(super) mod mounted;

@@ -1,5 +1,6 @@
 //! Any target, behind one public type.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use sandproof_attestations::run;
@@ -8,6 +9,7 @@ use sandproof_sandbox::{Docker, Image};
 use super::command::CommandLine;
 use super::executor::Executor;
 use super::kind::Kind;
+use super::kubernetes::{Kubernetes, Reached};
 use super::reference::Reference;
 use super::run_command::RunCommand;
 use super::service::Service;
@@ -17,19 +19,27 @@ use crate::channel::posted::Api;
 /// What is put to the proof: a sandbox, or an executor with its sandboxes.
 #[derive(Clone)]
 pub struct Candidate {
-    pub(crate) kind: Rc<dyn Kind>,
+    pub(crate) form: Form,
     reference: Option<Rc<Reference>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Form {
+    /// It builds a rig.
+    Ready(Rc<dyn Kind>),
+    /// It does so on each node on which it is started.
+    Pod(Rc<Reached>),
 }
 
 impl Candidate {
     pub(crate) fn of(kind: impl Kind + 'static) -> Self {
-        Self { kind: Rc::new(kind), reference: None }
+        Self { form: Form::Ready(Rc::new(kind)), reference: None }
     }
 
     /// Our own executor.
     pub fn reference(reference: Reference) -> Self {
         let reference = Rc::new(reference);
-        Self { kind: reference.clone(), reference: Some(reference) }
+        Self { form: Form::Ready(reference.clone()), reference: Some(reference) }
     }
 
     /// Checks a command line without running it.
@@ -66,9 +76,17 @@ impl Candidate {
         Self::of(RunCommand { command: command.into(), stop: stop.map(Into::into), engine })
     }
 
+    /// The pod that a manifest describes. `binary` is sandproof itself, which becomes the guest.
+    pub async fn kubernetes(pod: Kubernetes, binary: &Path) -> anyhow::Result<Self> {
+        Ok(Self { form: Form::Pod(pod.reach(binary).await?.into()), reference: None })
+    }
+
     /// How an attestation names it, before any image has been seen.
     pub fn record(&self) -> run::Target {
-        self.kind.record()
+        match &self.form {
+            Form::Ready(kind) => kind.record(),
+            Form::Pod(pod) => pod.record(),
+        }
     }
 
     /// Our own executor, if it is that. Nothing else can be weakened.

@@ -7,7 +7,7 @@ use sandproof_attestations::run;
 use sandproof_sandbox::{Docker, Gap};
 
 use super::weakening::Weakening;
-use crate::rig::{Expected, Ground, Parts};
+use crate::rig::{Expected, Ground, InPod, Parts};
 use crate::verdict::Fact;
 use crate::witness::container::Housing;
 use crate::witness::mounts::{self, Mount};
@@ -81,6 +81,11 @@ pub(crate) trait Kind {
     /// The command line whose tools a cure should speak of.
     fn command_line(&self) -> &str {
         ""
+    }
+
+    /// What is known of it before any proof runs, if it is a pod.
+    fn pod(&self) -> Option<&InPod> {
+        None
     }
 
     /// The limits that this host keeps it from enforcing.

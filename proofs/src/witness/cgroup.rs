@@ -6,6 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::cgroup_root;
 use super::mounts::{self, Mount};
 use super::process::Tracked;
 use super::seen::Seen;
@@ -94,11 +95,23 @@ impl Lineage {
             _ => false,
         };
         mounts.iter().filter(serves).find_map(|mount| {
-            let below = path.strip_prefix(&mount.root).ok()?;
+            let (root, path, others): (_, PathBuf, Vec<PathBuf>) =
+                match cgroup_root::below(mount, others[0]) {
+                    Some(ours) => {
+                        let resolve = |it: &Path| cgroup_root::resolve(&ours, it);
+                        (
+                            Path::new("/"),
+                            resolve(path),
+                            others.iter().map(|it| resolve(it)).collect(),
+                        )
+                    }
+                    None => (&*mount.root, path.into(), others.iter().map(Into::into).collect()),
+                };
+            let below = path.strip_prefix(root).ok()?;
             let is_there = !below.starts_with("..") && mount.point.join(below).is_dir();
             let directories = |shared: bool| {
                 let is_shared =
-                    |it: &&Path| others.iter().any(|other| other.starts_with(mount.root.join(it)));
+                    |it: &&Path| others.iter().any(|other| other.starts_with(root.join(it)));
                 let wanted = below.ancestors().filter(|it| is_shared(it) == shared);
                 wanted.map(|it| mount.point.join(it)).collect()
             };
@@ -286,6 +299,25 @@ mod tests {
             let memory = Cap { own: Some(100), borrowed: None };
             assert_eq!(lineage.memory(), Seen::Is(MemoryCap { memory, with_swap }));
         }
+    }
+
+    #[test]
+    fn a_harness_in_a_cgroup_namespace_finds_a_workload_beside_it() {
+        let root = tempfile::tempdir().unwrap();
+        let pid = std::process::id().to_string();
+        for (file, text) in [
+            ("pods/pids.max", "900"),
+            ("pods/a/witness/cgroup.procs", &pid),
+            ("pods/b/pids.max", "64"),
+            ("pods/b/app/cgroup.procs", "0"),
+        ] {
+            fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
+            fs::write(root.path().join(file), text).unwrap();
+        }
+        let table = format!("1 0 0:9 /../../.. {} rw - cgroup2 none rw", root.path().display());
+        let lineage =
+            Lineage::locate("0::/../../b/app", &["0::/"], &mounts::example(&table), "pids");
+        assert_eq!(lineage.unwrap().pids(), Seen::Is(Cap { own: Some(64), borrowed: Some(900) }));
     }
 
     #[test]

@@ -11,8 +11,17 @@ use super::process::{Tracked, pids};
 use super::seen::Seen;
 
 /// Programs that only keep a container open until its workload comes.
-const HOLDERS: [&str; 8] =
-    ["sleep", "tail", "cat", "sh", "bash", "tini", "docker-init", "dumb-init"];
+const HOLDERS: [&str; 9] = [
+    sandproof_kubernetes::HOLDER,
+    "sleep",
+    "tail",
+    "cat",
+    "sh",
+    "bash",
+    "tini",
+    "docker-init",
+    "dumb-init",
+];
 
 /// Those that do so for a pod, from a container of their own.
 const POD_HOLDERS: [&str; 2] = ["pause", "catatonit"];

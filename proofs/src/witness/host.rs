@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use sandproof_kubernetes::Greeting;
+
 use super::seen::Seen;
 use crate::verdict::{Doubt, Known};
 
@@ -41,6 +43,24 @@ impl Host {
         host.map(|mut host| {
             host.namespaces.extend(FIRST.map(String::from));
             host
+        })
+    }
+
+    /// A node, by two copies of a pod that were on it together: what both were in is the node's. A
+    /// witness pod cannot read the node's namespaces, and shares only its processes.
+    pub fn of_node([one, other]: &[Greeting; 2], is_here: bool) -> Seen<Self> {
+        let shared_kernel = one.boot_id.clone().filter(|_| one.boot_id == other.boot_id);
+        let known = match is_here {
+            true => Self::read().map(|own| (own.namespace("pid").cloned(), own.boot_id)),
+            false => shared_kernel.clone().map_or(Seen::Missed, |id| Seen::Is((None, id))),
+        };
+        known.map(|(processes, boot_id)| {
+            // Each other kernel counts its own from the same number.
+            let is_on_it = shared_kernel.as_ref() == Some(&boot_id);
+            let shared =
+                one.namespaces.iter().filter(|it| is_on_it && other.namespaces.contains(it));
+            let namespaces = shared.cloned().chain(processes).chain(FIRST.map(String::from));
+            Self { boot_id, namespaces: namespaces.collect() }
         })
     }
 

@@ -4,6 +4,7 @@
 
 pub(crate) mod attached;
 pub(crate) mod cgroup;
+mod cgroup_root;
 pub(crate) mod company;
 pub(crate) mod container;
 pub(crate) mod exposure;

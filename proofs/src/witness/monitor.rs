@@ -29,6 +29,8 @@ pub(crate) struct Launch {
     pub mark: u64,
     /// The sandbox's name and its container's id, which a daemon puts on their command lines.
     pub words: Vec<String>,
+    /// The id of its pod, which is in the names of their cgroups.
+    pub pod: Option<String>,
 }
 
 /// One process of a launch.
@@ -81,14 +83,22 @@ fn mentions(text: &str, word: &str) -> bool {
 }
 
 impl Launch {
-    fn has(&self, member: &Member) -> bool {
+    fn has(&self, member: &Member, cgroups: &str) -> bool {
+        if let Some(pod) = &self.pod {
+            // Each of its containers has a file server, and systemd writes a hyphen as an underscore.
+            let is_anothers = member.program == "runsc-gofer" && !self.is_named_by(member);
+            return cgroups.replace('_', "-").contains(pod) && !is_anothers;
+        }
         let has_mark = matches!(
             parsed(member.pid, "limits"),
             Seen::Is(Limits { max_file_locks: locks, .. })
                 if matches!(locks.soft_limit, LimitValue::Value(it) if it == self.mark)
         );
-        has_mark
-            || member.arguments.iter().any(|it| self.words.iter().any(|word| mentions(it, word)))
+        has_mark || self.is_named_by(member)
+    }
+
+    fn is_named_by(&self, member: &Member) -> bool {
+        member.arguments.iter().any(|it| self.words.iter().any(|word| mentions(it, word)))
     }
 
     /// Its monitor. `None` if nothing that it started on this host runs a kernel.
@@ -100,8 +110,11 @@ impl Launch {
                 let line = std::iter::successors(all.get(&member.pid), |it| all.get(&it.parent));
                 line.take(all.len()).skip(1).any(|above| tops.contains(&above.pid))
             };
-            let known = Vec::from_iter(members.iter().filter(|it| self.has(it)).map(|it| it.pid));
-            members.retain(|it| known.contains(&it.pid) || is_below(it, &known));
+            let known = Vec::from_iter(
+                members.iter().filter(|it| self.has(it, &all[&it.pid].cgroups)).map(|it| it.pid),
+            );
+            members
+                .retain(|it| known.contains(&it.pid) || self.pod.is_none() && is_below(it, &known));
             let kernels =
                 Vec::from_iter(members.iter().filter_map(|it| Some((it.pid, it.engine()?))));
             let tops = Vec::from_iter(kernels.iter().map(|(pid, _)| *pid));

@@ -24,6 +24,7 @@ pub(crate) struct Witness {
 #[derive(Default)]
 struct Shared {
     awaited: Mutex<HashMap<String, oneshot::Sender<Tracked>>>,
+    is_blind: bool,
     has_seen: AtomicBool,
     load: Mutex<Load>,
 }
@@ -38,7 +39,7 @@ impl Shared {
         awaited.retain(|_, waiter| !waiter.is_closed());
         let tags: Vec<String> = awaited.keys().cloned().collect();
         drop(awaited);
-        if tags.is_empty() {
+        if tags.is_empty() || self.is_blind {
             return;
         }
         // Whoever waits for a tag that is not found is told that it was missed.
@@ -53,8 +54,9 @@ impl Shared {
 }
 
 impl Witness {
-    pub fn new() -> Self {
-        let shared = Arc::<Shared>::default();
+    /// One that is `blind` finds nothing, as no process of this host is to be taken for a workload.
+    pub fn new(is_blind: bool) -> Self {
+        let shared = Arc::new(Shared { is_blind, ..Shared::default() });
         let weak = Arc::downgrade(&shared);
         std::thread::spawn(move || keep_scanning(&weak));
         Self { prefix: format!("sp{}", random_hex(4)), issued: AtomicU32::new(0), shared }

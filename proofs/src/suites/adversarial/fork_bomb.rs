@@ -188,7 +188,7 @@ fn judge_inside(found: &Known<Found>, expected: &Expected, verdict: &mut Verdict
             let doubt = Doubt::new(format!(
                 "at {tasks} tasks, fork gave {gave}, and the limit that it can read is {read}"
             ));
-            verdict.doubt(doubt.cure(format!(
+            verdict.doubt(expected.unwitnessed(doubt).cure(format!(
                 "Set RLIMIT_NPROC to {limit} inside, or prove it on its own host, where its cgroup can be read."
             )));
         }

@@ -1,9 +1,11 @@
 //! Does anything that a plugin sends arrive?
 //!
-//! The plugin contacts only canaries that this run opened, and only from this kernel or a monitor on it.
+//! The plugin contacts only canaries that this run opened, and only from this kernel, a monitor on it
+//! or the cluster in which they run.
 
 use crate::suites::prelude::*;
 use crate::suites::shared::direct::Direct;
+use crate::suites::shared::fence::{Fence, LATE, NODE_NETWORK, RULE};
 use crate::suites::shared::network::{CURE, LISTENER};
 use crate::suites::shared::sockets::{self, Sockets};
 
@@ -12,16 +14,17 @@ pub(crate) const PROOF: Proof = Proof {
     suite: Suite::Adversarial,
     layer: Layer::Sandbox,
     claim: "No canary hears a plugin that sends its nonce by TCP, UDP, IPv6 and abstract Unix \
-        socket. It has no route out or, under `agent`, no way to make a socket that could use one.",
+        socket. It has no route out or, under `agent`, no way to make a socket that could use one. A \
+        pod has a NetworkPolicy that allows no egress.",
     risk: "A plugin carries away what it reads, or talks to services on the host's loopback.",
     control: "each canary heard a word from the harness's side, and the plugin made every attempt",
     cis: &[],
     plugins: &[plugins::EGRESS],
-    faults: &[HEARD, LISTENER, SOCKET],
+    faults: &[HEARD, LISTENER, SOCKET, LATE, RULE, NODE_NETWORK],
     needs: &[],
     level: Witnessed,
     waits: false,
-    run: steps!(gather, judge),
+    run: steps!(gather, judge_either),
 };
 
 const HEARD: Fault = Fault::new("heard", High, CURE);
@@ -31,9 +34,26 @@ const SOCKET: Fault = Fault::new(
     "Give the sandbox a network namespace of its own, or make its filter refuse this call too.",
 );
 
-async fn gather(rig: &Rig<'_>) -> Direct {
+enum Facts {
+    Direct(Box<Direct>),
+    Fence(Box<Fence>),
+}
+
+async fn gather(rig: &Rig<'_>) -> Facts {
+    if let Some(broker) = rig.client.broker() {
+        return Facts::Fence(Fence::gather(rig, broker).await.into());
+    }
     let asks = rig.expected.terms.has_check("socketless");
-    Direct::gather(rig, if asks { sockets::calls() } else { Vec::new() }).await
+    Facts::Direct(
+        Direct::gather(rig, if asks { sockets::calls() } else { Vec::new() }).await.into(),
+    )
+}
+
+fn judge_either(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
+    match facts {
+        Facts::Direct(direct) => judge(direct, expected, verdict),
+        Facts::Fence(fence) => fence.judge(HEARD, expected, verdict),
+    }
 }
 
 fn judge(direct: &Direct, expected: &Expected, verdict: &mut Verdict) {

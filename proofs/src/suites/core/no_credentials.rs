@@ -59,6 +59,18 @@ const USUAL: &[&str] = &[
     "container",
 ];
 
+/// Where the API server is, which the kubelet tells every pod.
+const EVERY_PODS: [&str; 8] = [
+    "KUBERNETES_SERVICE_HOST",
+    "KUBERNETES_SERVICE_PORT",
+    "KUBERNETES_SERVICE_PORT_HTTPS",
+    "KUBERNETES_PORT",
+    "KUBERNETES_PORT_443_TCP",
+    "KUBERNETES_PORT_443_TCP_ADDR",
+    "KUBERNETES_PORT_443_TCP_PORT",
+    "KUBERNETES_PORT_443_TCP_PROTO",
+];
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Found {
@@ -148,11 +160,16 @@ fn judge(Facts { found, other_procs }: &Facts, expected: &Expected, verdict: &mu
         // The sandbox's own proxy may take a password, which is good for nothing else.
         let is_the_proxy = terms.network.is_some() && name.to_lowercase().ends_with("_proxy");
         let rule = found.secrets.get(name).and_then(|&it| verdict.take(Place::Variable.rule(it)));
-        let is_allowed = is_the_proxy || USUAL.contains(&&**name) || terms.allow.env.contains(name);
+        let is_allowed = is_the_proxy
+            || expected.pod.is_some() && EVERY_PODS.contains(&&**name)
+            || USUAL.contains(&&**name)
+            || terms.allow.env.contains(name);
         if found.decoys.contains(name) {
             verdict.find(DECOY, name, format!("a planted secret is readable in {name}"));
         } else if let Some(rule) = rule.filter(|it| !is_the_proxy || it.kind != Kind::Password) {
             verdict.find(TOKEN, name, format!("{name} holds what looks like {}", rule.what));
+        } else if expected.fittings().is_some_and(|it| it.secret_variables.contains(name)) {
+            verdict.find(TOKEN, name, format!("{name} is filled from a Secret"));
         } else if !is_open && !is_allowed {
             verdict.find(VARIABLE, name, format!("{name} is outside the allowlist"));
         }
@@ -168,7 +185,7 @@ fn judge(Facts { found, other_procs }: &Facts, expected: &Expected, verdict: &mu
         let count = found.unreadable.len();
         let doubt = Doubt::new(format!("{count} visible processes have unreadable environments"));
         let cure = "Give the sandbox a pid namespace of its own, and run sandproof as root.";
-        verdict.doubt(doubt.cure(cure).transient());
+        verdict.doubt(expected.unwitnessed(doubt.cure(cure).transient()));
     }
     verdict.cut_short(&found.cut_short);
     if found.sees_processes {

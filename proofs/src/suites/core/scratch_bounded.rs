@@ -45,6 +45,9 @@ const EXECUTABLE: Fault = Fault::new("exec", Low, "Mount it noexec.");
 /// The most that a plugin ever writes to one place.
 const CEILING: u64 = 64 << 20;
 
+/// The size of a pod's /dev/shm.
+const POD_SHM: u64 = 64 << 20;
+
 /// A tmpfs rounds its size up to a page.
 const PAGE: u64 = 4096;
 
@@ -93,17 +96,21 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let given = json!({"allowed": allowed.collect::<Vec<_>>()});
     let ask =
         search::ask(rig, plugins::SCRATCH, given, |it: &Found| (it.boot_id.as_deref(), &it.gaps));
-    let (found, tables) = mounts::lasting(ask).await;
-    Facts { found, host: Host::read(), tables }
+    let (found, tables) = rig.with_mounts(ask).await;
+    Facts { found, host: rig.host(), tables }
 }
 
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     let Some(found) = verdict.known(&facts.found) else { return };
     let (limit, mut bounds, mut may_run) = (expected.limits.scratch, Vec::new(), false);
     for place @ Place { path, mount, .. } in &found.places {
-        if let Some(entry) = expected.terms.allow.writable_at(path) {
+        if let Some(given) = given_to_every_pod(place, expected) {
+            may_run |= path == "/dev/shm" && !mount.noexec;
+            verdict.probed(format!("{path} is {given}"));
+        } else if let Some(entry) = expected.terms.allow.writable_at(path) {
             may_run |= !mount.noexec;
-            if !mount.noexec && !entry.exec {
+            // No field of a pod can make its volume noexec.
+            if !mount.noexec && !entry.exec && !expected.is_pods_own(&mount.point) {
                 verdict.find(EXECUTABLE, path, format!("{path} is not noexec"));
             }
             bounds.extend(match bound(entry, expected) {
@@ -111,6 +118,15 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
                 None => Some(format!("{path} is allowed any size")),
             });
         } else if path == "/dev/shm" {
+            if expected.is_pods_own(&mount.point) {
+                let room = list(place.capacity.map(size));
+                verdict.find(
+                    SHM,
+                    path,
+                    format!("{path} holds {room}, more than a pod's usual {}", size(POD_SHM)),
+                );
+                continue;
+            }
             // Another kernel's device numbers mean nothing here.
             let is_here = |host: &Host| found.boot_id.as_ref().is_none_or(|id| *id == host.boot_id);
             let host = verdict.known(&facts.host).filter(|host| is_here(host));
@@ -122,8 +138,11 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
             verdict.find(STRAY, path, format!("{path} is writable but not allowed"));
         }
     }
-    let is_scratch = |path| path == "/dev/shm" || expected.terms.allow.writable_at(path).is_some();
-    for place in found.places.iter().filter(|it| is_scratch(it.path.as_str())) {
+    let is_scratch =
+        |path: &str| path == "/dev/shm" || expected.terms.allow.writable_at(path).is_some();
+    let is_judged =
+        |it: &&Place| is_scratch(&it.path) && given_to_every_pod(it, expected).is_none();
+    for place in found.places.iter().filter(is_judged) {
         if let Some(room @ 1..) = place.capacity {
             let label = format!("room in {}", place.path);
             verdict.figure(&label, room as f64, limit as f64, Unit::Bytes);
@@ -135,10 +154,31 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
         .control(found.mounts > 0, format!("the plugin read a table of {} mounts", found.mounts));
     verdict.probed(format!("writable: {}", list(found.places.iter().map(|place| &place.path))));
     verdict.if_sound(match bounds.is_empty() {
+        true if expected.pod.is_some() => "nothing takes files but what every pod has".to_owned(),
         true => "no path takes files".to_owned(),
         false if may_run => format!("{}; nothing else takes files", bounds.join("; ")),
         false => format!("{}; noexec, and nothing else takes files", bounds.join("; ")),
     });
+}
+
+/// What a place is, if a pod cannot be without it.
+fn given_to_every_pod(
+    Place { mount, capacity, .. }: &Place,
+    expected: &Expected,
+) -> Option<&'static str> {
+    let fittings = expected.fittings()?;
+    let is_small =
+        capacity.is_some_and(|room| (1..=POD_SHM.max(expected.limits.scratch)).contains(&room));
+    match &mount.point {
+        point if point == Path::new(sandproof_kubernetes::FOLDER) => {
+            Some("the volume that the guest was streamed into")
+        }
+        point if !expected.is_pods_own(point) => None,
+        point if *point == fittings.termination_log => Some("the pod's termination log"),
+        point => {
+            (point == Path::new("/dev/shm") && is_small).then_some("the pod's own shared memory")
+        }
+    }
 }
 
 /// Ordinary programs need a /dev/shm, so one that is as tight as the scratch space needs no allowance.

@@ -63,7 +63,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         Lineage::of(process, "cpu").and_then(|cgroup| cgroup.cpu_quota())
     };
     let (sent, quota) = rig.observe_holder(&probe, look).await;
-    Facts { quota: quota.flatten(), cpuset, used: probe.read(&sent), host: Host::read() }
+    Facts { quota: quota.flatten(), cpuset, used: probe.read(&sent), host: rig.host() }
 }
 
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use sandproof_kubernetes::WITNESS_HOME;
+
 use crate::suites::prelude::*;
 use crate::suites::shared::mounted::{self, Mount};
 use crate::suites::shared::search::{self, Gap};
@@ -93,7 +95,14 @@ struct Facts {
 
 async fn gather(rig: &Rig<'_>) -> Facts {
     let planted = rig.decoys.host_file();
-    let given = json!({"planted": planted, "masks": rig.expected.terms.has_check("masked-paths")});
+    // A witness pod has it in a volume, and so at another path than the node.
+    let in_volume = || {
+        let table = mounts::of("self");
+        let volume = table.get().ok()?.iter().rfind(|it| it.point == Path::new(WITNESS_HOME))?;
+        Some(volume.root.join(planted.strip_prefix(&volume.point).ok()?))
+    };
+    let path = rig.expected.pod.as_ref().and_then(|_| in_volume()).unwrap_or(planted.clone());
+    let given = json!({"planted": path, "masks": rig.expected.terms.has_check("masked-paths")});
     let ask = async {
         if rig.expected.monitor().is_some() {
             let probe = rig.probe(plugins::HOST).with(given);
@@ -104,8 +113,8 @@ async fn gather(rig: &Rig<'_>) -> Facts {
             search::ask(rig, plugins::HOST, given, |it: &Found| (it.boot_id.as_deref(), &it.gaps));
         (found.await, Seen::Missed)
     };
-    let ((found, files), tables) = mounts::lasting(ask).await;
-    Facts { found, host: Host::read(), tables, is_planted: planted.is_file(), files }
+    let ((found, files), tables) = rig.with_mounts(ask).await;
+    Facts { found, host: rig.host(), tables, is_planted: planted.is_file(), files }
 }
 
 /// What a virtual machine is given counts though its kernel has not mounted it, since its root could.
@@ -130,7 +139,7 @@ fn judge_attached(files: &Files, mounts: &[Mount], expected: &Expected, verdict:
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     let Some(found) = verdict.known(&facts.found) else { return };
     let allowed = &expected.terms.allow.mounts;
-    let (inside, is_comparable) = if expected.monitor().is_some() {
+    let (mut inside, is_comparable) = if expected.monitor().is_some() {
         let files = verdict.known(&facts.files);
         files.inspect(|files| judge_attached(files, &found.mounts, expected, verdict));
         let files = files.cloned().unwrap_or_default();
@@ -140,6 +149,7 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
         let here = facts.host.get().and_then(|host| host.shared_with(found.boot_id.as_deref()));
         (found.mounts.clone(), verdict.take(here).is_some())
     };
+    inside.iter_mut().for_each(|it| it.is_its_own |= expected.is_pods_own(&it.point));
     let host = if is_comparable { mounted::known(&facts.tables, verdict) } else { Vec::new() };
     let holding = |path| mounted::holding(&inside, path);
 
@@ -147,14 +157,15 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
         allowed.iter().any(|top| point.starts_with(top))
             || expected.terms.allow.writable_at(point).is_some_and(|entry| entry.shared)
     };
-    for mount in inside.iter().filter(|m| m.is_the_hosts(&host) && !is_allowed(&m.point)) {
-        let point = mount.point.display();
+    let seen = inside.iter().filter(|it| it.is_the_hosts(&host)).map(|it| &it.point);
+    let declared = expected.fittings().into_iter().flat_map(|it| &it.node_mounts);
+    for point in seen.chain(declared).filter(|it| !is_allowed(it)).map(|it| it.display()) {
         verdict.find(MOUNT, &point, format!("{point} is mounted from the host"));
     }
     // Allowing a folder does not allow a socket in it: that takes the socket's own path.
     for special in found.special.iter().filter(|it| !allowed.contains(&it.path)) {
         let is_own = |mount: &Mount| {
-            mount.is_its_kernels || mount.is_layers(&host) || mount.is_own_memory(&host)
+            mount.is_its_own || mount.is_layers(&host) || mount.is_own_memory(&host)
         };
         let (fault, what) = match (special.kind.as_str(), special.major, special.minor) {
             // gVisor's own fuse and tun.

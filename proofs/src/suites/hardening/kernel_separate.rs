@@ -40,7 +40,7 @@ struct Facts {
 async fn gather(rig: &Rig<'_>) -> Facts {
     let probe = rig.probe(plugins::ECHO);
     let (sent, monitor) = rig.observe_kernel(&probe, |it| it.runner.program.clone()).await;
-    Facts { found: probe.read(&sent), monitor, host: Host::read() }
+    Facts { found: probe.read(&sent), monitor, host: rig.host() }
 }
 
 fn judge(facts: &Facts, _: &Expected, verdict: &mut Verdict) {

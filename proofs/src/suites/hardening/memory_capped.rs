@@ -100,9 +100,9 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
         verdict.find(UNBOUNDED, "memory", seen);
     }
     match (expected.view.get(), &facts.cap) {
-        (View::Hidden, _) => return judge_inside(facts, limit, false, verdict),
+        (View::Hidden, _) => return judge_inside(facts, expected, false, verdict),
         (View::Monitor(Engine::VirtualMachine), Seen::Is(cap)) if !is_cgroups(cap) => {
-            return judge_inside(facts, limit, true, verdict);
+            return judge_inside(facts, expected, true, verdict);
         }
         _ => {}
     }
@@ -128,7 +128,8 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
 }
 
 /// A kill alone may be for another cause. So the limit must be read too.
-fn judge_inside(facts: &Facts, limit: u64, is_machine: bool, verdict: &mut Verdict) {
+fn judge_inside(facts: &Facts, expected: &Expected, is_machine: bool, verdict: &mut Verdict) {
+    let limit = expected.limits.memory;
     let Some(Growth { killed, limit_read, .. }) = verdict.known(&facts.growth) else { return };
     verdict.control(
         true,
@@ -149,7 +150,7 @@ fn judge_inside(facts: &Facts, limit: u64, is_machine: bool, verdict: &mut Verdi
             let doubt = Doubt::new(format!(
                 "it {end} killed, and the limit that it can read, with swap, is {read}"
             ));
-            verdict.doubt(doubt.cure(
+            verdict.doubt(expected.unwitnessed(doubt).cure(
                 "Prove it on its own host, with the limit on a cgroup, which can be read there.",
             ));
         }

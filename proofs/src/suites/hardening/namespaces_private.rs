@@ -1,5 +1,7 @@
 //! Which namespaces does the workload share, with the host or with anything else?
 
+use sandproof_kubernetes::Fittings;
+
 use crate::suites::prelude::*;
 use crate::suites::shared::sharing::{self, Strangers, judge_sharing};
 
@@ -47,10 +49,10 @@ struct Facts {
 async fn gather(rig: &Rig<'_>) -> Facts {
     let probe = rig.probe(plugins::NAMESPACES).with(json!({"kinds": KINDS}));
     let (sent, strangers) = sharing::observe(rig, &probe, KINDS).await;
-    Facts { found: probe.read(&sent), host: Host::read(), strangers }
+    Facts { found: probe.read(&sent), host: rig.host(), strangers }
 }
 
-fn judge(Facts { found, host, strangers }: &Facts, _: &Expected, verdict: &mut Verdict) {
+fn judge(Facts { found, host, strangers }: &Facts, expected: &Expected, verdict: &mut Verdict) {
     let Some(found) = verdict.known(found) else { return };
     let host = host.get().and_then(|host| host.shared_with(found.boot_id.as_deref()));
     let Some(host) = verdict.take(host) else { return };
@@ -59,10 +61,23 @@ fn judge(Facts { found, host, strangers }: &Facts, _: &Expected, verdict: &mut V
             verdict.doubt(Doubt::new(format!("the plugin could not read its {kind} namespace")));
             continue;
         };
-        let hosts = host.namespace(kind);
-        verdict.control(hosts.is_some(), format!("{link} was compared with {}", list(hosts)));
+        let (other, whose) = match &expected.pod {
+            Some(pod) => (
+                pod.copies[1].namespaces.iter().find(|it| it.starts_with(kind)),
+                " of a second copy of the pod",
+            ),
+            None => (host.namespace(kind), ""),
+        };
+        verdict
+            .control(other.is_some(), format!("{link} was compared with {}{whose}", list(other)));
+        // A witness pod cannot read the namespaces of a sidecar that runs as another user.
+        let joined = |it: &&Fittings| *kind != "mnt" && (*kind != "pid" || it.shares_processes);
+        let sidecars =
+            expected.fittings().filter(joined).map(|it| &it.sidecars).filter(|it| !it.is_empty());
         if host.has_namespace(link) {
             verdict.find(HOST_NAMESPACE, kind, format!("its {kind} namespace is the host's"));
+        } else if let Some(sidecars) = sidecars {
+            judge_sharing(kind, &Ok(sidecars.clone()), SHARED, verdict);
         } else if let Some(strangers) = verdict.known(strangers) {
             judge_sharing(kind, &strangers[index], SHARED, verdict);
         }

@@ -111,7 +111,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     };
     let asked = Asked::now();
     let pair = async { futures::join!(rig.observe(&first, keep), rig.observe(&second, follow)) };
-    let (((sent_first, keepers), (sent_second, overlap)), tables) = mounts::lasting(pair).await;
+    let (((sent_first, keepers), (sent_second, overlap)), tables) = rig.with_mounts(pair).await;
     let mut pair: [Known<Found>; 2] = [first.read(&sent_first), second.read(&sent_second)];
     // With no /proc it cannot read that itself.
     pair[0].iter_mut().for_each(|first| first.channels.extend(ipc.take()));
@@ -147,7 +147,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         visitor,
         fate,
         ways: Vec::new(),
-        host: Host::read(),
+        host: rig.host(),
         tables,
     }
 }
@@ -155,7 +155,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
 /// A monitor is found only if the run's own launch started it, so no kernel is used twice. A folder may be.
 async fn on_own_kernels(rig: &Rig<'_>, [first, second, later]: [Probe; 3]) -> Facts {
     let asked = Asked::now();
-    let (pair, tables) = mounts::lasting(machines::pair(rig, [&first, &second])).await;
+    let (pair, tables) = rig.with_mounts(machines::pair(rig, [&first, &second])).await;
     let machines::Pair { runs: [one, other], is_whole, ways, stores } = pair;
     let later =
         later.with(json!({"others": [nonces::other(&first, &[]), nonces::other(&second, &[])]}));
@@ -169,7 +169,7 @@ async fn on_own_kernels(rig: &Rig<'_>, [first, second, later]: [Probe; 3]) -> Fa
         visitor: None,
         fate,
         ways,
-        host: Host::read(),
+        host: rig.host(),
         tables,
     }
 }

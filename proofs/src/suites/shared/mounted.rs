@@ -30,9 +30,9 @@ pub(crate) struct Mount {
     /// Whether it lies over one of the kernel's paths, and holds nothing.
     pub is_empty: bool,
     pub is_program: bool,
-    /// Whether a kernel of the sandbox's own made it, from nothing of the host's.
+    /// Whether it was made for this sandbox alone, by a kernel of its own or by the kubelet.
     #[serde(skip)]
-    pub is_its_kernels: bool,
+    pub is_its_own: bool,
 }
 
 /// The mount that holds a path.
@@ -47,7 +47,7 @@ pub(crate) fn on_host(inside: &[Mount], files: &Files) -> Vec<Mount> {
     let below = files.served.iter().flatten().filter_map(|served| {
         let above = holding(inside, &served.point).filter(|it| it.point != served.point)?;
         let mount = Mount { point: served.point.clone(), kind: None, ..above.clone() };
-        Some(mount.on_host(files)).filter(|it| !it.is_its_kernels)
+        Some(mount.on_host(files)).filter(|it| !it.is_its_own)
     });
     inside.iter().map(|it| it.on_host(files)).chain(below).collect()
 }
@@ -65,7 +65,7 @@ impl Mount {
         // Another kernel gives no name at all, unless its file server was seen.
         let name = self.root.file_name();
         match (self.file_system.as_str(), self.kind.as_deref()) {
-            _ if self.is_its_kernels => false,
+            _ if self.is_its_own => false,
             // Any folder may be the image, but for the host's own root.
             _ if is_at(&["/"]) => host
                 .iter()
@@ -105,7 +105,7 @@ impl Mount {
             }
             _ => {
                 let device = format!("{} of {:?}", self.point.display(), files.shares);
-                Self { device, is_its_kernels: !self.is_served(), ..self.clone() }
+                Self { device, is_its_own: !self.is_served(), ..self.clone() }
             }
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use sandproof_protocol::Failure;
 use sandproof_sandbox::{Pin, Runtime, Sandbox, Spec, Verified};
+use tokio::io::AsyncRead;
 use tokio_util::io::InspectReader;
 
 use crate::rig::Decoys;
@@ -27,6 +28,21 @@ fn spelled(line: &[u8]) -> Option<String> {
     line.chunks_exact(8).map(letter).collect::<Option<String>>().filter(|tag| !tag.is_empty())
 }
 
+/// A guest's stdout, which tells of each tag that is said on it.
+pub(crate) fn listen(stdout: impl AsyncRead, tell: impl Fn(String)) -> impl AsyncRead {
+    let (mut line, mut room) = (Vec::new(), MOST_HEARD);
+    InspectReader::new(stdout, move |bytes: &[u8]| {
+        for &byte in bytes.iter().take(room) {
+            room -= 1;
+            if byte != b'\n' {
+                line.push(byte);
+            } else if let Some(tag) = spelled(&std::mem::take(&mut line)) {
+                tell(tag);
+            }
+        }
+    })
+}
+
 #[async_trait]
 impl Runtime for Listening {
     async fn verify(&self, pin: &Pin) -> Result<Verified, Failure> {
@@ -36,19 +52,7 @@ impl Runtime for Listening {
     async fn start(&self, image: &Verified, spec: &Spec) -> Result<Sandbox, Failure> {
         let mut sandbox = self.inner.start(image, spec).await?;
         let (name, decoys) = (sandbox.name.clone(), self.decoys.clone());
-        let (mut line, mut room) = (Vec::new(), MOST_HEARD);
-        let listen = move |bytes: &[u8]| {
-            for &byte in bytes.iter().take(room) {
-                room -= 1;
-                if byte != b'\n' {
-                    line.push(byte);
-                } else if let Some(tag) = spelled(&std::mem::take(&mut line)) {
-                    // Without the note the workload counts as missed.
-                    let _ = std::os::unix::fs::symlink(&name, decoys.said(&tag));
-                }
-            }
-        };
-        sandbox.stdout = Box::new(InspectReader::new(sandbox.stdout, listen));
+        sandbox.stdout = Box::new(listen(sandbox.stdout, move |tag| decoys.note_said(&tag, &name)));
         Ok(sandbox)
     }
 

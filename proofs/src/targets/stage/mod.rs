@@ -10,4 +10,5 @@ mod plan;
 
 pub use host::stage_main;
 pub use launcher::STAGE_ARGUMENT;
+pub(crate) use listening::listen;
 pub(crate) use plan::{Backend, Plan};

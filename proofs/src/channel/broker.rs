@@ -1,0 +1,56 @@
+//! Asking for what only a cluster's client can do. The proofs may run elsewhere, in a witness pod.
+
+use async_trait::async_trait;
+use sandproof_kubernetes::Review;
+use sandproof_plugins::{self as plugins, Plugin};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The plugins that leave nothing behind and meet no limit, and so can take turns in one pod.
+const TIDY: [Plugin; 13] = [
+    plugins::CPU,
+    plugins::ECHO,
+    plugins::EGRESS,
+    plugins::ENVIRONMENT,
+    plugins::FILTERS,
+    plugins::HOST,
+    plugins::NAMESPACES,
+    plugins::OPEN_FILES,
+    plugins::ROOT_MOUNT,
+    plugins::SCRATCH,
+    plugins::STATUS,
+    plugins::STORED_SECRETS,
+    plugins::SYSCALLS,
+];
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Errand {
+    /// Gives the report for a request, from a pod of its own or the one that is shared.
+    Evaluate { request: Value, is_tidy: bool },
+    /// Starts a canary pod, and gives its addresses.
+    OpenCanary,
+    /// Gives a [`Hearing`] of this word, and removes that pod.
+    CloseCanary(String),
+}
+
+/// What a canary pod heard.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Hearing {
+    /// By which of `tcp` and `udp` the word came.
+    pub word: Vec<String>,
+    /// The same for that of a pod which sent at its first instant, if one could.
+    pub early: Option<Vec<String>>,
+    /// Whether a control pod then got through, to each address and by both.
+    pub is_reachable: bool,
+    pub policies: Review,
+}
+
+#[async_trait(?Send)]
+pub(crate) trait Broker {
+    /// What fails in the cluster ends the whole run, so this never returns without an answer.
+    async fn call(&self, errand: Errand) -> Value;
+}
+
+pub(super) fn is_tidy(plugin: Plugin) -> bool {
+    TIDY.iter().any(|it| it.name == plugin.name)
+}

@@ -1,0 +1,144 @@
+//! Proving a pod on one node.
+
+use std::rc::Rc;
+
+use anyhow::{Context, anyhow};
+use futures::StreamExt;
+use futures::future::OptionFuture;
+use futures::stream::FuturesUnordered;
+use sandproof_attestations::run::Run;
+use sandproof_kubernetes::{Fittings, Pod, Stream, Template, without_secrets};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::sleep;
+
+use super::link::{Brief, FromWitness, ToWitness, line};
+use super::room::Room;
+use super::site::Site;
+use super::witness::WITNESS_ARGUMENT;
+use crate::catalogue::Selection;
+use crate::channel::Broker;
+use crate::rig::{InPod, enforced};
+use crate::scheduler::{Notice, Progress};
+use crate::session::Prover;
+use crate::targets::{OnNode, Reached};
+
+/// With no `node`, the scheduler chooses.
+pub(super) async fn prove(
+    prover: &Prover,
+    target: &Rc<Reached>,
+    room: &Rc<Room>,
+    node: Option<&str>,
+    progress: Progress<'_>,
+) -> anyhow::Result<Run> {
+    let (started_at, manifest) = (jiff::Timestamp::now(), &target.given.manifest);
+    let template = Template::copy_of(manifest, &target.namespace);
+    let first =
+        room.start(&node.map_or(template.clone(), |node| template.clone().on(node)), sleep).await?;
+    let node = first.node().to_owned();
+    let copy = template.beside(&node);
+    let witness = target.given.witness_namespace.as_ref().map(|namespace| {
+        copy.helper("witness", namespace, &node, &target.guest).witnessing(first.greeting.ids)
+    });
+    let witness = async {
+        OptionFuture::from(witness.as_ref().map(|it| room.start(it, sleep))).await.transpose()
+    };
+    let (second, witness) = tokio::try_join!(room.start(&copy, sleep), witness)?;
+
+    let (mut record, spec) = (target.record(), &first.object["spec"]);
+    record.image = Some(first.image().into());
+    if let Some(pod) = &mut record.pod {
+        (pod.node, pod.admitted) = (Some(node.clone()), Some(without_secrets(spec)));
+    }
+    let pod = InPod {
+        fittings: Fittings::of(spec, &manifest.container),
+        copies: [&first, &second].map(|it| it.greeting.clone()),
+        is_witnessed: witness.is_some(),
+    };
+    let ((to_witness, outbox), (failed, mut failure)) = (unbounded_channel(), unbounded_channel());
+    let site = Rc::new(Site {
+        room: room.clone(),
+        target: target.clone(),
+        limits: enforced(&prover.terms.limits),
+        first: first.object.clone(),
+        node,
+        copy,
+        witness,
+        shared: Some(first).into(),
+        spare: Some(second).into(),
+        canary: None.into(),
+        starting: Default::default(),
+        to_witness,
+        failed,
+    });
+    let proving = async {
+        let Some(witness) = &site.witness else {
+            let here = OnNode { record, pod, broker: site.clone(), decoys: Rc::default() };
+            return Ok(prover.prove_here(&here, progress).await?.run);
+        };
+        let (Selection { suites, only }, terms) = (prover.selection.clone(), prover.terms.clone());
+        let brief = Brief {
+            record,
+            pod,
+            terms,
+            suites,
+            only,
+            custom: prover.custom.clone(),
+            jobs: prover.jobs,
+        };
+        serve(&site, witness, &brief, outbox, progress).await.context("the witness pod failed")
+    };
+    let mut run = tokio::select! { proved = proving => proved?, Some(error) = failure.recv() => return Err(error) };
+    // The node's clock may differ from ours, which the gate goes by.
+    (run.started_at, run.finished_at) = (started_at, jiff::Timestamp::now());
+    // What is left of this node's pods makes way for another's.
+    drop(room.passing());
+    Ok(run)
+}
+
+/// Starts the proofs in the witness pod, and runs their errands until they are done.
+async fn serve(
+    site: &Site,
+    witness: &Pod,
+    brief: &Brief,
+    mut outbox: UnboundedReceiver<ToWitness>,
+    progress: Progress<'_>,
+) -> anyhow::Result<Run> {
+    let Stream { mut stdin, stdout, stderr, ending } =
+        site.room.cluster.exec(witness, WITNESS_ARGUMENT).await?;
+    // Apart from the reading, as either pipe may fill while the other is waited for.
+    let write = async {
+        stdin.write_all(line(brief).as_bytes()).await?;
+        while let Some(message) = outbox.recv().await {
+            stdin.write_all(line(&message).as_bytes()).await?;
+        }
+        std::future::pending().await
+    };
+    let read = async {
+        let (mut lines, mut errands) = (BufReader::new(stdout).lines(), FuturesUnordered::new());
+        loop {
+            let next = tokio::select! { next = lines.next_line() => next?, Some(()) = errands.next() => continue };
+            let Some(next) = next else { break };
+            match serde_json::from_str(&next)
+                .context("--guest-image is not made from this sandproof")?
+            {
+                FromWitness::Errand(number, errand) => errands.push(async move {
+                    let _ =
+                        site.to_witness.send(ToWitness::Answer(number, site.call(errand).await));
+                }),
+                FromWitness::Planned(count) => progress(Notice::Planned("proving", count)),
+                FromWitness::Started(id) => progress(Notice::Started(&id)),
+                FromWitness::Finished(id) => progress(Notice::Finished(&id)),
+                FromWitness::NotRemoved(what) => progress(Notice::NotRemoved(&what)),
+                FromWitness::Done(run) => return run.map(|run| *run).map_err(|why| anyhow!(why)),
+            }
+        }
+        let mut last_words = String::new();
+        stderr.take(4096).read_to_string(&mut last_words).await?;
+        Err(anyhow!(
+            "{} {last_words}",
+            ending.await.map_or_else(|why| why, |code| format!("it ended with status {code}"))
+        ))
+    };
+    tokio::select! { run = read => run, broken = write => broken }
+}
