@@ -48,11 +48,15 @@ impl Attestation {
         if signers.is_empty() {
             return Err(Rejection::Untrusted);
         }
+        Ok(Self { statement: Self::peek(envelope)?, signers, digest: sha256(&envelope.payload) })
+    }
+
+    /// What an envelope says, with no signature checked: for a signer who is about to vouch for it.
+    pub fn peek(envelope: &Envelope) -> Result<Statement, Rejection> {
         if envelope.payload_type != PAYLOAD_TYPE {
             return Err(Rejection::PayloadType(excerpt(&envelope.payload_type)));
         }
-        let statement = Statement::from_payload(&envelope.payload)?;
-        Ok(Self { statement, signers, digest: sha256(&envelope.payload) })
+        Ok(Statement::from_payload(&envelope.payload)?)
     }
 
     /// What was signed.

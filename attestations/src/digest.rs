@@ -19,15 +19,32 @@ pub(crate) fn is_hex(text: &str) -> bool {
 }
 
 /// The digest of a stream of any length, in constant memory.
-pub(crate) fn sha256_of(mut reader: impl Read) -> io::Result<String> {
-    let mut hasher = Sha256::new();
-    let mut buffer = vec![0; 64 * 1024];
-    loop {
-        match reader.read(&mut buffer) {
-            Ok(0) => return Ok(format!("sha256:{}", hex::encode(hasher.finalize()))),
-            Ok(length) => hasher.update(&buffer[..length]),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+pub(crate) fn sha256_of(reader: impl Read) -> io::Result<String> {
+    Hasher::default().finish_with(reader)
+}
+
+/// The digest of bytes that come in parts.
+#[derive(Default)]
+pub(crate) struct Hasher(Sha256);
+
+impl Hasher {
+    pub(crate) fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    pub(crate) fn finish(self) -> String {
+        format!("sha256:{}", hex::encode(self.0.finalize()))
+    }
+
+    pub(crate) fn finish_with(mut self, mut rest: impl Read) -> io::Result<String> {
+        let mut buffer = vec![0; 64 * 1024];
+        loop {
+            match rest.read(&mut buffer) {
+                Ok(0) => return Ok(self.finish()),
+                Ok(length) => self.update(&buffer[..length]),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
         }
     }
 }

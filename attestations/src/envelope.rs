@@ -4,7 +4,10 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
@@ -13,17 +16,21 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::digest::sha256;
+use crate::digest::{Hasher, sha256};
 use crate::json::{self, JsonError, Keep};
 use crate::key::{PrivateKey, PublicKey};
 use crate::text::{self, ReadError, excerpt};
 
 /// The payload type of an in-toto statement.
 pub const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
-/// The largest attestation file that is read.
+/// The largest attestation file that is read, and the longest line of a fleet's.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
-/// The most envelopes in one file.
+/// The most envelopes in one file, unless it is a fleet's.
 pub const MAX_ENVELOPES: usize = 64;
+/// The largest file of a fleet that is read.
+pub const MAX_FLEET_BYTES: u64 = 512 << 20;
+/// The most envelopes in the file of a fleet.
+pub const MAX_NODES: usize = 2000;
 /// The most signatures on one envelope. Each may have to be tried with every trusted key.
 pub const MAX_SIGNATURES: usize = 16;
 
@@ -38,7 +45,7 @@ const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle.v0.3+json";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Envelope {
     pub(crate) payload_type: String,
-    pub(crate) payload: Vec<u8>,
+    pub(crate) payload: Arc<[u8]>,
     signatures: Vec<Signature>,
 }
 
@@ -81,8 +88,11 @@ pub struct Full;
 impl Envelope {
     /// Signs a payload.
     pub fn seal(payload_type: &str, payload: Vec<u8>, key: &PrivateKey) -> Self {
-        let mut envelope =
-            Self { payload_type: payload_type.into(), payload, signatures: Vec::new() };
+        let mut envelope = Self {
+            payload_type: payload_type.into(),
+            payload: payload.into(),
+            signatures: Vec::new(),
+        };
         envelope.append_signature(key);
         envelope
     }
@@ -145,6 +155,14 @@ impl Envelope {
         signers
     }
 
+    /// Whether it says that it is of a fleet. Nobody vouches for that, so it only chooses limits.
+    pub fn claims_fleet(&self) -> bool {
+        const RECORD: Keep = Keep::Fields(&[("fleet", Keep::Nothing)]);
+        const PATH: Keep = Keep::Fields(&[("predicate", Keep::Fields(&[("sandproof", RECORD)]))]);
+        let values = json::parts(&self.payload, 1, PATH).unwrap_or_default();
+        values.first().is_some_and(|it| it["predicate"]["sandproof"]["fleet"].is_object())
+    }
+
     /// The envelope on one line, so that files can be joined into JSON Lines.
     pub fn to_json(&self) -> String {
         serde_json::to_string(&self.wire(&self.signatures)).expect("text always serializes") + "\n"
@@ -194,45 +212,123 @@ pub struct Document {
 impl Document {
     /// Reads an envelope, a bundle, or JSON Lines of either.
     pub fn read(path: &Path) -> Result<Self, ReadError> {
-        let bytes = text::read_bytes(path, MAX_FILE_BYTES)?;
-        let document = Self::parse(&bytes).map_err(|error| ReadError::new(path, error))?;
-        Ok(Self { path: path.into(), ..document })
+        let failed = |error| ReadError::io(path, error);
+        let file = File::open(path).map_err(failed)?;
+        let metadata = file.metadata().map_err(failed)?;
+        // A pipe has no length to check beforehand.
+        let document = match metadata.is_file() && metadata.len() > MAX_FLEET_BYTES {
+            true => Err(too_large()),
+            false => Self::take(file).map_err(failed)?,
+        };
+        Ok(Self { path: path.into(), ..document.map_err(|error| ReadError::new(path, error))? })
     }
 
     /// Parses what [`Document::read`] reads, in time linear in its length.
     pub fn parse(bytes: &[u8]) -> Result<Self, FormatError> {
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(FormatError(format!(
-                "it is larger than the limit of {} MiB",
-                MAX_FILE_BYTES >> 20
-            )));
+        Self::take(bytes).expect("reading from memory does not fail")
+    }
+
+    fn take(mut input: impl Read) -> io::Result<Result<Self, FormatError>> {
+        let mut start = Vec::new();
+        input.by_ref().take(MAX_FILE_BYTES + 1).read_to_end(&mut start)?;
+        if start.len() as u64 <= MAX_FILE_BYTES {
+            let mut document = Self::empty(sha256(&start));
+            return Ok(document.append(&start).map(|()| document.closed()));
         }
+        // Only a fleet is so large. It is read a line at a time, and its text is not kept.
+        let mut input = BufReader::new(io::Cursor::new(start).chain(input));
+        let (mut document, mut hasher) = (Self::empty(String::new()), Hasher::default());
+        let (mut line, mut size) = (Vec::new(), 0);
+        // There is room for an empty line after each envelope.
+        for _ in 0..=2 * MAX_NODES {
+            line.clear();
+            if input.by_ref().take(MAX_FILE_BYTES + 1).read_until(b'\n', &mut line)? == 0 {
+                return Ok(Ok(Self { digest: hasher.finish(), ..document }));
+            }
+            let is_first = size == 0;
+            size += line.len() as u64;
+            if line.len() as u64 > MAX_FILE_BYTES || size > MAX_FLEET_BYTES {
+                break;
+            }
+            hasher.update(&line);
+            match document.append(&line) {
+                _ if is_first && !document.claims_fleet() => break,
+                Err(error) => return Ok(Err(error)),
+                Ok(()) if document.envelopes.is_err() => {
+                    // Nothing that follows can make it authentic.
+                    let left = MAX_FLEET_BYTES - size;
+                    return Ok(Ok(Self {
+                        digest: hasher.finish_with(input.take(left))?,
+                        ..document
+                    }));
+                }
+                Ok(()) => {}
+            }
+        }
+        Ok(Err(too_large()))
+    }
+
+    fn empty(digest: String) -> Self {
+        Self { path: "attestation".into(), digest, bundled: false, envelopes: Ok(Vec::new()) }
+    }
+
+    fn closed(mut self) -> Self {
+        if self.envelopes.as_ref().is_ok_and(Vec::is_empty) {
+            self.envelopes = Err("it holds no attestation".into());
+        }
+        self
+    }
+
+    fn claims_fleet(&self) -> bool {
+        self.envelopes.iter().flatten().next().is_some_and(Envelope::claims_fleet)
+    }
+
+    /// Adds the envelopes in some text.
+    fn append(&mut self, bytes: &[u8]) -> Result<(), FormatError> {
+        let Ok(envelopes) = &mut self.envelopes else { return Ok(()) };
         let mut text = text::decode(bytes).map_err(|error| FormatError(error.to_string()))?;
         // Files joined into JSON Lines may each bring a byte order mark.
         text = text.replace("\n\u{feff}", "\n");
-        let mut bundled = false;
-        let envelopes = match json::parts(text.as_bytes(), MAX_ENVELOPES + 1, FILE) {
-            Err(error @ JsonError::RepeatedKey(_)) => Err(error.to_string()),
+        let values = match json::parts(text.as_bytes(), MAX_NODES + 1, FILE) {
+            Ok(values) => values,
+            Err(error @ JsonError::RepeatedKey(_)) => {
+                self.envelopes = Err(error.to_string());
+                return Ok(());
+            }
             Err(error) => return Err(FormatError(format!("{error}; {EXPECTED}"))),
-            Ok(values) if values.is_empty() => Err("it holds no attestation".into()),
-            Ok(values) if values.len() > MAX_ENVELOPES => {
-                return Err(FormatError(format!(
-                    "it holds more than the limit of {MAX_ENVELOPES} envelopes"
-                )));
-            }
-            Ok(values) => {
-                bundled = values.iter().any(|value| value.get("dsseEnvelope").is_some());
-                let wires = values.into_iter().map(Wire::of).collect::<Result<Vec<_>, _>>()?;
-                wires.into_iter().map(Wire::decode).collect()
-            }
         };
-        Ok(Self { path: "attestation".into(), digest: sha256(bytes), bundled, envelopes })
+        let (before, count) = (envelopes.len(), envelopes.len() + values.len());
+        let too_many = || {
+            FormatError(format!(
+                "it holds more than the limit of {MAX_ENVELOPES} envelopes, or of {MAX_NODES} for a fleet"
+            ))
+        };
+        if count > MAX_NODES {
+            return Err(too_many());
+        }
+        self.bundled |= values.iter().any(|value| value.get("dsseEnvelope").is_some());
+        let wires = values.into_iter().map(Wire::of).collect::<Result<Vec<_>, _>>()?;
+        match wires.into_iter().map(Wire::decode).collect::<Result<Vec<_>, _>>() {
+            Ok(more) => envelopes.extend(more),
+            Err(fault) => self.envelopes = Err(fault),
+        }
+        match before == 0 && count > MAX_ENVELOPES && !self.claims_fleet() {
+            true => Err(too_many()),
+            false => Ok(()),
+        }
     }
 
     /// Its path, fit to print.
     pub fn name(&self) -> String {
         text::printable(&self.path.to_string_lossy())
     }
+}
+
+fn too_large() -> FormatError {
+    let [file, fleet] = [MAX_FILE_BYTES, MAX_FLEET_BYTES].map(|bytes| bytes >> 20);
+    FormatError(format!(
+        "it is larger than the limit of {file} MiB; only a fleet may take {fleet} MiB, with a node on each line"
+    ))
 }
 
 const EXPECTED: &str = "give the attestation.dsse.json that `sandproof prove` wrote";
@@ -269,7 +365,7 @@ impl Wire<'_> {
     }
 
     fn decode(self) -> Result<Envelope, String> {
-        let payload = unbase64(&self.payload).ok_or("its payload is not base64")?;
+        let payload = unbase64(&self.payload).ok_or("its payload is not base64")?.into();
         let (payload_type, signatures) = (self.payload_type.into(), self.signatures.into());
         Ok(Envelope { payload_type, payload, signatures })
     }

@@ -17,6 +17,7 @@ pub mod diff;
 mod digest;
 pub mod envelope;
 pub mod file;
+pub mod fleet;
 pub mod gate;
 mod json;
 mod key;

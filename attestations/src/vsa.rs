@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::attestation::Attestation;
 use crate::envelope::{Document, Envelope, PAYLOAD_TYPE};
+use crate::fleet::{self, Roll};
 use crate::gate::{Gate, Verification};
 use crate::key::PrivateKey;
 use crate::statement::STATEMENT_TYPE;
@@ -23,12 +25,15 @@ pub fn seal(
     key: &PrivateKey,
 ) -> Envelope {
     let decision = &verification.decision;
-    let statement = verification.attestations.first().map(|first| first.statement());
-    let target = statement.map(|statement| &statement.full_run().target.digest);
+    let statements = || verification.attestations.iter().map(Attestation::statement);
+    let runs: Vec<_> = statements().map(|statement| statement.full_run()).collect();
+    let (target, roll) = (runs.first().map(|run| &run.target.digest), Roll::call(&runs));
 
+    // Shards have the same subjects, and nodes need not.
+    let mut subjects =
+        fleet::subjects(statements().take(if roll.is_some() { runs.len() } else { 1 }));
     // Other tools would not see that a commit is marked dirty, so it is not vouched for.
-    let attested = statement.into_iter().flat_map(|statement| statement.subjects());
-    let mut subjects: Vec<_> = attested.filter(|subject| !subject.is_dirty()).cloned().collect();
+    subjects.retain(|subject| !subject.is_dirty());
     if subjects.is_empty() {
         subjects = match target {
             Some(digest) => vec![Subject::target(digest)],
@@ -44,7 +49,7 @@ pub fn seal(
     };
     let inputs: Vec<_> =
         documents.iter().map(|file| resource(&file.name(), &file.digest)).collect();
-    let summary = json!({
+    let mut summary = json!({
         "_type": STATEMENT_TYPE,
         "subject": subjects,
         "predicateType": PREDICATE_TYPE,
@@ -60,6 +65,9 @@ pub fn seal(
             "sandproof": decision,
         },
     });
+    if let Some(roll) = roll {
+        summary["predicate"]["sandproof"]["fleet"] = json!(roll.fleet);
+    }
     Envelope::seal(PAYLOAD_TYPE, summary.to_string().into_bytes(), key)
 }
 

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::fleet::fold::counted;
 use crate::run::plain::display_as_serialized;
 use crate::text::{excerpt, printable};
 
@@ -55,6 +56,9 @@ pub struct Change {
     pub old: Option<String>,
     /// What the new run has. It is absent for what is gone.
     pub new: Option<String>,
+    /// In a fleet, the nodes on which it changed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
 }
 
 impl Change {
@@ -65,7 +69,11 @@ impl Change {
         old: Option<String>,
         new: Option<String>,
     ) -> Self {
-        Self { effect, kind, id: id.into(), subject: None, old, new }
+        Self { effect, kind, id: id.into(), subject: None, old, new, nodes: Vec::new() }
+    }
+
+    pub(super) fn on(self, nodes: &[&str]) -> Self {
+        Self { nodes: nodes.iter().map(ToString::to_string).collect(), ..self }
     }
 
     pub(super) fn at(self, subject: &str) -> Self {
@@ -83,6 +91,9 @@ impl Change {
         let [old, new] = [&self.old, &self.new].map(|it| it.as_deref().map(|it| prose(&whole(it))));
         let mut what = format!("{} {}", self.kind, name(&excerpt(&self.id)));
         what.extend(self.subject.iter().map(|it| format!(" at {}", name(&excerpt(it)))));
+        if !self.nodes.is_empty() {
+            what += &format!(" on {}", prose(&counted(&self.nodes, "nodes")));
+        }
         match (old, new) {
             (Some(old), Some(new)) => format!("changed {what}: was {old}; now {new}"),
             (None, new) => format!("new {what}: {}", new.unwrap_or_default()),

@@ -1,11 +1,13 @@
 //! What is new, gone or changed from one run to another, of the same target or not.
 
 mod change;
+mod nodes;
 mod proofs;
 mod terms;
 
 pub use change::{Change, Effect};
 
+use crate::fleet::Overview;
 use crate::run::Run;
 
 /// The differences between two runs.
@@ -19,9 +21,22 @@ pub struct Diff {
 impl Diff {
     /// Compares two runs. The caller has checked that they are authentic.
     pub fn between(old: &Run, new: &Run) -> Self {
+        Self::between_all(&[old], &[new])
+    }
+
+    /// As [`Self::between`], where either side may be the runs of all the nodes of a fleet.
+    pub fn between_all(old: &[&Run], new: &[&Run]) -> Self {
         let mut changes = Vec::new();
-        terms::compare(old, new, &mut changes);
-        proofs::compare(old, new, &mut changes);
+        if let ([old], [new]) = (old, new)
+            && old.fleet.is_none()
+            && new.fleet.is_none()
+        {
+            terms::compare(old, new, &mut changes);
+            proofs::compare(old, new, &mut changes);
+        } else if let [Some(before), Some(after)] = [old, new].map(|it| Overview::of(it.to_vec())) {
+            terms::compare(&before.whole, &after.whole, &mut changes);
+            nodes::compare(old, &before, new, &mut changes);
+        }
         changes.sort_by_key(|change| change.effect);
         Self { changes }
     }

@@ -32,6 +32,13 @@ pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     setting("stop_cmd", Neutral, |run| run.target.stop_command.clone());
     setting("collect_cmd", Neutral, |run| run.target.collect_command.clone());
     setting("image", Neutral, |run| run.target.image.clone());
+    if let (Some(_), Some(pod)) = (&old.target.pod, &new.target.pod) {
+        setting("pod", Neutral, |run| Some(run.target.digest.clone()));
+        setting("witness", Neutral, |run| run.target.pod.as_ref()?.witness_namespace.clone());
+        // Only with a guest image is the network tried from the pod's first instant.
+        let effect = if pod.guest_image.is_none() { Unmeasured } else { Neutral };
+        setting("guest_image", effect, |run| run.target.pod.as_ref()?.guest_image.clone());
+    }
     for name in missed(new).difference(&missed(old)) {
         changes
             .push(Change::new(Worse, "run", "calibration", None, Some("missed".into())).at(name));

@@ -1,5 +1,7 @@
 //! What every rule of the gate works with.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 
 use crate::policy::Policy;
@@ -18,9 +20,12 @@ pub struct Gate<'a> {
     pub at: Timestamp,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Shard<'a> {
     pub(super) name: &'a str,
     pub(super) statement: &'a Statement,
+    /// Whether one file holds it twice.
+    pub(super) is_repeated: bool,
 }
 
 impl<'a> Shard<'a> {
@@ -35,6 +40,8 @@ pub(super) struct Remarks {
     pub(super) reasons: Vec<String>,
     pub(super) notes: Vec<String>,
     pub(super) forged: bool,
+    /// For the reasons that are findings, which finding: their words differ from node to node.
+    pub(super) topics: HashMap<String, String>,
 }
 
 impl Remarks {

@@ -6,6 +6,7 @@
 
 mod calibration;
 mod case;
+mod fleets;
 mod proofs;
 mod runs;
 mod signers;
@@ -17,9 +18,11 @@ use std::collections::HashSet;
 pub use case::Gate;
 use case::{Remarks, Shard};
 use serde::Serialize;
+use waivers::Waivers;
 
 use crate::attestation::Attestation;
-use crate::envelope::{Document, pool};
+use crate::envelope::Document;
+use crate::fleet::Roll;
 use crate::key::PublicKey;
 use crate::statement::Statement;
 use crate::text::printable;
@@ -62,54 +65,44 @@ pub struct Verification {
 }
 
 impl Gate<'_> {
-    /// Judges files, as the shards of one run, trusting the policy's keys and `keys`.
+    /// Judges files, as the shards of one run or the nodes of one fleet, trusting the policy's
+    /// keys and `keys`.
     pub fn verify(&self, documents: &[Document], keys: &[PublicKey]) -> Verification {
         let mut remarks = Remarks::default();
-        let trusted = [self.policy.keys(), keys.to_vec()].concat();
-        if documents.is_empty() {
-            remarks.not_authentic("no attestation was given".into());
-        }
-        let mut copies = Vec::new();
-        for document in documents {
-            match &document.envelopes {
-                Err(fault) => remarks.not_authentic(format!("{}: {fault}", document.name())),
-                Ok(envelopes) => {
-                    copies.extend(envelopes.iter().enumerate().map(|(index, envelope)| {
-                        let place = if envelopes.len() > 1 {
-                            format!(", envelope {}", index + 1)
-                        } else {
-                            String::new()
-                        };
-                        (document.name() + &place, envelope)
-                    }))
-                }
-            }
-        }
-        let (mut names, mut attestations) = (Vec::new(), Vec::new());
-        for (name, envelope) in pool(copies) {
-            match Attestation::open(&envelope, &trusted) {
-                Ok(attestation) => {
-                    signers::check(self, &name, attestation.signers(), &mut remarks);
-                    names.push(name);
-                    attestations.push(attestation);
-                }
-                Err(rejection) if rejection.is_authentic() => {
-                    remarks.deny(format!("{name}: {rejection}"))
-                }
-                Err(rejection) => remarks.not_authentic(format!("{name}: {rejection}")),
-            }
-        }
-        let shards = names.iter().zip(&attestations);
-        let shards: Vec<_> = shards
-            .map(|(name, attestation)| Shard { name, statement: attestation.statement() })
-            .collect();
+        let opened = signers::open(self, documents, keys, &mut remarks);
+        let shards = opened.iter().map(|it| Shard {
+            name: &it.name,
+            statement: it.attestation.statement(),
+            is_repeated: it.is_repeated,
+        });
         let authentic = Some(!remarks.forged);
-        Verification { decision: self.decide(&shards, remarks, authentic), attestations }
+        let decision = self.decide(&Vec::from_iter(shards), remarks, authentic);
+        Verification {
+            decision,
+            attestations: opened.into_iter().map(|it| it.attestation).collect(),
+        }
     }
 
     /// Applies all but the signature rules, to a statement that the caller has just made itself.
     pub fn judge(&self, statement: &Statement) -> Decision {
-        self.decide(&[Shard { name: "this run", statement }], Remarks::default(), None)
+        self.judge_all([statement])
+    }
+
+    /// As [`Self::judge`], for the statements of all the nodes of a fleet.
+    pub fn judge_all<'s>(&self, statements: impl IntoIterator<Item = &'s Statement>) -> Decision {
+        let shard = |statement| Shard { name: "this run", statement, is_repeated: false };
+        self.decide(&Vec::from_iter(statements.into_iter().map(shard)), Remarks::default(), None)
+    }
+
+    /// The rules on the shards of one run.
+    fn check(&self, shards: &[Shard<'_>], waivers: &mut Waivers<'_>, remarks: &mut Remarks) {
+        for shard in shards {
+            runs::check(self, shard, remarks);
+            terms::check(self, shard, remarks);
+        }
+        runs::check_alike(shards, remarks);
+        proofs::check(self, shards, waivers, remarks);
+        calibration::check(self, shards, remarks);
     }
 
     fn decide(
@@ -121,18 +114,24 @@ impl Gate<'_> {
         if self.policy.is_idle_file() {
             remarks.note("the policy file sets nothing, so any target is accepted".into());
         }
-        for shard in shards {
-            runs::check(self, shard, &mut remarks);
-            terms::check(self, shard, &mut remarks);
+        let mut waivers = Waivers::new(self);
+        let roll = Roll::call(&Vec::from_iter(shards.iter().map(Shard::run)));
+        if !shards.is_empty() {
+            fleets::check_selector(self, roll.as_ref().map(|roll| roll.fleet), &mut remarks);
         }
-        runs::check_alike(shards, &mut remarks);
-        let waivers = proofs::check(self, shards, &mut remarks);
-        calibration::check(self, shards, &mut remarks);
+        match roll {
+            None => self.check(shards, &mut waivers, &mut remarks),
+            Some(roll) => fleets::check(&roll, shards, &mut remarks, |node| {
+                let mut own = Remarks::default();
+                self.check(&[node], &mut waivers, &mut own);
+                own
+            }),
+        }
         Decision {
             allowed: remarks.reasons.is_empty() && !shards.is_empty(),
             reasons: distinct(remarks.reasons),
             authentic,
-            waivers: distinct(waivers),
+            waivers: distinct(waivers.describe()),
             notes: distinct(remarks.notes),
         }
     }

@@ -8,8 +8,15 @@ use crate::catalogue::{self, CUSTOM_PREFIX, proof_of};
 use crate::run::{EvidenceLevel, Outcome, Proof, Run, Target};
 use crate::text::excerpt;
 
-/// Returns a line for each waiver of the policy.
-pub(super) fn check(gate: &Gate<'_>, shards: &[Shard<'_>], remarks: &mut Remarks) -> Vec<String> {
+/// What is wrong with a proof, as the rest of a sentence, and which finding that is, if it is one.
+type Fault = (String, Option<String>);
+
+pub(super) fn check(
+    gate: &Gate<'_>,
+    shards: &[Shard<'_>],
+    waivers: &mut Waivers<'_>,
+    remarks: &mut Remarks,
+) {
     let mut results = BTreeMap::<&str, Vec<_>>::new();
     for shard in shards {
         check_complete(gate, shard, remarks);
@@ -20,15 +27,16 @@ pub(super) fn check(gate: &Gate<'_>, shards: &[Shard<'_>], remarks: &mut Remarks
             results.entry(&proof.id).or_default().push((proof, shard.run()));
         }
     }
-    let mut waivers = Waivers::new(gate);
     for (id, mut seen) in results {
         // A shard leaves out what another one ran.
         if seen.iter().any(|(proof, run)| !is_left_out(proof, run)) {
             seen.retain(|(proof, run)| !is_left_out(proof, run));
         }
         for (proof, run) in seen {
-            for fault in unwaived(gate, proof, run, &mut waivers) {
-                remarks.deny(format!("{} {fault}", excerpt(id)));
+            for (fault, finding) in unwaived(gate, proof, run, waivers) {
+                let reason = format!("{} {fault}", excerpt(id));
+                remarks.topics.extend(finding.map(|finding| (reason.clone(), finding)));
+                remarks.deny(reason);
             }
             check_evidence(gate, proof, remarks);
             if proof.outcome == Outcome::Skipped && gate.policy.may_skip.contains(id) {
@@ -36,7 +44,6 @@ pub(super) fn check(gate: &Gate<'_>, shards: &[Shard<'_>], remarks: &mut Remarks
             }
         }
     }
-    waivers.describe()
 }
 
 /// No waiver speaks of evidence: only `may_be_probed` does.
@@ -131,25 +138,27 @@ fn is_left_out(proof: &Proof, run: &Run) -> bool {
     }
 }
 
-/// What is wrong with a result and is not waived, each as the rest of a sentence.
-fn unwaived(gate: &Gate<'_>, proof: &Proof, run: &Run, waivers: &mut Waivers<'_>) -> Vec<String> {
+/// What is wrong with a result and is not waived.
+fn unwaived(gate: &Gate<'_>, proof: &Proof, run: &Run, waivers: &mut Waivers<'_>) -> Vec<Fault> {
     let faults = match proof.outcome {
         Outcome::Broken if !proof.findings.is_empty() => {
             findings_and_doubts(proof, &run.target, waivers)
         }
-        _ => fault(gate, proof, run).into_iter().collect(),
+        _ => fault(gate, proof, run).into_iter().map(|fault| (fault, None)).collect(),
     };
     if faults.is_empty() {
         return faults;
     }
     match waivers.excuse(&proof.id, &run.target, |waiver| waiver.names_outcome(proof.outcome)) {
         Ok(()) => Vec::new(),
-        Err(lapse) => faults.into_iter().map(|fault| fault + &lapse).collect(),
+        Err(lapse) => {
+            faults.into_iter().map(|(fault, finding)| (fault + &lapse, finding)).collect()
+        }
     }
 }
 
 /// With its findings waived, a proof that has a doubt is left as good as inconclusive.
-fn findings_and_doubts(proof: &Proof, target: &Target, waivers: &mut Waivers<'_>) -> Vec<String> {
+fn findings_and_doubts(proof: &Proof, target: &Target, waivers: &mut Waivers<'_>) -> Vec<Fault> {
     let mut faults = Vec::new();
     for finding in &proof.findings {
         if let Err(lapse) =
@@ -158,15 +167,16 @@ fn findings_and_doubts(proof: &Proof, target: &Target, waivers: &mut Waivers<'_>
             let [id, subject, seen] =
                 [&finding.id, &finding.subject, &finding.seen].map(|it| excerpt(it));
             let place = if subject.is_empty() { subject } else { format!(" at `{subject}`") };
-            faults.push(format!("is broken: {id}{place}: {seen}{lapse}"));
+            let which = format!("{:?}", (&finding.id, &finding.subject));
+            faults.push((format!("is broken: {id}{place}: {seen}{lapse}"), Some(which)));
         }
     }
     if !proof.doubts.is_empty()
         && let Err(lapse) =
             waivers.excuse(&proof.id, target, |waiver| waiver.names_outcome(Outcome::Inconclusive))
     {
-        let doubts = proof.doubts.iter();
-        faults.extend(doubts.map(|doubt| format!("has a doubt: {}{lapse}", excerpt(&doubt.seen))));
+        let doubts = proof.doubts.iter().map(|doubt| excerpt(&doubt.seen));
+        faults.extend(doubts.map(|seen| (format!("has a doubt: {seen}{lapse}"), None)));
     }
     faults
 }

@@ -38,6 +38,7 @@ pub(super) struct PolicyFile {
     #[serde(deserialize_with = "measure::duration")]
     pub(super) max_age: Option<Duration>,
     pub(super) targets: Option<Vec<TargetPin>>,
+    pub(super) nodes: Option<String>,
     pub(super) profiles: Option<BTreeSet<String>>,
     #[serde(deserialize_with = "min_catalogue")]
     pub(super) min_catalogue: Option<u32>,
@@ -69,6 +70,11 @@ impl PolicyFile {
     pub(super) fn check(&self) -> Result<(), String> {
         if self.targets.as_ref().is_some_and(Vec::is_empty) {
             return Err("`targets` is empty; name a target, or leave it out to accept any".into());
+        }
+        if self.nodes.as_ref().is_some_and(|selector| selector.trim().is_empty()) {
+            return Err(
+                "`nodes` is empty; give \"all\" or a label selector, or leave it out".into()
+            );
         }
         if self.profiles.as_ref().is_some_and(BTreeSet::is_empty) {
             return Err(

@@ -34,6 +34,8 @@ pub struct Policy {
     pub(crate) threshold: usize,
     pub(crate) max_age: Option<Duration>,
     pub(crate) targets: Option<Vec<TargetPin>>,
+    /// The selector that must have chosen the nodes of a fleet.
+    pub(crate) nodes: Option<String>,
     pub(crate) profiles: BTreeSet<String>,
     pub(crate) min_catalogue: Option<u32>,
     pub(crate) require: BTreeSet<String>,
@@ -119,6 +121,7 @@ impl Policy {
             threshold: file.threshold.unwrap_or(1),
             max_age: file.max_age,
             targets: file.targets,
+            nodes: file.nodes,
             profiles: file.profiles.unwrap_or_else(|| USUAL_PROFILES.map(Into::into).into()),
             min_catalogue: file.min_catalogue,
             require: file.require,

@@ -54,8 +54,8 @@ impl TryFrom<String> for TargetPin {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        const KINDS: [&str; 6] =
-            ["embedded", "docker", "command", "executor", "service", "run-cmd"];
+        const KINDS: [&str; 7] =
+            ["embedded", "docker", "command", "executor", "service", "run-cmd", "kubernetes"];
         let pin = tidy(&text);
         if is_sha256(&pin) || KINDS.contains(&pin.as_str()) {
             return Ok(Self(pin));

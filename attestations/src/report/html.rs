@@ -47,7 +47,8 @@ pub(super) fn render(report: &Report<'_>) -> String {
         run,
         failures: report.failures(),
         gauges: charts::gauges(&report.rows),
-        timeline: charts::timeline(&report.rows),
+        // The worst records of a fleet are from different nodes, and share no clock.
+        timeline: charts::timeline(if report.grid.is_some() { &[] } else { &report.rows }),
         matrix: run.calibration.as_ref().map(|calibration| charts::matrix(run, calibration)),
         plugins: run
             .plugins
@@ -68,6 +69,9 @@ impl Page<'_> {
             TargetKind::Executor => "An executor, over HTTP",
             TargetKind::Service => "A code-execution service",
             TargetKind::RunCmd => "A command that runs Python",
+            TargetKind::Kubernetes if self.report.grid.is_some() => {
+                "A Kubernetes pod, at its worst on any node"
+            }
             TargetKind::Kubernetes => "A Kubernetes pod",
         }
     }
@@ -87,6 +91,10 @@ impl Page<'_> {
     fn listing(&self, source: &str) -> String {
         let lines = source.lines().map(|line| printable(&line.replace('\t', "    ")));
         lines.collect::<Vec<_>>().join("\n")
+    }
+
+    fn admitted(&self) -> Option<String> {
+        Some(self.listing(&format!("{:#}", self.run.target.pod.as_ref()?.admitted.as_ref()?)))
     }
 
     fn writable(&self) -> String {

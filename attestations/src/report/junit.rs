@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
+use super::nodes::Grid;
 use super::row::{Fault, Row, Standing};
 use super::view::Report;
 use crate::gate::Decision;
@@ -19,11 +20,11 @@ pub(super) fn render(report: &Report<'_>) -> String {
         let place = *places.entry(&proof.suite).or_insert_with(|| {
             let mut suite = TestSuite::new(printable(&proof.suite));
             suite.add_property(("target", &*printable(&run.target.digest)));
-            suite.add_property(("statement", report.attestation.digest()));
+            suite.add_property(("statement", &*report.digest));
             if let Some(weakening) = &run.weakening {
                 suite.add_property(("weakening", &*printable(weakening)));
             }
-            for (label, value) in report.promises() {
+            for (label, value) in run.describe_pod().into_iter().chain(report.promises()) {
                 suite.add_property((label.to_lowercase(), printable(&value)));
             }
             for name in run.terms.limits.withdrawn() {
@@ -38,13 +39,15 @@ pub(super) fn render(report: &Report<'_>) -> String {
     document
         .set_time(run.duration())
         .add_test_suites(suites)
+        .add_test_suites(report.grid.as_ref().map(|grid| nodes(grid, &report.gaps)))
         .add_test_suites(report.decision.map(gate));
     document.to_string().expect("writing to memory does not fail")
 }
 
-fn case(proof: &Row<'_>) -> TestCase {
-    let mut summary = printable(&proof.summary);
-    let mut status = match proof.standing {
+/// A status, and its message.
+fn status(standing: Standing, summary: &str) -> (TestCaseStatus, String) {
+    let mut summary = printable(summary);
+    let mut status = match standing {
         Standing::As(Outcome::Held) => TestCaseStatus::success(),
         Standing::As(Outcome::Broken) => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Standing::As(Outcome::Inconclusive) => TestCaseStatus::non_success(NonSuccessKind::Error),
@@ -54,10 +57,31 @@ fn case(proof: &Row<'_>) -> TestCase {
             TestCaseStatus::skipped()
         }
     };
-    status
-        .set_type(proof.standing.to_string())
-        .set_message(&summary)
-        .set_description(details(proof));
+    status.set_type(standing.to_string()).set_message(&summary);
+    (status, summary)
+}
+
+/// A case for each node, and an error if the nodes are not one whole fleet.
+fn nodes(grid: &Grid<'_>, gaps: &[String]) -> TestSuite {
+    let mut suite = TestSuite::new("nodes");
+    let mut add = |name: &str, standing, summary: &str| {
+        let mut case = TestCase::new(printable(name), status(standing, summary).0);
+        case.set_classname("sandproof.nodes");
+        suite.add_test_case(case);
+    };
+    for line in &grid.lines {
+        let (standing, summary) = (line.standing(), line.describe());
+        line.group.nodes.iter().for_each(|node| add(node, standing, &summary));
+    }
+    if !gaps.is_empty() {
+        add("the whole fleet", Standing::As(Outcome::Inconclusive), &gaps.join("; "));
+    }
+    suite
+}
+
+fn case(proof: &Row<'_>) -> TestCase {
+    let (mut status, summary) = status(proof.standing, &proof.summary);
+    status.set_description(details(proof));
     let mut case = TestCase::new(printable(&proof.id), status);
     case.set_classname(printable(&format!("sandproof.{}", proof.suite)));
     case.set_time(Duration::from_millis(proof.duration_ms));

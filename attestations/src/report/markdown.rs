@@ -2,6 +2,7 @@
 //!
 //! No line starts with text from the run, so that text can open no block and give no command.
 
+use super::nodes::Grid;
 use super::prose::spans;
 use super::row::{Fault, Row, Standing};
 use super::view::Report;
@@ -11,7 +12,7 @@ use crate::run::Outcome;
 use crate::subject::Role;
 use crate::text::printable;
 
-/// The most findings, and the most doubts, that are listed of one proof.
+/// The most findings, and the most doubts, that are listed of one proof, and the most sets of nodes.
 const MOST_LISTED: usize = 20;
 
 pub(super) fn render(report: &Report<'_>) -> String {
@@ -20,6 +21,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
         vec![format!("## {} sandproof {}: {}", mark(report.tone()), run.result(), report.tally())];
     blocks.extend(report.warnings().iter().map(|text| format!("> **Note:** {}", prose(text))));
     blocks.extend(report.decision.map(gate));
+    blocks.extend(report.grid.as_ref().map(nodes));
     blocks.push(format!("### What was tested\n\n{}", facts(report)));
     blocks.extend(report.failures().into_iter().map(failure));
     let rows = report.rows.iter().map(|row| {
@@ -32,7 +34,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
     blocks.push(folded(&format!("All {} proofs", run.proofs.len()), &table));
     let gaps: String = report.untested().iter().map(|gap| format!("- {}\n", prose(gap))).collect();
     blocks.push(folded("What was not tested", &gaps));
-    let verify = format!("sandproof verify attestation.dsse.json {}", report.verify_flags());
+    let verify = format!("sandproof verify {} {}", report.file(), report.verify_flags());
     blocks.push(format!("This summary is not signed. Check the attestation: {}", code(&verify)));
     blocks.join("\n\n")
 }
@@ -44,6 +46,22 @@ fn mark(standing: Standing) -> &'static str {
         Standing::As(Outcome::Inconclusive) => "⚠️",
         Standing::As(Outcome::NotApplicable | Outcome::Skipped) => "➖",
         Standing::Waived => "🔵",
+    }
+}
+
+fn nodes(grid: &Grid<'_>) -> String {
+    let mut block =
+        format!("### Nodes: {}\n\n| nodes | outcome | proofs |\n|---|---|---|", grid.tally);
+    for line in grid.lines.iter().take(MOST_LISTED) {
+        let (nodes, standing) = (prose(&line.group.describe()), line.standing());
+        block +=
+            &format!("\n| {nodes} | {} {standing} | {} |", mark(standing), prose(&line.describe()));
+    }
+    match grid.lines.len().saturating_sub(MOST_LISTED) {
+        0 => block,
+        left => {
+            format!("{block}\n\nAnd {left} more sets of nodes; `report.html` lists every node.")
+        }
     }
 }
 
@@ -99,8 +117,9 @@ fn facts(report: &Report<'_>) -> String {
     facts.extend(target.api.as_ref().map(|text| ("API", code(text))));
     facts.extend(target.stop_command.as_ref().map(|text| ("Stopped by", code(text))));
     facts.extend(target.collect_command.as_ref().map(|text| ("Collected by", code(text))));
+    facts.extend(run.describe_pod().into_iter().map(|(label, value)| (label, prose(&value))));
     facts.push(("Target digest", code(&target.digest)));
-    for subject in report.attestation.statement().subjects() {
+    for subject in &report.subjects {
         let digest = code(&subject.digest());
         facts.push(match subject.role() {
             Role::Image => ("Image", digest),

@@ -8,17 +8,21 @@ mod charts;
 mod html;
 mod junit;
 mod markdown;
+mod nodes;
 mod options;
 mod prose;
 mod row;
 mod sarif;
 mod view;
 
+use std::slice;
+
 pub use changes::render_diff;
 pub use options::Options;
 use view::Report;
 
 use crate::attestation::Attestation;
+use crate::fleet::Overview;
 use crate::gate::Decision;
 use crate::text;
 
@@ -44,7 +48,18 @@ pub fn render(format: Format, attestation: &Attestation, decision: Option<&Decis
 
 /// Renders an attestation, with all that `options` add to it.
 pub fn render_with(format: Format, attestation: &Attestation, options: Options<'_>) -> String {
-    let report = Report::new(attestation, options);
+    render_all(format, slice::from_ref(attestation), options)
+}
+
+/// As [`render_with`], for the attestations of all the nodes of a fleet. Of none, it is empty.
+pub fn render_all(format: Format, attestations: &[Attestation], options: Options<'_>) -> String {
+    let runs: Vec<_> = attestations.iter().map(|it| it.statement().full_run()).collect();
+    let overview = match runs[..] {
+        [] => return String::new(),
+        [run] if run.fleet.is_none() => None,
+        _ => Overview::of(runs.iter().copied()),
+    };
+    let report = Report::new(attestations, &runs, overview.as_ref(), options);
     let mut text = match format {
         Format::Html => html::render(&report),
         Format::Markdown => markdown::render(&report),

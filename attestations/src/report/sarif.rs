@@ -136,7 +136,7 @@ pub(super) fn log(report: &Report<'_>) -> Value {
                 "profile": run.terms.profile,
                 "promise": run.terms.promise,
                 "limits": run.terms.limits,
-                "statement": report.attestation.digest(),
+                "statement": report.digest,
                 "gate": report.decision,
             },
         }],

@@ -1,46 +1,84 @@
 //! What the formats share.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
+use super::nodes::Grid;
 use super::options::Options;
 use super::row::{Row, Standing};
 use crate::attestation::Attestation;
+use crate::fleet::fold::{counted, fold, on};
+use crate::fleet::{self, Overview, Roll};
 use crate::gate::Decision;
 use crate::policy::Policy;
 use crate::run::EvidenceLevel::Probed;
-use crate::run::{Clock, Limits, Outcome, Protect, Run, Terms, Trial, TrialOutcome, Verdict};
-use crate::subject::Role;
+use crate::run::{
+    Clock, Finding, Limits, Outcome, Protect, Run, Terms, Trial, TrialOutcome, Verdict,
+};
+use crate::subject::{Role, Subject};
 use crate::text::grouped;
 
-/// An attestation to be shown. The texts that it gives are not yet escaped.
+/// An attestation to be shown, or those of a fleet. The texts that it gives are not yet escaped.
 pub(super) struct Report<'a> {
-    pub(super) attestation: &'a Attestation,
+    attestations: &'a [Attestation],
     pub(super) run: &'a Run,
     pub(super) rows: Vec<Row<'a>>,
+    pub(super) grid: Option<Grid<'a>>,
+    pub(super) subjects: Vec<Subject>,
+    pub(super) digest: String,
+    /// How the attestations are not one whole fleet.
+    pub(super) gaps: Vec<String>,
+    contradictions: Vec<String>,
     pub(super) decision: Option<&'a Decision>,
     pub(super) location: Option<&'a str>,
     policy: Option<&'a Policy>,
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(attestation: &'a Attestation, options: Options<'a>) -> Self {
+    /// `runs` are those of the attestations, one at least. A fleet comes with its overview.
+    pub(super) fn new(
+        attestations: &'a [Attestation],
+        runs: &[&'a Run],
+        overview: Option<&'a Overview<'a>>,
+        options: Options<'a>,
+    ) -> Self {
         let Options { decision, policy, location } = options;
-        let run = attestation.statement().full_run();
-        let row = |(place, proof)| {
-            Row::new(place, proof, |finding| {
-                policy.and_then(|(policy, at)| policy.waiver_of(finding, &run.target, at))
-            })
+        let run = overview.map_or(runs[0], |overview| &overview.whole);
+        let waiver_of = |finding: &Finding| {
+            policy.and_then(|(policy, at)| policy.waiver_of(finding, &run.target, at))
         };
-        let rows = run.proofs.iter().enumerate().map(row).collect();
-        Self { attestation, run, rows, decision, location, policy: policy.map(|(it, _)| it) }
+        let rows = run.proofs.iter().enumerate();
+        let statements = attestations.iter().map(Attestation::statement);
+        let contradictions = fold(statements.clone().map(|statement| {
+            let texts = statement.contradictions().into_iter().map(|text| (text.clone(), text));
+            (statement.full_run().node_or_none(), texts)
+        }));
+        let place = |(text, nodes): (String, Vec<_>)| match overview {
+            Some(_) => on(&nodes, runs.len(), &text),
+            None => text,
+        };
+        Self {
+            attestations,
+            run,
+            rows: rows.map(|(place, proof)| Row::new(place, proof, waiver_of)).collect(),
+            grid: overview.map(|overview| Grid::new(overview, waiver_of)),
+            subjects: fleet::subjects(statements),
+            digest: fleet::digest(attestations),
+            gaps: Roll::call(runs).map(|roll| roll.faults()).unwrap_or_default(),
+            contradictions: contradictions.into_iter().map(place).collect(),
+            decision,
+            location,
+            policy: policy.map(|(it, _)| it),
+        }
     }
 
     pub(super) fn to_json(&self) -> serde_json::Value {
         let mut document = json!({
             "result": self.run.result(),
-            "statement_digest": self.attestation.digest(),
+            "statement_digest": self.digest,
             "signers": self.signers(),
-            "subjects": self.attestation.statement().subjects(),
+            "subjects": self.subjects,
             "warnings": self.warnings(),
             "gate": self.decision,
             "format": self.run.format(),
@@ -50,13 +88,20 @@ impl<'a> Report<'a> {
         {
             fields.extend(run);
         }
+        if self.grid.is_some() {
+            document["nodes"] = self.attestations.iter().map(node_json).collect();
+        }
         document
     }
 
     pub(super) fn signers(&self) -> Vec<String> {
-        let mut ids: Vec<_> = self.attestation.signers().iter().map(|key| key.id()).collect();
-        ids.sort();
-        ids
+        let keys = self.attestations.iter().flat_map(Attestation::signers);
+        BTreeSet::from_iter(keys.map(|key| key.id())).into_iter().collect()
+    }
+
+    /// The name under which `prove` writes the attestation.
+    pub(super) fn file(&self) -> &'static str {
+        if self.grid.is_some() { "fleet.intoto.jsonl" } else { "attestation.dsse.json" }
     }
 
     /// The flags with which `sandproof verify` repeats what the report shows.
@@ -66,7 +111,8 @@ impl<'a> Report<'a> {
         let name = policy.source.as_ref().map_or("POLICY.toml", |(name, _)| name);
         let folder = if name.starts_with('-') { "./" } else { "" };
         let flag = format!("--policy {folder}{}", shell_words::quote(name));
-        match self.attestation.signers().iter().any(|signer| policy.keys().contains(signer)) {
+        let keys = policy.keys();
+        match self.attestations.iter().all(|it| it.signers().iter().any(|key| keys.contains(key))) {
             true => flag,
             false => format!("{key} {flag}"),
         }
@@ -94,6 +140,17 @@ impl<'a> Report<'a> {
     }
 
     pub(super) fn headline(&self) -> String {
+        let headline = self.headline_of_proofs();
+        match self.grid.as_ref().map(Grid::failing) {
+            None => headline,
+            Some((0, all)) => {
+                format!("{headline}, on {all} node{}", if all == 1 { "" } else { "s" })
+            }
+            Some((failing, all)) => format!("{failing} of {all} nodes failed: {headline}"),
+        }
+    }
+
+    fn headline_of_proofs(&self) -> String {
         let count = |outcome| self.run.count(outcome);
         let proofs = |count| format!("{count} proof{}", if count == 1 { "" } else { "s" });
         match (self.run.result(), count(Outcome::Broken) - self.waived()) {
@@ -126,9 +183,9 @@ impl<'a> Report<'a> {
         if let Some(name) = &self.run.weakening {
             warnings.push(format!("The sandbox was weakened on purpose with `{name}`. The gate always denies such a run."));
         }
-        let contradictions = self.attestation.statement().contradictions();
+        warnings.extend(self.gaps.iter().map(|gap| format!("This is not one whole fleet: {gap}.")));
         warnings.extend(
-            contradictions
+            self.contradictions
                 .iter()
                 .map(|text| format!("The attestation contradicts itself: {text}.")),
         );
@@ -209,7 +266,7 @@ impl<'a> Report<'a> {
         if self.run.target.clock == Clock::Harness {
             gaps.push("Whether your service has a timer. The harness kept the clock, so the deadline proofs show only that stopping works.".into());
         }
-        for subject in self.attestation.statement().subjects() {
+        for subject in &self.subjects {
             if subject.role() == Role::File {
                 gaps.push(format!(
                     "The file `{}` is named as a subject, but was not tested.",
@@ -246,7 +303,8 @@ impl<'a> Report<'a> {
             || self.run.count(Outcome::Held) == 0
             || self.trials(TrialOutcome::Missed).next().is_some()
             || self.trials(TrialOutcome::Inconclusive).next().is_some()
-            || !self.attestation.statement().contradictions().is_empty();
+            || !self.gaps.is_empty()
+            || !self.contradictions.is_empty();
         match self.run.result() {
             Verdict::Failed if self.rows.iter().any(|row| row.standing.is_failure()) => {
                 Standing::As(Outcome::Broken)
@@ -258,10 +316,31 @@ impl<'a> Report<'a> {
     }
 
     pub(super) fn host(&self) -> String {
-        let host = &self.run.host;
-        let mut parts = vec![format!("Linux {}", host.kernel), host.architecture.clone()];
-        parts.extend(host.cgroup_version.map(|version| format!("cgroup v{version}")));
-        parts.extend(host.engine.clone());
-        parts.join(", ")
+        let hosts = self.attestations.iter().map(|attestation| {
+            let host = &attestation.statement().full_run().host;
+            let mut parts = vec![format!("Linux {}", host.kernel), host.architecture.clone()];
+            parts.extend(host.cgroup_version.map(|version| format!("cgroup v{version}")));
+            parts.extend(host.engine.clone());
+            parts.join(", ")
+        });
+        match &Vec::from_iter(BTreeSet::from_iter(hosts))[..] {
+            [only] => only.clone(),
+            several => counted(several, "kinds of host"),
+        }
     }
+}
+
+/// One node, with what each proof that applies came to there.
+fn node_json(attestation: &Attestation) -> serde_json::Value {
+    let run = attestation.statement().full_run();
+    let proofs = run.proofs.iter().filter(|proof| proof.outcome != Outcome::NotApplicable).map(
+        |it| json!({"id": it.id, "outcome": it.outcome, "findings": it.findings, "doubts": it.doubts}),
+    );
+    json!({
+        "name": run.node(),
+        "result": run.result(),
+        "statement_digest": attestation.digest(),
+        "image": run.target.image,
+        "proofs": Vec::from_iter(proofs),
+    })
 }

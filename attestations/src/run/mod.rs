@@ -12,6 +12,7 @@ pub(crate) mod tables;
 mod target;
 mod terms;
 mod whole;
+mod worst;
 mod writable;
 
 pub use allowances::Allowances;
@@ -27,4 +28,5 @@ pub use target::{Host, Target, TargetKind};
 pub use terms::{Excuse, Terms, TermsError};
 pub(crate) use whole::FEATURES;
 pub use whole::Run;
+pub use worst::worst_of;
 pub use writable::Writable;

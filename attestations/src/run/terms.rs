@@ -11,8 +11,10 @@ use super::limits::Limits;
 use super::network::Network;
 use super::protect::Protect;
 use super::tables::{Entry, Profile, Switch, TABLES};
-use super::target::Target;
+use super::target::{Target, TargetKind};
 use crate::text::{closest, excerpt};
+
+const POD_PROFILES: [&str; 2] = ["pod", "own-kernel"];
 
 /// What a sandbox promises, and is judged against.
 // Format 2 digests this as it is written, so a new field must be left out while it is at its default.
@@ -96,9 +98,11 @@ impl Terms {
         self.allow.beyond(&self.limits, &usual.allow, &usual.limits)
     }
 
-    /// As [`Self::check`], and refuses the promise of a proof that needs a setting which is absent.
+    /// As [`Self::check`], and refuses the promise of a proof that needs a setting which is absent,
+    /// and a pod under a profile that is not for pods.
     pub fn check_for(&self, target: &Target) -> Result<(), TermsError> {
         self.check()?;
+        self.check_pod(target).map_err(TermsError)?;
         for entry in self.promise.iter().filter_map(|id| TABLES.proof(id)) {
             if let Some(absent) = self.absent_switch(entry, target) {
                 let id = &entry.id;
@@ -108,6 +112,24 @@ impl Terms {
             }
         }
         Ok(())
+    }
+
+    /// A pod is excused proofs that other profiles promise, so it must not pass under their names.
+    fn check_pod(&self, target: &Target) -> Result<(), String> {
+        match (target.kind, &target.pod) {
+            (TargetKind::Kubernetes, None) => {
+                Err("its target is of the kind `kubernetes`, but records no pod".into())
+            }
+            (TargetKind::Kubernetes, _) if !POD_PROFILES.contains(&&*self.profile) => Err(format!(
+                "a pod cannot be proved under the profile `{}`; use `{}`",
+                self.profile,
+                POD_PROFILES.join("` or `")
+            )),
+            (TargetKind::Kubernetes, _) | (_, None) => Ok(()),
+            (kind, Some(_)) => {
+                Err(format!("its target records a pod, but is of the kind `{kind}`"))
+            }
+        }
     }
 
     /// Refuses an unknown profile or proof, the promise of a proof whose limit is absent, and an

@@ -115,6 +115,31 @@ impl Run {
         Duration::try_from(self.finished_at.duration_since(self.started_at)).unwrap_or_default()
     }
 
+    /// The node on which its pod ran, if it tested one.
+    pub fn node(&self) -> Option<&str> {
+        self.target.pod.as_ref()?.node.as_deref()
+    }
+
+    pub(crate) fn node_or_none(&self) -> &str {
+        self.node().unwrap_or("(no node)")
+    }
+
+    /// Where and how its pod was tested, each fact with a label.
+    pub fn describe_pod(&self) -> Vec<(&'static str, String)> {
+        let Some(pod) = &self.target.pod else { return Vec::new() };
+        let mut facts =
+            vec![("Namespace", pod.namespace.clone()), ("Container", pod.container.clone())];
+        facts.extend(pod.node.clone().map(|node| ("Node", node)));
+        facts.extend(self.fleet.iter().map(|Fleet { nodes, selector, .. }| {
+            ("Fleet", format!("{} chosen by --nodes {selector}", nodes.len()))
+        }));
+        let witness = pod.witness_namespace.as_ref().map(|it| format!("in the namespace {it}"));
+        facts.push(("Witness", witness.unwrap_or_else(|| "none".into())));
+        let guest = pod.guest_image.clone();
+        facts.push(("Guest", guest.unwrap_or_else(|| "streamed in through exec".into())));
+        facts
+    }
+
     /// The proof with this id.
     pub fn proof(&self, id: &str) -> Option<&Proof> {
         self.proofs.iter().find(|proof| proof.id == id)

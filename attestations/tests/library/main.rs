@@ -5,12 +5,16 @@ mod diffs;
 mod envelopes;
 #[path = "../fixture/mod.rs"]
 mod fixture;
+#[path = "../fixture/fleet.rs"]
+mod fleet;
+mod fleets;
 mod formats;
 mod full;
 mod gate_agent;
 mod gate_authenticity;
 mod gate_default;
 mod gate_findings;
+mod gate_fleets;
 mod gate_policy;
 mod gate_services;
 mod gate_terms;

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use console::{Style, StyledObject, style};
+use sandproof_attestations::fleet::{Group, Overview};
 use sandproof_attestations::run::{
-    Calibration, EvidenceLevel, Finding, Outcome, Proof, TrialOutcome,
+    Calibration, EvidenceLevel, Finding, Outcome, Proof, Run, TrialOutcome,
 };
 use sandproof_attestations::text::{self, grouped, printable};
 use serde::Serialize;
@@ -104,6 +105,36 @@ pub fn proofs(proofs: &[Proof]) -> String {
         text += &format!("\n{}\n", style(HOW_TO_WAIVE).dim());
     }
     text
+}
+
+/// As [`proofs`], with each fault once after the nodes that have it, and a line for like nodes.
+#[allow(dead_code)]
+pub fn fleet(runs: &[Run]) -> String {
+    let Some(overview) = Overview::of(runs) else { return String::new() };
+    let mut text = proofs(&overview.whole.proofs);
+    text += &format!("\n{} {}\n", style("nodes:").bold(), overview.tally());
+    text.extend(overview.groups.iter().take(MOST_SHOWN).map(group));
+    if let left @ 1.. = overview.groups.len().saturating_sub(MOST_SHOWN) {
+        text += &format!("  and {left} more sets of nodes; report.html lists every node\n");
+    }
+    text
+}
+
+fn group(group: &Group<'_>) -> String {
+    let [broken, undecided, held] =
+        [Outcome::Broken, Outcome::Inconclusive, Outcome::Held].map(|it| group.ids(it));
+    let mut parts = Vec::new();
+    parts.extend((!broken.is_empty()).then(|| format!("broke {}", broken.join(", "))));
+    parts.extend(match undecided.len() {
+        0 => None,
+        1..=3 => Some(format!("could not decide {}", undecided.join(", "))),
+        count => Some(format!("could not decide {count}")),
+    });
+    parts.push(format!("{} held", held.len()));
+    let worst = group.run.proofs.iter().min_by_key(|proof| proof.severity());
+    let worst = worst.map(|it| it.outcome).filter(|it| it.is_failure() || held.is_empty());
+    let worst = outcome(worst.unwrap_or(Outcome::Held), "inconclusive".len());
+    format!("  {worst}  {}: {}\n", group.describe(), printable(&parts.join("; ")))
 }
 
 /// The proofs whose only doubt several others have too, and one line for each such doubt.

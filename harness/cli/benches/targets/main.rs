@@ -8,10 +8,13 @@ mod bench;
 #[path = "../../tests/serve/crowds.rs"]
 mod crowds;
 mod exhaustion;
+mod fleet;
 mod gate;
 mod growth;
 mod latency;
 mod load;
+#[path = "../../../../attestations/tests/fixture/fleet.rs"]
+mod made_up;
 mod proving;
 mod refusals;
 mod server;
@@ -28,7 +31,7 @@ use table::Row;
 
 type Measure = fn(&Bench) -> Result<Vec<Row>>;
 
-const MEASURES: [(&str, Measure); 13] = [
+const MEASURES: [(&str, Measure); 14] = [
     ("pooled", latency::pooled),
     ("unpooled", latency::unpooled),
     ("pooled-docker", latency::pooled_docker),
@@ -39,6 +42,7 @@ const MEASURES: [(&str, Measure); 13] = [
     ("calibrate", |bench| proving::calibrate(bench, "embedded", 6.0)),
     ("calibrate-docker", |bench| proving::calibrate(bench, "docker", 15.0)),
     ("verify", gate::verify),
+    ("fleet", fleet::thousand_nodes),
     ("request-size", growth::request),
     ("attestation-size", growth::attestation),
     ("refusals", refusals::all),

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use console::style;
 use sandproof_attestations::diff::Diff;
 use sandproof_attestations::envelope::Document;
+use sandproof_attestations::fleet;
 use sandproof_attestations::report::render_diff;
 use serde_json::json;
 
@@ -26,7 +27,7 @@ A fault that both runs have is no change. To gate on a run, use `sandproof verif
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The earlier attestation: an envelope or a Sigstore bundle
+    /// The earlier attestation: an envelope, a Sigstore bundle or a fleet.intoto.jsonl
     old: PathBuf,
     /// The later one, of the same sandbox or another
     new: PathBuf,
@@ -74,19 +75,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
             return Ok(exit::REFUTED.into());
         }
     };
-    for (path, attestation) in [(&args.old, &old), (&args.new, &new)] {
-        if let Some(fault) = attestation.statement().contradictions().first() {
+    for (path, attestations) in [(&args.old, &old), (&args.new, &new)] {
+        input::check_one_fleet(path, &input::runs(attestations))?;
+        if let Some(fault) =
+            attestations.iter().flat_map(|it| it.statement().contradictions()).next()
+        {
             bail!("{} contradicts itself: {fault}", output::shown(path));
         }
     }
-    let diff = Diff::between(old.statement().full_run(), new.statement().full_run());
+    let diff = Diff::between_all(&input::runs(&old), &input::runs(&new));
     let is_worse = diff.effect().is_regression();
     match format {
         Format::Text => print(&text(&diff))?,
         Format::Markdown => print(&render_diff(&diff))?,
         Format::Json => print_json(&json!({
             "result": if is_worse { "worse" } else { "no-worse" },
-            "old": old.digest(), "new": new.digest(), "changes": diff.changes,
+            "old": fleet::digest(&old), "new": fleet::digest(&new), "changes": diff.changes,
         }))?,
     }
     Ok(if is_worse { exit::REFUTED.into() } else { ExitCode::SUCCESS })

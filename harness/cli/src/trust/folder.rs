@@ -10,15 +10,23 @@ use sandproof_attestations::file::{Staged, sweep};
 
 use super::output::shown;
 
+const REPORTS: [&str; 4] = ["report.html", "summary.md", "junit.xml", "results.sarif"];
+
 /// What a run writes. The envelope comes first, and the rest follow from it.
-pub(super) const FILES: [&str; 6] = [
+pub(super) const OF_RUN: &[&str] = &[
     "attestation.dsse.json",
     "attestation.sigstore.json",
-    "report.html",
-    "summary.md",
-    "junit.xml",
-    "results.sarif",
+    REPORTS[0],
+    REPORTS[1],
+    REPORTS[2],
+    REPORTS[3],
 ];
+
+/// What a fleet writes.
+pub(super) const OF_FLEET: &[&str] =
+    &["fleet.intoto.jsonl", REPORTS[0], REPORTS[1], REPORTS[2], REPORTS[3]];
+
+pub(super) const SETS: [&[&str]; 2] = [OF_RUN, OF_FLEET];
 
 /// The default of `--out`. Anyone can guess it, and commit a link of that name.
 const USUAL: &str = "sandproof-out";
@@ -37,22 +45,23 @@ impl Folder {
         Ok(Self { path: path.into(), lock })
     }
 
-    /// Replaces the [`FILES`], and gives their paths.
-    pub(super) fn fill(&mut self, texts: &[String; 6]) -> Result<Vec<PathBuf>> {
+    /// Replaces an earlier run's files with one of the [`SETS`], and gives their paths.
+    pub(super) fn fill(&mut self, names: &[&str], texts: &[String]) -> Result<Vec<PathBuf>> {
         // The folder may have been removed since, and made anew by another run.
         let identity = |file: fs::Metadata| (file.dev(), file.ino());
         if fs::metadata(&self.path).map(identity).ok() != Some(identity(self.lock.metadata()?)) {
             *self = Self::claim(&self.path)?;
         }
-        // All six are on disk before any replaces an earlier run's, so a full disk changes none.
-        let files = FILES.map(|name| self.path.join(name));
+        // All are on disk before any replaces an earlier run's, so a full disk changes none.
+        let files: Vec<_> = names.iter().map(|name| self.path.join(name)).collect();
         let failed = |file: &Path| format!("cannot write {}", shown(file));
         let stage = |(file, text): (&PathBuf, &String)| {
             Staged::new(file, text.as_bytes(), 0o666).with_context(|| failed(file))
         };
         let staged = files.iter().zip(texts).map(stage).collect::<Result<Vec<_>>>()?;
         // A run that is killed here may leave reports missing, but none beside another's envelope.
-        for file in &files[1..] {
+        let stale = REPORTS.into_iter().chain(SETS.concat()).filter(|name| *name != names[0]);
+        for file in &Vec::from_iter(stale.map(|name| self.path.join(name))) {
             match fs::remove_file(file) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 removed => removed.with_context(|| failed(file))?,
@@ -61,7 +70,7 @@ impl Folder {
         for (staged, file) in staged.into_iter().zip(&files) {
             staged.replace().with_context(|| failed(file))?;
         }
-        Ok(files.into())
+        Ok(files)
     }
 }
 
@@ -79,9 +88,9 @@ fn lock(folder: &Path) -> Result<File> {
         locked => locked?,
     }
     sweep(folder);
-    if let Some(name) = FILES.iter().find(|name| folder.join(name).is_dir()) {
+    if let Some(name) = SETS.concat().iter().find(|name| folder.join(name).is_dir()) {
         bail!("{name} in it is a folder");
     }
-    Staged::new(&folder.join(FILES[0]), b"\n", 0o600)?;
+    Staged::new(&folder.join(OF_RUN[0]), b"\n", 0o600)?;
     Ok(lock)
 }

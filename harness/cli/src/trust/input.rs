@@ -4,42 +4,88 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use sandproof_attestations::envelope::{Document, pool};
+use sandproof_attestations::fleet::Roll;
+use sandproof_attestations::run::Run;
 use sandproof_attestations::{Attestation, Envelope, Policy, PublicKey, Statement};
 
-/// Opens the one attestation in `file`, whatever its result or age.
+use super::output::shown;
+
+/// Opens the attestation in `file`, whatever its result or age.
 ///
 /// The outer error is input that cannot be read. The inner one says why it is not authentic.
 pub fn open_authentic(file: &Path, keys: &[PathBuf]) -> Result<Result<Statement, Vec<String>>> {
+    match open_all_authentic(file, keys)?.map(<[_; 1]>::try_from) {
+        Ok(Ok([statement])) => Ok(Ok(statement)),
+        Ok(Err(all)) => bail!(several(&shown(file), all.len())),
+        Err(reasons) => Ok(Err(reasons)),
+    }
+}
+
+/// As [`open_authentic`], and takes a fleet too. There is one statement at least. Several are of
+/// one fleet, each of another node, though nodes may be missing.
+pub fn open_all_authentic(
+    file: &Path,
+    keys: &[PathBuf],
+) -> Result<Result<Vec<Statement>, Vec<String>>> {
     let keys = trusted_keys(keys, &Policy::default())?;
-    let opened = open(&Document::read(file)?, &keys)?;
-    Ok(opened.map(|attestation| attestation.statement().clone()).map_err(|reason| vec![reason]))
-}
-
-pub(super) fn open(document: &Document, keys: &[PublicKey]) -> Result<Result<Attestation, String>> {
-    let name = document.name();
-    let opened = match only_envelope(document)?.map(|envelope| Attestation::open(&envelope, keys)) {
-        Ok(Ok(attestation)) => Ok(attestation),
-        Ok(Err(rejection)) if rejection.is_authentic() => bail!("cannot read {name}: {rejection}"),
-        Ok(Err(rejection)) => Err(rejection.to_string()),
-        Err(fault) => Err(fault),
+    let attestations = match open(&Document::read(file)?, &keys)? {
+        Ok(attestations) => attestations,
+        Err(reason) => return Ok(Err(vec![reason])),
     };
-    Ok(opened.map_err(|fault| format!("not authentic: {name}: {fault}")))
+    check_one_fleet(file, &runs(&attestations))?;
+    Ok(Ok(attestations.into_iter().map(|it| it.statement().clone()).collect()))
 }
 
-/// The envelope of a file that holds one, or why the file cannot be authentic.
-pub(super) fn only_envelope(document: &Document) -> Result<Result<Envelope, String>> {
+pub(super) fn runs(attestations: &[Attestation]) -> Vec<&Run> {
+    attestations.iter().map(|attestation| attestation.statement().full_run()).collect()
+}
+
+/// Refuses runs that are of several fleets, or that have a node twice.
+pub(super) fn check_one_fleet(file: &Path, runs: &[&Run]) -> Result<()> {
+    match Roll::call(runs).as_ref().and_then(|roll| roll.strays.first()) {
+        Some(stray) => bail!("{} is not one fleet: {stray}", shown(file)),
+        None => Ok(()),
+    }
+}
+
+/// Opens a file's one attestation, or each of a fleet's. One forged node spoils them all.
+pub(super) fn open(
+    document: &Document,
+    keys: &[PublicKey],
+) -> Result<Result<Vec<Attestation>, String>> {
+    let file = document.name();
+    let envelopes = match envelopes(document)? {
+        Ok(envelopes) => envelopes,
+        Err(fault) => return Ok(Err(format!("not authentic: {file}: {fault}"))),
+    };
+    let mut attestations = Vec::new();
+    for (number, envelope) in &envelopes {
+        let name = if envelopes.len() > 1 { &format!("{file}, envelope {number}") } else { &file };
+        match Attestation::open(envelope, keys) {
+            Ok(attestation) => attestations.push(attestation),
+            Err(rejection) if rejection.is_authentic() => bail!("cannot read {name}: {rejection}"),
+            Err(rejection) => return Ok(Err(format!("not authentic: {name}: {rejection}"))),
+        }
+    }
+    Ok(Ok(attestations))
+}
+
+/// The one envelope of a file or those of its fleet, numbered, or why the file cannot be authentic.
+pub(super) fn envelopes(document: &Document) -> Result<Result<Vec<(usize, Envelope)>, String>> {
     let envelopes = match &document.envelopes {
-        Ok(envelopes) => pool(envelopes.iter().map(|envelope| ((), envelope))),
+        Ok(envelopes) => pool((1..).zip(envelopes)),
         Err(fault) => return Ok(Err(fault.clone())),
     };
-    match <[_; 1]>::try_from(envelopes) {
-        Ok([((), envelope)]) => Ok(Ok(envelope)),
-        Err(several) => bail!(
-            "{} holds {} attestations, and this command takes one; put its line in a file of its own",
-            document.name(),
-            several.len()
-        ),
+    if envelopes.len() > 1 && !envelopes.iter().any(|(_, envelope)| envelope.claims_fleet()) {
+        bail!(several(&document.name(), envelopes.len()));
     }
+    Ok(Ok(envelopes))
+}
+
+fn several(file: &str, count: usize) -> String {
+    format!(
+        "{file} holds {count} attestations, and this command takes one; put its line in a file of its own"
+    )
 }
 
 pub(super) fn read_policy(path: Option<&Path>) -> Result<Policy> {

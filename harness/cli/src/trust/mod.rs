@@ -14,6 +14,7 @@ mod signing_key;
 pub mod verify;
 mod worktree;
 
-pub use input::open_authentic;
+#[allow(unused_imports)]
+pub use input::{open_all_authentic, open_authentic};
 pub use output::print_decision;
 pub use signing_key::public_key;

@@ -7,11 +7,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use console::style;
-use sandproof_attestations::envelope::MAX_FILE_BYTES;
+use sandproof_attestations::envelope::{MAX_FILE_BYTES, MAX_FLEET_BYTES};
+use sandproof_attestations::fleet::{self, Overview};
 use sandproof_attestations::gate::Decision;
-use sandproof_attestations::run::{Terms, Unit};
+use sandproof_attestations::run::{Run, Terms, Unit};
 use sandproof_attestations::text::printable;
-use sandproof_attestations::{PrivateKey, PublicKey, Role, Statement, date, file};
+use sandproof_attestations::{PrivateKey, PublicKey, Role, Statement, Subject, date, file};
 
 use crate::terminal::{fact, print};
 
@@ -34,12 +35,29 @@ pub(super) fn decision_lines(decision: &Decision) -> String {
 
 /// What a statement says was tested, a fact to a line.
 pub fn facts(statement: &Statement) -> String {
-    let run = statement.full_run();
+    facts_of(statement.full_run(), statement.subjects())
+}
+
+/// As [`facts`], once for all the nodes of a fleet.
+pub fn facts_of_all(statements: &[&Statement]) -> String {
+    match statements {
+        [only] if only.full_run().fleet.is_none() => facts(only),
+        _ => {
+            Overview::of(statements.iter().map(|it| it.full_run())).map_or_else(String::new, |it| {
+                facts_of(&it.whole, &fleet::subjects(statements.to_vec()))
+                    + &fact("nodes", &it.tally())
+            })
+        }
+    }
+}
+
+fn facts_of(run: &Run, subjects: &[Subject]) -> String {
     let mut text = fact("tested", &run.target.describe());
+    text.extend(run.describe_pod().iter().map(|(label, value)| fact(&label.to_lowercase(), value)));
     text.extend(run.target.stop_command.iter().map(|command| fact("stop", command)));
     text.extend(run.target.collect_command.iter().map(|command| fact("collect", command)));
     text += &fact("target", &run.target.digest);
-    for subject in statement.subjects() {
+    for subject in subjects {
         let remark = match subject.role() {
             Role::Target => continue,
             Role::File => format!(" {} (named, not tested)", subject.name()),
@@ -79,11 +97,20 @@ pub fn facts(statement: &Statement) -> String {
 
 /// Refuses the size of an attestation file that `verify` would refuse.
 pub(super) fn check_readable(bytes: usize) -> Result<()> {
-    if bytes as u64 > MAX_FILE_BYTES {
+    check_size(bytes, MAX_FILE_BYTES)
+}
+
+/// As [`check_readable`], for the whole file of a fleet.
+pub(super) fn check_fleet_readable(bytes: usize) -> Result<()> {
+    check_size(bytes, MAX_FLEET_BYTES)
+}
+
+fn check_size(bytes: usize, most: u64) -> Result<()> {
+    if bytes as u64 > most {
         bail!(
             "the attestation would take {}, and `verify` reads at most {}",
             Unit::Bytes.show(bytes as f64),
-            Unit::Bytes.show(MAX_FILE_BYTES as f64)
+            Unit::Bytes.show(most as f64)
         );
     }
     Ok(())

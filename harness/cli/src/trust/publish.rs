@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
+use sandproof_attestations::envelope::MAX_NODES;
 pub use sandproof_attestations::gate::Decision;
 use sandproof_attestations::gate::Gate;
-use sandproof_attestations::report::{Format, Options, render_with};
-use sandproof_attestations::run::Run;
-use sandproof_attestations::{Attestation, Policy, PrivateKey, Statement, Subject};
+use sandproof_attestations::report::{Format, Options, render_all};
+use sandproof_attestations::run::{Fleet, Run};
+use sandproof_attestations::{Attestation, Envelope, Policy, PrivateKey, Statement, Subject};
 
-use super::folder::{FILES, Folder};
-use super::output::{check_readable, quoted};
+use super::folder::{Folder, OF_FLEET, OF_RUN, SETS};
+use super::output::{check_fleet_readable, check_readable, quoted};
 use super::signing_key::SigningKey;
 use super::{location, worktree};
 use crate::terminal::warn;
@@ -20,6 +21,10 @@ use crate::terminal::warn;
 /// The least room that a run takes in its attestation, plugin sources aside.
 const RUN_BYTES: usize = 64 << 10;
 
+/// The usual size of a node's statement, the list of nodes aside.
+const NODE_BYTES: usize = 128 << 10;
+
+const TOO_MANY: &str = "prove the cluster in parts, with a label selector as --nodes";
 const TOO_LARGE: &str = "use fewer or smaller custom proofs in --plugins";
 
 /// Everything that publishing needs, gathered before the run. The sandbox under test may be any
@@ -36,6 +41,7 @@ pub struct Publisher {
 /// What was written.
 pub struct Published {
     /// The envelope, the bundle, and the HTML, Markdown, JUnit and SARIF reports, in that order.
+    /// A fleet has its envelopes in one file, and no bundle.
     pub files: Vec<PathBuf>,
     /// A shell command that verifies the envelope.
     pub verify_command: String,
@@ -66,7 +72,7 @@ impl Publisher {
             None => SigningKey::local()?,
         };
         let folder = Folder::claim(out)?;
-        subjects.extend(worktree::commit(out, &FILES));
+        subjects.extend(worktree::commit(out, &SETS));
         Ok(Self { out: folder, key, policy, subjects, location })
     }
 
@@ -84,37 +90,79 @@ impl Publisher {
         check_readable(in_base64 + RUN_BYTES).map_err(|size| anyhow!("{size}; {TOO_LARGE}"))
     }
 
+    /// Refuses, before the run, more nodes than one file has room for.
+    #[allow(dead_code)]
+    pub fn check_fleet_room(fleet: &Fleet) -> Result<()> {
+        let nodes = fleet.nodes.len();
+        ensure!(
+            nodes <= MAX_NODES,
+            "a fleet has {MAX_NODES} nodes at most, not {nodes}; {TOO_MANY}"
+        );
+        let each = (serde_json::to_string(fleet)?.len() + NODE_BYTES).div_ceil(3) * 4;
+        check_fleet_readable(nodes * each).map_err(|size| anyhow!("{size}; {TOO_MANY}"))
+    }
+
     /// Signs `run`, about `subjects` and those that [`Publisher::prepare`] found.
-    pub fn publish(mut self, run: Run, mut subjects: Vec<Subject>) -> Result<Published> {
+    pub fn publish(self, run: Run, subjects: Vec<Subject>) -> Result<Published> {
+        let envelope = self.seal(run, subjects);
+        let texts = vec![envelope.to_json(), envelope.to_bundle()];
+        check_readable(texts[0].len().max(texts[1].len()))
+            .map_err(|size| anyhow!("nothing was written: {size}; {TOO_LARGE}"))?;
+        let attestation = self.read_back(&envelope)?;
+        self.write(OF_RUN, texts, &[attestation])
+    }
+
+    /// As [`Publisher::publish`], with a statement for each node and reports of them all.
+    #[allow(dead_code)]
+    pub fn publish_fleet(self, runs: Vec<(Run, Vec<Subject>)>) -> Result<Published> {
+        ensure!(!runs.is_empty(), "nothing was written: no node was chosen");
+        let (mut lines, mut attestations) = (String::new(), Vec::new());
+        for (run, subjects) in runs {
+            let envelope = self.seal(run, subjects);
+            let line = envelope.to_json();
+            check_readable(line.len())
+                .map_err(|size| anyhow!("nothing was written: {size}; {TOO_LARGE}"))?;
+            lines += &line;
+            attestations.push(self.read_back(&envelope)?);
+        }
+        check_fleet_readable(lines.len())
+            .map_err(|size| anyhow!("nothing was written: {size}; {TOO_MANY}"))?;
+        self.write(OF_FLEET, vec![lines], &attestations)
+    }
+
+    fn seal(&self, run: Run, mut subjects: Vec<Subject>) -> Envelope {
         // An executor under test reports its own image, and may report nonsense.
         subjects.retain(Subject::is_well_formed);
         subjects.extend(self.subjects.iter().cloned());
         if subjects.is_empty() {
             subjects.push(Subject::target(&run.target.digest));
         }
-        let envelope = Statement::of(run, subjects).seal(&self.key.private);
-        let attestation = Attestation::open(&envelope, &[self.key.private.public()])
-            .context("the new attestation does not read back")?;
+        Statement::of(run, subjects).seal(&self.key.private)
+    }
+
+    fn read_back(&self, envelope: &Envelope) -> Result<Attestation> {
+        Attestation::open(envelope, &[self.key.private.public()])
+            .context("the new attestation does not read back")
+    }
+
+    /// Writes the signed `texts` and the reports under these `names`.
+    fn write(
+        mut self,
+        names: &[&str],
+        mut texts: Vec<String>,
+        attestations: &[Attestation],
+    ) -> Result<Published> {
         let (mut options, at) = (Options::default(), Timestamp::now());
         options.policy = self.policy.as_ref().map(|(_, policy)| (policy, at));
         options.location = self.location.as_deref();
-        let report = |format| render_with(format, &attestation, options);
-        let texts = [
-            envelope.to_json(),
-            envelope.to_bundle(),
-            report(Format::Html),
-            report(Format::Markdown),
-            report(Format::Junit),
-            report(Format::Sarif),
-        ];
-        check_readable(texts[0].len().max(texts[1].len()))
-            .map_err(|size| anyhow!("nothing was written: {size}; {TOO_LARGE}"))?;
-        let files = self.out.fill(&texts)?;
+        let formats = [Format::Html, Format::Markdown, Format::Junit, Format::Sarif];
+        texts.extend(formats.map(|format| render_all(format, attestations, options)));
+        let files = self.out.fill(names, &texts)?;
 
-        let decision = self
-            .policy
-            .as_ref()
-            .map(|(_, policy)| Gate { policy, subjects: &[], at }.judge(attestation.statement()));
+        let decision = self.policy.as_ref().map(|(_, policy)| {
+            let gate = Gate { policy, subjects: &[], at };
+            gate.judge_all(attestations.iter().map(Attestation::statement))
+        });
         Ok(Published {
             verify_command: self.verify_command(&files[0]),
             files,
@@ -138,4 +186,52 @@ impl Publisher {
 fn throwaway(cause: anyhow::Error) -> Result<SigningKey> {
     warn(&format!("signing with a key that is not kept, so nobody can verify this run: {cause:#}"));
     Ok(SigningKey { private: PrivateKey::generate()?, public_file: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use sandproof_attestations::envelope::Document;
+    use sandproof_attestations::run::{Host, Pod, Target, Terms};
+
+    use super::*;
+
+    fn node(name: &str) -> (Run, Vec<Subject>) {
+        let mut pod = Pod::new("Pod/a", "default", "app", BTreeMap::new(), &().into());
+        pod.node = Some(name.into());
+        let (target, terms) = (Target::kubernetes(pod), Terms::of_profile("pod"));
+        let mut run = Run::new(Timestamp::now(), name, target, terms, Host::new("6.1", "x86_64"));
+        run.fleet = Some(Fleet::new("00", "all", vec!["a".into(), "b".into()]));
+        (run, Vec::new())
+    }
+
+    #[test]
+    fn a_fleet_replaces_every_file_of_an_earlier_run_and_is_judged_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let [out, key, policy] = ["out", "ci.pem", "gate.toml"].map(|it| folder.path().join(it));
+        fs::write(&key, PrivateKey::from_seed(&[1; 32]).to_pem()).unwrap();
+        fs::write(&policy, "profiles = ['pod']").unwrap();
+        fs::create_dir(&out).unwrap();
+        OF_RUN.iter().for_each(|name| fs::write(out.join(name), "earlier").unwrap());
+
+        let publisher = Publisher::prepare(&out, Some(&key), Some(&policy), &[]).unwrap();
+        let published = publisher.publish_fleet(vec![node("a"), node("b")]).unwrap();
+        assert_eq!(published.files, Vec::from_iter(OF_FLEET.iter().map(|name| out.join(name))));
+        assert_eq!(fs::read_dir(&out).unwrap().count(), OF_FLEET.len());
+        assert_eq!(Document::read(&published.files[0]).unwrap().envelopes.unwrap().len(), 2);
+        assert!(published.verify_command.contains("fleet.intoto.jsonl"));
+        let reasons = published.decision.unwrap().reasons;
+        assert!(reasons[0].starts_with("on all 2 nodes: "), "{reasons:?}");
+    }
+
+    #[test]
+    fn a_fleet_that_no_file_has_room_for_is_refused_before_the_run() {
+        let room = |nodes: usize, letters: usize| {
+            Publisher::check_fleet_room(&Fleet::new("00", "all", vec!["n".repeat(letters); nodes]))
+        };
+        room(1000, 63).unwrap();
+        assert!(room(MAX_NODES + 1, 1).unwrap_err().to_string().contains("2000 nodes at most"));
+        assert!(room(MAX_NODES, 63).unwrap_err().to_string().contains("at most 512 MiB"));
+    }
 }

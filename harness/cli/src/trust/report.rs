@@ -24,7 +24,7 @@ is not authentic. To gate on a run, use `sandproof verify`.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// An envelope or a Sigstore bundle
+    /// An envelope, a Sigstore bundle or a fleet.intoto.jsonl
     file: PathBuf,
     /// A public key to trust (repeatable)
     #[arg(long = "pub", value_name = "KEY")]
@@ -73,23 +73,29 @@ impl Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let policy = input::read_policy(args.policy.as_deref())?;
     let keys = input::trusted_keys(&args.public, &policy)?;
-    let document = Document::read(&args.file)?;
-    let attestation = match input::open(&document, &keys)? {
-        Ok(attestation) => attestation,
-        Err(reason) => {
-            note(reason);
-            return Ok(ExitCode::FAILURE);
-        }
-    };
     let gate = Gate { policy: &policy, subjects: &[], at: args.at.unwrap_or_else(Timestamp::now) };
-    let decision = args.policy.is_some().then(|| gate.verify(&[document], &keys).decision);
+    let documents = [Document::read(&args.file)?];
+    let count = input::envelopes(&documents[0])?.map(|envelopes| envelopes.len());
+    let verification = args.policy.is_some().then(|| gate.verify(&documents, &keys));
+    let (decision, opened) = verification.map(|it| (it.decision, it.attestations)).unzip();
+    // A fleet is too large to open twice without need.
+    let opened = opened.filter(|opened| Ok(opened.len()) == count);
+    let attestations =
+        match opened.map_or_else(|| input::open(&documents[0], &keys), |it| Ok(Ok(it)))? {
+            Ok(attestations) => attestations,
+            Err(reason) => {
+                note(reason);
+                return Ok(ExitCode::FAILURE);
+            }
+        };
+    drop(documents);
     let is_sarif = args.format() == report::Format::Sarif;
     let location = is_sarif.then(|| location::find(None, args.policy.as_deref())).flatten();
     let mut options = report::Options::default();
     options.decision = decision.as_ref();
     options.policy = args.policy.is_some().then_some((&policy, gate.at));
     options.location = location.as_deref();
-    let text = report::render_with(args.format(), &attestation, options);
+    let text = report::render_all(args.format(), &attestations, options);
     match &args.out {
         Some(out) => {
             let inputs = [&args.file].into_iter().chain(&args.public).chain(&args.policy);

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail};
 use sandproof_attestations::envelope::Document;
-use sandproof_attestations::{Attestation, Policy};
+use sandproof_attestations::{Attestation, Envelope, Policy};
 use serde_json::json;
 
 use super::input;
-use super::output::{self, facts, shown};
+use super::output::{self, facts_of_all, shown};
 use super::signing_key::SigningKey;
 use crate::terminal::{fact, note, print, print_json};
 
@@ -22,7 +22,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The envelope, attestation.dsse.json
+    /// The envelope, attestation.dsse.json, or those of a fleet, fleet.intoto.jsonl
     file: PathBuf,
     /// Your private key [default: SANDPROOF_SIGNING_KEY, else the local key]
     #[arg(long, value_name = "FILE")]
@@ -61,25 +61,38 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let refuse = |cause: String| anyhow!("cannot sign {name}: {cause}");
     let key = SigningKey::find(args.key.as_deref())?.private;
-    let mut envelope = input::only_envelope(&document)?.map_err(refuse)?;
+    let numbered = input::envelopes(&document)?.map_err(refuse)?;
+    let mut envelopes: Vec<_> = numbered.into_iter().map(|(_, envelope)| envelope).collect();
     drop(document);
-    if args.public.is_empty() && envelope.signers(&[key.public()]).is_empty() {
-        let cure = "to sign it all the same, name a key that has signed it with --pub";
-        envelope.check_bulk().map_err(|bulk| refuse(format!("{bulk}; {cure}")))?;
+    let mut statements = Vec::new();
+    for envelope in &envelopes {
+        if args.public.is_empty() && envelope.signers(&[key.public()]).is_empty() {
+            let cure = "to sign it all the same, name a key that has signed it with --pub";
+            envelope.check_bulk().map_err(|bulk| refuse(format!("{bulk}; {cure}")))?;
+        }
+        // The key must not be led into signing some other kind of document.
+        statements.push(Attestation::peek(envelope).map_err(|fault| refuse(fault.to_string()))?);
     }
-    let added = envelope.sign(&key).map_err(|full| refuse(full.to_string()))?;
-    // The key must not be led into signing some other kind of document.
-    let attestation =
-        Attestation::open(&envelope, &[key.public()]).map_err(|fault| refuse(fault.to_string()))?;
+    input::check_one_fleet(&args.file, &Vec::from_iter(statements.iter().map(|it| it.full_run())))?;
+    let facts = facts_of_all(&Vec::from_iter(&statements));
+    drop(statements);
+
+    let (mut added, mut text) = (false, String::new());
+    for envelope in &mut envelopes {
+        added |= envelope.sign(&key).map_err(|full| refuse(full.to_string()))?;
+        let line = envelope.to_json();
+        output::check_readable(line.len()).map_err(|size| refuse(size.to_string()))?;
+        text += &line;
+    }
     let out = args.out.as_ref().unwrap_or(&args.file);
     if added || args.out.is_some() {
         let keys = args.key.iter().chain(&args.public);
-        let text = envelope.to_json();
-        output::check_readable(text.len()).map_err(|size| refuse(size.to_string()))?;
+        output::check_fleet_readable(text.len()).map_err(|size| refuse(size.to_string()))?;
         output::write(out, &text, keys.map(PathBuf::as_path))?;
     }
 
-    let (id, count) = (key.public().id(), envelope.signature_count());
+    let id = key.public().id();
+    let count = envelopes.iter().map(Envelope::signature_count).min().unwrap_or(0);
     if args.json {
         let file = out.to_string_lossy();
         print_json(&json!({"added": added, "file": file, "keyid": id, "signatures": count}))?;
@@ -88,7 +101,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let plural = if count == 1 { "" } else { "s" };
         let outcome =
             format!("{} {done} with this key, and has {count} signature{plural}\n", shown(out));
-        print(&[facts(attestation.statement()), fact("key id", &id), outcome].concat())?;
+        print(&[facts, fact("key id", &id), outcome].concat())?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,17 +1,20 @@
 //! `sandproof verify`: the gate. It works offline, and runs nothing.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use sandproof_attestations::envelope::Document;
+use sandproof_attestations::fleet::Roll;
 use sandproof_attestations::gate::{Gate, Verification};
+use sandproof_attestations::text::grouped;
 use sandproof_attestations::{Attestation, Policy, Subject, date, vsa};
 use serde_json::{Value, json};
 
 use super::input;
-use super::output::{self, decision_lines, facts};
+use super::output::{self, decision_lines, facts_of_all};
 use super::signing_key::SigningKey;
 use crate::terminal::{fact, print, print_json};
 
@@ -20,6 +23,7 @@ Examples:
   sandproof verify sandproof-out/attestation.dsse.json --pub ci.pub.pem
   sandproof verify attestation.dsse.json --policy gate.toml --commit \"$(git rev-parse HEAD)\"
   sandproof verify shard-*/attestation.dsse.json --policy gate.toml --subject app.tar
+  sandproof verify sandproof-out/fleet.intoto.jsonl --policy gate.toml
   sandproof verify attestation.dsse.json --policy gate.toml --vsa vsa.json --key release.pem
 
 Exits 0 if the gate allows, 1 if it denies, and 2 if an input cannot be read.";
@@ -28,7 +32,7 @@ Exits 0 if the gate allows, 1 if it denies, and 2 if an input cannot be read.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Envelopes, Sigstore bundles or .intoto.jsonl files. Several are shards of one run
+    /// Envelopes, Sigstore bundles or .intoto.jsonl files. Several are shards of one run, or nodes of one fleet
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// A public key to trust (repeatable)
@@ -97,6 +101,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .chain(&args.key);
         output::write(path, &summary.to_json(), inputs.map(PathBuf::as_path))?;
     }
+    drop(documents);
     match args.json {
         true => print_json(&to_json(&verification))?,
         false => print(&to_lines(&verification, &policy))?,
@@ -106,15 +111,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn to_lines(verification: &Verification, policy: &Policy) -> String {
     let mut text = String::new();
-    for attestation in &verification.attestations {
-        text += &facts(attestation.statement());
-        for key in attestation.signers() {
+    for (_, together) in grouped(&verification.attestations, run_name) {
+        text += &facts_of_all(&Vec::from_iter(together.iter().map(|it| it.statement())));
+        let mut seen = HashSet::new();
+        for key in together.iter().flat_map(|it| it.signers()).filter(|key| seen.insert(key.id())) {
             let owner = policy.owner(key).map(|owner| format!(" ({owner})")).unwrap_or_default();
             text += &fact("signed", &(key.id() + &owner));
         }
         text.push('\n');
     }
     text + &decision_lines(&verification.decision)
+}
+
+/// What the nodes of one fleet share, and no other attestations do.
+fn run_name(attestation: &Attestation) -> &str {
+    let fleet = attestation.statement().full_run().fleet.as_ref();
+    fleet.map_or(attestation.digest(), |fleet| &fleet.nonce)
 }
 
 fn to_json(verification: &Verification) -> Value {
@@ -134,5 +146,8 @@ fn to_json(verification: &Verification) -> Value {
     };
     let mut document = json!(verification.decision);
     document["attestations"] = verification.attestations.iter().map(summary).collect();
+    if let Some(roll) = Roll::call(&input::runs(&verification.attestations)) {
+        document["fleet"] = json!(roll.fleet);
+    }
     document
 }

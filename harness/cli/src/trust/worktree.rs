@@ -14,8 +14,8 @@ use crate::terminal::note;
 /// How deep submodules are followed.
 const MAX_DEPTH: usize = 8;
 
-/// The checked-out commit, if there is one. What a run wrote to `out`, under `names`, is no change.
-pub(super) fn commit(out: &Path, names: &[&str]) -> Option<Subject> {
+/// The checked-out commit, if there is one. What a run wrote to `out`, as one of `sets`, is no change.
+pub(super) fn commit(out: &Path, sets: &[&[&str]]) -> Option<Subject> {
     let root = &git::root()?;
     let sha = match git(root, &[], &["rev-parse", "--verify", "HEAD^{commit}"]) {
         Ok(sha) => String::from_utf8_lossy(&sha).into_owned(),
@@ -24,7 +24,7 @@ pub(super) fn commit(out: &Path, names: &[&str]) -> Option<Subject> {
             return None;
         }
     };
-    let output = Output { folder: fs::canonicalize(out).ok()?, names };
+    let output = Output { folder: fs::canonicalize(out).ok()?, sets };
     let change = first_change(root, &output, 0).unwrap_or_else(Some);
     if let Some(change) = &change {
         note(format_args!("note: the commit is attested as dirty: {change}"));
@@ -34,12 +34,12 @@ pub(super) fn commit(out: &Path, names: &[&str]) -> Option<Subject> {
 
 struct Output<'a> {
     folder: PathBuf,
-    names: &'a [&'a str],
+    sets: &'a [&'a [&'a str]],
 }
 
 impl Output<'_> {
     fn has_our_name(&self, path: &Path) -> bool {
-        self.names.iter().any(|name| path.ends_with(name))
+        self.sets.iter().copied().flatten().any(|name| path.ends_with(name))
     }
 
     fn is_ours(&self, path: &Path) -> bool {
@@ -48,7 +48,10 @@ impl Output<'_> {
 
     /// Whether it is one of a whole set of our files, as another shard writes them.
     fn is_another_runs(&self, path: &Path) -> bool {
-        self.has_our_name(path) && self.names.iter().all(|name| path.with_file_name(name).exists())
+        self.sets.iter().any(|names| {
+            names.iter().any(|name| path.ends_with(name))
+                && names.iter().all(|name| path.with_file_name(name).exists())
+        })
     }
 }
 

@@ -4,4 +4,7 @@ mod bulk;
 mod commands;
 #[path = "../desk/mod.rs"]
 mod desk;
+#[path = "../../../../attestations/tests/fixture/fleet.rs"]
+mod fleet;
+mod fleets;
 mod publishing;
