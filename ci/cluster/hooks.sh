@@ -96,7 +96,10 @@ hook_load() {
   elif [[ ! $name =~ ^(localhost|[^/]*[.:][^/]*)/ ]]; then
     name=${library%/*}/$name
   fi
-  images import --index-name "$name" - >/dev/null
+  # Not straight to its name: if the archive has that name too, the index is collected mid-import.
+  images import --index-name "$library/loading:$$" - >/dev/null
+  images tag --force "$library/loading:$$" "$name" >/dev/null
+  images remove "$library/loading:$$" >/dev/null
   retry "the image $1" is_known_to_kubelet "$name"
 }
 
