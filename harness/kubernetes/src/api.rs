@@ -73,12 +73,12 @@ impl Api {
         Ok(changes.boxed())
     }
 
-    pub async fn create(&self, of: &Collection, object: &Value) -> anyhow::Result<()> {
+    pub async fn create(&self, of: &Collection, object: &Value) -> anyhow::Result<Value> {
         let mut request =
             Request::new(&of.path).create(&PostParams::default(), object.to_string().into())?;
         // As kubectl does. A misspelt field would otherwise be dropped in silence.
         *request.uri_mut() = format!("{}?fieldValidation=Strict", of.path).parse()?;
-        answer(self.0.request_text(request)).await.map(drop)
+        answer(self.0.request(request)).await
     }
 
     /// Deletes an object and, soon after, what it owns. One that is not there is no error.

@@ -1,6 +1,7 @@
 //! What is read of a cluster: its nodes, Services and NetworkPolicies.
 
-use serde_json::Value;
+use futures::future::try_join_all;
+use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::json::{items, labels, name, text};
@@ -8,6 +9,17 @@ use crate::manifest::Manifest;
 use crate::policy::Review;
 use crate::progress::said;
 use crate::wire::Collection;
+
+/// What a run needs in each namespace that it uses: a group, a resource and verbs. An API server
+/// may check a WebSocket as `get`, as `create`, or as both.
+const NEEDS: [(&str, &str, &[&str]); 6] = [
+    ("batch", "jobs", &["create", "delete"]),
+    ("", "pods", &["list", "watch"]),
+    ("", "pods/exec", &["get", "create"]),
+    ("", "pods/attach", &["get", "create"]),
+    ("", "events", &["list", "watch"]),
+    ("networking.k8s.io", "networkpolicies", &["list"]),
+];
 
 /// A node that a selector chose.
 pub struct Node {
@@ -49,6 +61,30 @@ impl Client {
             Node { name: name(it).into(), trouble }
         };
         Ok(all.iter().map(node).collect())
+    }
+
+    /// Each permission that a run would lack. The first namespace is the pod's.
+    pub async fn lacks(&self, namespaces: &[&str], is_fleet: bool) -> anyhow::Result<Vec<String>> {
+        let each = |namespace| {
+            NEEDS.into_iter().flat_map(move |(group, resource, verbs)| {
+                verbs.iter().map(move |verb| [namespace, group, resource, verb])
+            })
+        };
+        let services = namespaces.first().map(|namespace| [*namespace, "", "services", "list"]);
+        let nodes = is_fleet.then_some(["", "", "nodes", "list"]);
+        let lacks = async |[namespace, group, whole, verb]: [&str; 4]| {
+            let (resource, part) = whole.split_once('/').unwrap_or((whole, ""));
+            let asked = json!({"namespace": namespace, "group": group, "resource": resource, "subresource": part, "verb": verb});
+            let review = json!({"spec": {"resourceAttributes": asked}});
+            let answer =
+                self.api.create(&Collection::of("selfsubjectaccessreviews", ""), &review).await?;
+            let place = if namespace.is_empty() { "the cluster" } else { namespace };
+            anyhow::Ok(
+                (answer["status"]["allowed"] != true).then(|| format!("{verb} {whole} in {place}")),
+            )
+        };
+        let all = namespaces.iter().copied().flat_map(each).chain(services).chain(nodes);
+        Ok(try_join_all(all.map(lacks)).await?.into_iter().flatten().collect())
     }
 
     /// The Services of a namespace.

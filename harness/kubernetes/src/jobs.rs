@@ -38,8 +38,9 @@ impl Jobs {
     pub async fn create(&self, namespace: &str, name: &str, object: Value) -> anyhow::Result<Job> {
         self.all().insert(name.into(), namespace.into());
         let (api, of) = (self.api.clone(), Collection::of("jobs", namespace));
-        let made =
-            async move { api.create(&of, &object).await.map_err(|error| format!("{error:#}")) };
+        let made = async move {
+            api.create(&of, &object).await.map(drop).map_err(|error| format!("{error:#}"))
+        };
         let job = Job { name: name.into(), jobs: self.clone(), made: made.boxed().shared() };
         job.made.clone().await.map_err(anyhow::Error::msg)?;
         Ok(job)

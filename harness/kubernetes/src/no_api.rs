@@ -26,7 +26,7 @@ impl Api {
         match *self {}
     }
 
-    pub async fn create(&self, _: &Collection, _: &Value) -> Result<()> {
+    pub async fn create(&self, _: &Collection, _: &Value) -> Result<Value> {
         match *self {}
     }
 

@@ -17,6 +17,7 @@ impl Collection {
     pub fn of(kind: &str, namespace: &str) -> Self {
         let path = match kind {
             "nodes" => "/api/v1/nodes".into(),
+            "selfsubjectaccessreviews" => format!("/apis/authorization.k8s.io/v1/{kind}"),
             "jobs" => format!("/apis/batch/v1/namespaces/{namespace}/jobs"),
             "networkpolicies" => {
                 format!("/apis/networking.k8s.io/v1/namespaces/{namespace}/{kind}")

@@ -9,6 +9,7 @@ use sandproof_kubernetes::{Bounds, Client, FOLDER, Guest, Manifest, is_name};
 use sandproof_sandbox::Image;
 
 use crate::rig::enforced;
+use crate::words::distinct;
 
 /// A manifest, and how to reach the cluster in which its pod is tested.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,8 +83,16 @@ impl Kubernetes {
         Some((Self { manifest, ..self.clone() }, loss))
     }
 
-    /// `binary` is what is streamed in.
-    pub(super) async fn reach(self, binary: &Path) -> anyhow::Result<Reached> {
+    /// Each permission that the kubeconfig's user lacks for a run, such as `create jobs in default`.
+    pub async fn missing_permissions(&self, is_fleet: bool) -> anyhow::Result<Vec<String>> {
+        let (cluster, namespace) = self.connect().await?;
+        let namespaces =
+            distinct([&*namespace].into_iter().chain(self.witness_namespace.as_deref()));
+        cluster.lacks(&namespaces, is_fleet).await
+    }
+
+    /// The cluster, and the pod's namespace in it.
+    async fn connect(&self) -> anyhow::Result<(Client, String)> {
         self.check()?;
         let cluster = Client::connect(self.context.as_deref()).await?;
         let namespace = self.namespace.as_deref().or(self.manifest.namespace());
@@ -92,6 +101,12 @@ impl Kubernetes {
             is_name(&namespace),
             "the kubeconfig's {namespace:?} cannot be the name of a namespace"
         );
+        Ok((cluster, namespace))
+    }
+
+    /// `binary` is what is streamed in.
+    pub(super) async fn reach(self, binary: &Path) -> anyhow::Result<Reached> {
+        let (cluster, namespace) = self.connect().await?;
         if !self.as_is {
             self.manifest.check_harmless(&cluster.services(&namespace).await?)?;
         }

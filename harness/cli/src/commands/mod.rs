@@ -10,7 +10,9 @@ mod init;
 mod jobs;
 mod prove;
 mod replay;
+mod runs;
 mod serve;
+mod variant;
 
 use std::process::ExitCode;
 

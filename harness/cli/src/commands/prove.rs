@@ -8,18 +8,15 @@ use anyhow::{Result, bail};
 use console::style;
 use sandproof_attestations::Subject;
 use sandproof_attestations::run::{Calibration, Run};
-use sandproof_attestations::text::printable;
-use sandproof_proofs::{
-    Candidate, CustomProof, Proved, Prover, Selection, WEAKENINGS, find_weakening,
-};
+use sandproof_proofs::{Candidate, CustomProof, Prover, Selection, WEAKENINGS, find_weakening};
 use serde_json::json;
 
 use super::calibrate;
 use super::fix::{Fixed, Fixer};
 use super::jobs::Jobs;
+use super::runs::{Runs, announce, overall};
 use crate::config::ConfigArgs;
-use crate::exit::{self, undecided};
-use crate::progress::Progress;
+use crate::exit;
 use crate::target::{self, Choice, TargetArgs};
 use crate::terminal::{fact, print};
 use crate::trust::publish::{Published, Publisher};
@@ -34,6 +31,7 @@ Examples:
     --stop-cmd 'docker kill {name}'
   SANDPROOF_TOKEN=... sandproof prove --executor http://127.0.0.1:8080 --expect-digest sha256:...
   sandproof prove --service http://127.0.0.1:2000 --api piston
+  sandproof prove --kubernetes sandbox.yaml --witness-namespace witness --nodes all
   sandproof prove --policy gate.toml
   sandproof prove --sandbox-cmd 'docker run --rm -i {image}' --fix
 
@@ -44,7 +42,7 @@ started. With --policy, exits 0 if the gate allows and 1 if it denies.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What the sandbox promises: container, hardened, agent, own-kernel or service [default: container; service for --service and --run-cmd]
+    /// What the sandbox promises: container, hardened, agent, own-kernel, service or pod [default: container; service for --service and --run-cmd; pod for --kubernetes]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// Run this suite: core, adversarial, hardening or custom (repeatable)
@@ -62,7 +60,7 @@ pub struct Args {
     /// Also show that each proof can fail, and attest that
     #[arg(long)]
     calibrate: bool,
-    /// Also apply the cures to a copy of a Docker, Podman or bubblewrap line, and prove and print that
+    /// Also apply the cures to a copy of a Docker, Podman or bubblewrap line or of a pod, and prove and print that
     #[arg(long)]
     fix: bool,
     /// Name this file in the attestation; it is not tested (repeatable)
@@ -96,7 +94,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let target = args.target.over(&config.target);
     let choice = target.clone().choose()?;
     config.profile = args.profile.or(config.profile).or(choice.own_profile());
-    let fixer = args.fix.then(|| Fixer::new(&target)).transpose()?;
+    let fixer = args.fix.then(|| Fixer::new(&target, &choice)).transpose()?;
     let terms = config.terms(choice.usual_deadline())?;
     let weakening = args.weaken.as_deref().map(find_weakening).transpose()?;
     if weakening.is_some() && !matches!(choice, Choice::Reference(_)) {
@@ -117,29 +115,38 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (args.jobs.jobs.into(), args.pool.into(), weakening);
     Publisher::check_room(&prover.plugin_sources())?;
 
-    let (run, subjects) = signals::run(async |cancel| {
+    let nodes = choice.nodes();
+    let (runs, subjects) = signals::run(async |cancel| {
         prover.cancel = cancel;
         let target = choice.open().await?;
-        let Proved { mut run, images, .. } = prove(&prover, &target).await?;
-        let mut subjects: Vec<_> = images.iter().map(|digest| Subject::image(digest)).collect();
+        let Runs { each: mut runs, images } = prove(&prover, &target, nodes.as_deref()).await?;
+        let subjects =
+            |images: &Vec<String>| Vec::from_iter(images.iter().map(|it| Subject::image(it)));
+        let mut subjects = Vec::from_iter(images.iter().map(subjects));
         if target.as_reference().is_some() {
-            subjects.push(Subject::executor(&Subject::file(&prover.binary)?.digest()));
+            subjects[0].push(Subject::executor(&Subject::file(&prover.binary)?.digest()));
         }
         if args.calibrate {
-            run.calibration = Some(calibrate_for(&run, &prover, target, config.deadline()).await?);
+            let calibration =
+                calibrate_for(&overall(&runs), &prover, target, config.deadline()).await?;
+            runs.iter_mut().for_each(|run| run.calibration = Some(calibration.clone()));
         }
-        Ok((run, subjects))
+        Ok((runs, subjects))
     })?;
 
-    let published = publisher.publish(run.clone(), subjects)?;
+    let (run, mut signed) = (overall(&runs), Vec::from_iter(runs.iter().cloned().zip(subjects)));
+    let published = match nodes {
+        Some(_) => publisher.publish_fleet(signed)?,
+        None => publisher.publish(run.clone(), signed.remove(0).1)?,
+    };
     if !args.json {
-        print_text(&run, &published)?;
+        print_text(&run, &runs, &published)?;
     }
     // The original is attested first, so that it outlasts an interruption here.
     let fix = |fixer: Fixer| signals::run(async |_| fixer.fix(&mut prover, &run).await);
     let fixed = fixer.map(fix).transpose()?;
     match args.json {
-        true => print_json(&run, &published, fixed.as_ref())?,
+        true => print_json(&run, &runs, &published, fixed.as_ref())?,
         false => print(&fixed.as_ref().map(Fixed::text).unwrap_or_default())?,
     }
     let codes = [exit::of_proofs(&run.proofs), run.calibration.as_ref().map_or(0, calibrate::code)];
@@ -151,15 +158,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Says what is tested, and proves it with the progress shown.
-pub(super) async fn prove(prover: &Prover, target: &Candidate) -> Result<Proved> {
+pub(super) async fn prove(
+    prover: &Prover,
+    target: &Candidate,
+    nodes: Option<&str>,
+) -> Result<Runs> {
     if let (Some(weakening), Some(reference)) = (prover.weakening, target.as_reference())
         && let Some(why) = reference.unsupported(weakening)
     {
         bail!("the {} runtime cannot express {}: {why}", reference.kind(), weakening.name);
     }
-    terminal::note(format_args!("testing {}", printable(&target.record().describe())));
-    let progress = Progress::new();
-    prover.prove(target, &|notice| progress.show(notice)).await.map_err(undecided)
+    announce(target);
+    Runs::of(prover, target, nodes).await
 }
 
 /// Calibrates the proofs that ran, on the run's own runtime or else the best one here.
@@ -177,7 +187,7 @@ async fn calibrate_for(
     calibrate::calibrate(&target, &weakenings, deadline, prover.jobs, prover.cancel.clone()).await
 }
 
-fn print_json(run: &Run, published: &Published, fixed: Option<&Fixed>) -> Result<()> {
+fn print_json(run: &Run, each: &[Run], published: &Published, fixed: Option<&Fixed>) -> Result<()> {
     let files: Vec<_> = published.files.iter().map(|file| file.to_string_lossy()).collect();
     let mut document = json!({
         "result": run.result(),
@@ -194,14 +204,20 @@ fn print_json(run: &Run, published: &Published, fixed: Option<&Fixed>) -> Result
             (json!(decision.allowed), json!(decision.reasons));
         document["waivers"] = json!(decision.waivers);
     }
+    if run.fleet.is_some() {
+        let node =
+            |it: &Run| json!({"name": it.node(), "result": it.result(), "proofs": it.proofs});
+        document["nodes"] = each.iter().map(node).collect();
+    }
     if let Some(fixed) = fixed {
         document["fixed"] = fixed.json();
     }
     terminal::print_json(&document)
 }
 
-fn print_text(run: &Run, published: &Published) -> Result<()> {
-    let mut text = terminal::proofs(&run.proofs);
+fn print_text(run: &Run, each: &[Run], published: &Published) -> Result<()> {
+    let mut text =
+        if run.fleet.is_some() { terminal::fleet(each) } else { terminal::proofs(&run.proofs) };
     text.extend(run.calibration.iter().map(terminal::calibration));
     let result = style(run.result()).bold();
     let result = match exit::of_proofs(&run.proofs) {
@@ -222,7 +238,10 @@ fn print_text(run: &Run, published: &Published) -> Result<()> {
     let folder = published.files[0].with_file_name("");
     text += &fact("wrote", &format!("{} in {}", names.join(", "), folder.display()));
     text += &fact("verify", &published.verify_command);
-    if run.terms.profile == "container" && !run.target.kind.takes_source() {
+    if run.terms.profile == "container"
+        && !run.target.kind.takes_source()
+        && run.weakening.is_none()
+    {
         text += &fact("next", "--profile hardened also tests the terminal, logs, secrets and more");
     }
     print(&text)?;

@@ -17,11 +17,12 @@ use serde_json::json;
 
 use super::jobs::Jobs;
 use super::prove;
+use super::runs::overall;
 use crate::config::Config;
 use crate::exit::{self, undecided};
 use crate::target::{self, Choice, RuntimeName, TargetArgs};
 use crate::terminal::{self, fact, print, widest};
-use crate::trust::output::facts;
+use crate::trust::output::facts_of_all;
 use crate::{signals, trust};
 
 const EXAMPLES: &str = "\
@@ -74,14 +75,17 @@ enum Comparison {
 #[derive(Serialize)]
 struct Pair<'a> {
     id: &'a str,
+    /// In a fleet, the node on which the two are furthest apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<&'a str>,
     comparison: Comparison,
     recorded: &'a Proof,
     fresh: Option<&'a Proof>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let statement = match trust::open_authentic(&args.file, &args.public)? {
-        Ok(statement) => statement,
+    let statements = match trust::open_all_authentic(&args.file, &args.public)? {
+        Ok(statements) => statements,
         Err(reasons) if args.json => {
             terminal::print_json(&json!({"result": "not-authentic", "reasons": reasons}))?;
             return Ok(exit::REFUTED.into());
@@ -91,7 +95,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             return Ok(exit::REFUTED.into());
         }
     };
-    let recorded = statement.full_run();
+    let each = Vec::from_iter(statements.iter().map(|it| it.full_run().clone()));
+    let recorded = &overall(&each);
     if catalogue::proofs(recorded.catalogue_version).is_none() {
         let (version, tool) = (recorded.catalogue_version, &recorded.tool_version);
         return Err(undecided(anyhow!(
@@ -121,12 +126,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     (prover.jobs, prover.custom, prover.weakening) = (args.jobs.jobs.into(), custom, weakening);
     let fresh = signals::run(async |cancel| {
         prover.cancel = cancel;
-        Ok(prove::prove(&prover, &choice.open().await?).await?.run)
+        let nodes = choice.nodes();
+        Ok(prove::prove(&prover, &choice.open().await?, nodes.as_deref()).await?.each)
     })?;
 
-    let pairs: Vec<_> = wanted.into_iter().map(|proof| pair(proof, &fresh)).collect();
+    let pairs: Vec<_> =
+        wanted.iter().filter_map(|proof| furthest(&proof.id, &each, &fresh)).collect();
     let result = pairs.iter().map(|pair| pair.comparison).max().unwrap_or(Comparison::Incomparable);
-    let changes = changes(recorded, &fresh);
+    let changes = changes(recorded, &overall(&fresh));
     if args.json {
         let changes: Vec<_> = changes
             .iter()
@@ -134,7 +141,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .collect();
         terminal::print_json(&json!({"result": result, "changes": changes, "proofs": pairs}))?;
     } else {
-        print(&text(&statement, &changes, &pairs, !args.only.is_empty()))?;
+        print(&text(&statements, &changes, &pairs, !args.only.is_empty()))?;
     }
     Ok(ExitCode::from(match result {
         Comparison::Agrees => 0,
@@ -176,6 +183,15 @@ fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
         _ if !given.is_empty() => given.choose(),
         TargetKind::Embedded => Ok(Choice::Reference(Some(RuntimeName::Embedded))),
         TargetKind::Docker => Ok(Choice::Reference(Some(RuntimeName::Docker))),
+        _ if let Some(pod) = &target.pod => bail!(
+            "replay never runs what an attestation names. Give the manifest of {} again:\n--kubernetes FILE {}{}{}{}{}",
+            printable(&pod.source),
+            flag("--namespace", &Some(pod.namespace.clone())),
+            flag("--container", &Some(pod.container.clone())),
+            flag("--witness-namespace", &pod.witness_namespace),
+            flag("--guest-image", &pod.guest_image),
+            flag("--nodes", &recorded.fleet.as_ref().map(|it| it.selector.clone())),
+        ),
         _ => bail!(
             "replay never runs what an attestation names. Read what was tested, and if you trust it, give it again:\n{}{}{}{}{}{}",
             flag(command, &target.command),
@@ -215,10 +231,24 @@ fn check_given_again(recorded: &Config, given: &Config) -> Result<()> {
     Ok(())
 }
 
-fn pair<'a>(recorded: &'a Proof, run: &'a Run) -> Pair<'a> {
+/// Each node of a fleet is compared with itself. A single run is compared with each fresh one.
+fn furthest<'a>(id: &str, recorded: &'a [Run], fresh: &'a [Run]) -> Option<Pair<'a>> {
+    let pairs = recorded.iter().flat_map(|before| {
+        let same = |now: &&Run| before.fleet.is_none() || now.node() == before.node();
+        let now = Vec::from_iter(fresh.iter().filter(same).map(Some));
+        let now = if now.is_empty() { vec![None] } else { now };
+        now.into_iter().filter_map(move |now| {
+            let node = [Some(before), now].into_iter().flatten().find(|it| it.fleet.is_some());
+            Some(Pair { node: node.and_then(Run::node), ..pair(before.proof(id)?, now) })
+        })
+    });
+    pairs.max_by_key(|it| (it.comparison, it.recorded.outcome.is_failure()))
+}
+
+fn pair<'a>(recorded: &'a Proof, run: Option<&'a Run>) -> Pair<'a> {
     // A custom proof with another digest is another proof.
     let fresh =
-        run.proofs.iter().find(|proof| proof.id == recorded.id && proof.digest == recorded.digest);
+        run.and_then(|run| run.proof(&recorded.id)).filter(|it| it.digest == recorded.digest);
     let comparison = match (recorded.outcome, fresh.map(|proof| proof.outcome)) {
         (before, Some(now)) if before == now => Comparison::Agrees,
         // What was not measured, then or now, contradicts nothing.
@@ -227,7 +257,7 @@ fn pair<'a>(recorded: &'a Proof, run: &'a Run) -> Pair<'a> {
         }
         _ => Comparison::Incomparable,
     };
-    Pair { id: &recorded.id, comparison, recorded, fresh }
+    Pair { id: &recorded.id, node: None, comparison, recorded, fresh }
 }
 
 /// Something that is not as it was, and the lines that say how.
@@ -244,6 +274,7 @@ fn changes(recorded: &Run, fresh: &Run) -> Vec<Change> {
             ("tool", run.tool_version.clone()),
             ("catalogue", run.catalogue_version.to_string()),
             ("target", run.target.describe()),
+            ("manifest", or_none(&run.target.pod.as_ref().map(|_| run.target.digest.clone()))),
             ("stop", or_none(&run.target.stop_command)),
             ("collect", or_none(&run.target.collect_command)),
             ("image", or_none(&run.target.image)),
@@ -258,8 +289,10 @@ fn changes(recorded: &Run, fresh: &Run) -> Vec<Change> {
             (what, vec![format!("was {before}"), format!("now {now}")])
         })
         .collect();
-    let altered =
-        recorded.plugins.iter().filter(|(name, text)| fresh.plugins.get(*name) != Some(text));
+    // The run of a pod holds only the plugins that it sent.
+    let is_altered =
+        |name, text| fresh.plugins.get(name).map_or(fresh.target.pod.is_none(), |it| it != text);
+    let altered = recorded.plugins.iter().filter(|(name, text)| is_altered(*name, *text));
     let altered: Vec<_> = altered.map(|(name, _)| name.as_str()).collect();
     if !altered.is_empty() {
         changes.push(("plugins", vec![format!("changed or missing: {}", altered.join(", "))]));
@@ -267,8 +300,9 @@ fn changes(recorded: &Run, fresh: &Run) -> Vec<Change> {
     changes
 }
 
-fn text(statement: &Statement, changes: &[Change], pairs: &[Pair<'_>], in_full: bool) -> String {
-    let mut text = format!("{}\n{}", style("recorded").bold(), facts(statement));
+fn text(statements: &[Statement], changes: &[Change], pairs: &[Pair<'_>], in_full: bool) -> String {
+    let mut text =
+        format!("{}\n{}", style("recorded").bold(), facts_of_all(&Vec::from_iter(statements)));
     text += &format!("\n{}\n", style("changed since").bold());
     for (what, how) in changes {
         text.extend([*what, ""].iter().zip(how).map(|(label, line)| fact(label, line)));
@@ -279,14 +313,17 @@ fn text(statement: &Statement, changes: &[Change], pairs: &[Pair<'_>], in_full: 
     let ids = widest(pairs.iter().map(|pair| pair.id));
     text +=
         &format!("\n{}\n", style(format!("  {:<ids$}  {:<14} fresh", "proof", "recorded")).bold());
-    for Pair { id, comparison, recorded, fresh } in pairs {
+    for Pair { id, node, comparison, recorded, fresh } in pairs {
         let mark = if *comparison == Comparison::Agrees { ' ' } else { '!' };
         let now = match fresh {
             Some(fresh) => {
                 format!("{} {}", terminal::outcome(fresh.outcome, 14), printable(&fresh.summary))
             }
+            None if node.is_some() => "not run: give --nodes as it was".into(),
             None => "not run: give the very same proof with --plugins".into(),
         };
+        let node = node.filter(|_| *comparison != Comparison::Agrees);
+        let now = now + &node.map(|it| format!(" (on {})", printable(it))).unwrap_or_default();
         text += &format!(
             "{mark} {:<ids$}  {} {now}\n",
             printable(id),

@@ -10,19 +10,10 @@ use sandproof_attestations::{Attestation, Envelope, Policy, PublicKey, Statement
 
 use super::output::shown;
 
-/// Opens the attestation in `file`, whatever its result or age.
+/// Opens the attestation in `file`, whatever its result or age. There is one statement at least. Several
+/// are of one fleet, each of another node, though nodes may be missing.
 ///
 /// The outer error is input that cannot be read. The inner one says why it is not authentic.
-pub fn open_authentic(file: &Path, keys: &[PathBuf]) -> Result<Result<Statement, Vec<String>>> {
-    match open_all_authentic(file, keys)?.map(<[_; 1]>::try_from) {
-        Ok(Ok([statement])) => Ok(Ok(statement)),
-        Ok(Err(all)) => bail!(several(&shown(file), all.len())),
-        Err(reasons) => Ok(Err(reasons)),
-    }
-}
-
-/// As [`open_authentic`], and takes a fleet too. There is one statement at least. Several are of
-/// one fleet, each of another node, though nodes may be missing.
 pub fn open_all_authentic(
     file: &Path,
     keys: &[PathBuf],

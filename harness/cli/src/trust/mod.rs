@@ -14,7 +14,6 @@ mod signing_key;
 pub mod verify;
 mod worktree;
 
-#[allow(unused_imports)]
-pub use input::{open_all_authentic, open_authentic};
+pub use input::open_all_authentic;
 pub use output::print_decision;
 pub use signing_key::public_key;

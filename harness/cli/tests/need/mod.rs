@@ -24,6 +24,10 @@ pub enum Need {
     Python,
     /// A kernel for a virtual machine.
     Kernel,
+    /// A cluster to test in: that of `SANDPROOF_CLUSTER` or of `SANDPROOF_TEST_KUBECONFIG`.
+    Cluster,
+    /// The first of those, whose nodes can be altered.
+    OwnCluster,
     /// A program that answers `--version`.
     Program(&'static str),
 }
@@ -49,6 +53,8 @@ impl Need {
             Self::OpenSsl => works("openssl", &["version"]),
             Self::Python => works("/usr/bin/python3", &["--version"]),
             Self::Kernel => kernel().is_some(),
+            Self::Cluster => is_set("SANDPROOF_CLUSTER") || is_set("SANDPROOF_TEST_KUBECONFIG"),
+            Self::OwnCluster => is_set("SANDPROOF_CLUSTER"),
             Self::Program(program) => works(program, &["--version"]),
         }
     }
@@ -57,6 +63,10 @@ impl Need {
 /// The file that `KERNEL` names.
 pub fn kernel() -> Option<std::ffi::OsString> {
     std::env::var_os("KERNEL")
+}
+
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some()
 }
 
 fn works(program: &str, args: &[&str]) -> bool {

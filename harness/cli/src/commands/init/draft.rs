@@ -33,17 +33,21 @@ impl Draft {
         );
         for (key, value) in serde_json::to_value(&self.target)?.as_object().into_iter().flatten() {
             text.extend(value.as_str().map(|value| format!("{key} = {}\n", string(value))));
+            text.extend((value == true).then(|| format!("{key} = true\n")));
         }
         Ok(text + &self.shared())
     }
 
     pub fn policy(&self, run: &Run) -> String {
         format!(
-            "# What the gate accepts. When the line in {CONFIG} changes, so does its digest: `prove` prints it.\n\n\
-             targets = [{}]\nprofiles = [{}]\nmin_catalogue = {}\n\n[[key]]\nfile = \"{KEY}\"\n{}",
+            "# What the gate accepts. When the target in {CONFIG} changes, so does its digest: `prove` prints it.\n\n\
+             targets = [{}]\nprofiles = [{}]\nmin_catalogue = {}\n{}\n[[key]]\nfile = \"{KEY}\"\n{}",
             string(&run.target.digest),
             string(&self.profile),
             run.catalogue_version,
+            String::from_iter(
+                run.fleet.iter().map(|it| format!("nodes = {}\n", string(&it.selector)))
+            ),
             self.shared()
         )
     }
@@ -75,6 +79,7 @@ pub fn waiver(finding: &Finding, expires: &str) -> String {
 pub fn string(text: &str) -> String {
     let escape = |it: char| match it {
         '"' | '\\' => format!("\\{it}"),
+        '\n' => "\\n".into(),
         _ if it.is_control() || printable(&it.to_string()) != it.to_string() => {
             format!("\\U{:08X}", u32::from(it))
         }

@@ -21,6 +21,7 @@ use serde_json::json;
 use self::draft::{CONFIG, Draft, KEY, POLICY};
 use self::survey::{Survey, Surveyed};
 use super::jobs::Jobs;
+use super::runs::announce;
 use crate::target::{self, TargetArgs};
 use crate::terminal::{self, fact, print};
 use crate::{config, signals, trust};
@@ -30,6 +31,7 @@ Examples:
   sandproof init --sandbox-cmd 'docker run --rm -i --name {name} {image}' \\
     --stop-cmd 'docker kill {name}'
   sandproof init --profile agent --sandbox-cmd 'my-sandbox --project {workdir} -- {host_guest}'
+  sandproof init --kubernetes sandbox.yaml --witness-namespace witness
 
 Writes sandproof.toml, gate.toml and sandproof.pub.pem here, and overwrites nothing. Exits 0 once
 they are written, also if there are findings.";
@@ -43,10 +45,10 @@ const WAIVER_TIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What the sandbox promises: container, hardened, agent, own-kernel or service [default: the one that fits]
+    /// What the sandbox promises: container, hardened, agent, own-kernel, service or pod [default: the one that fits]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
-    /// How long one evaluation may take, such as 2s [default: 10s; 3s for --sandbox-cmd; a --service's own default]
+    /// How long one evaluation may take, such as 2s [default: 10s; 3s for --sandbox-cmd and --kubernetes; a --service's own default]
     #[arg(long, value_name = "TIME", value_parser = config::deadline)]
     deadline: Option<Duration>,
     #[command(flatten)]
@@ -84,7 +86,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let found = signals::run(async |cancel| {
         prover.cancel = cancel.clone();
         let target = choice.open().await?;
-        terminal::note(format_args!("testing {}", printable(&target.record().describe())));
+        announce(&target);
         let found = Survey { prover, target, draft }.run(args.profile.is_some()).await?;
         ensure!(!cancel.is_cancelled(), Interrupted);
         Ok(found)
@@ -149,7 +151,7 @@ fn text(found: &Surveyed, expires: &str) -> String {
         let advice = format!("Cure each finding, or paste its waiver at the end of {POLICY}");
         text += &fact("denied", &format!("for now, by {ids}. {advice}"));
         let line = run.target.command.as_ref().filter(|_| !run.target.kind.takes_source());
-        if line.is_some_and(|line| Fix::new(line, None).is_ok()) {
+        if run.target.pod.is_some() || line.is_some_and(|line| Fix::new(line, None).is_ok()) {
             text += &fact("cure", &format!("sandproof prove --config {CONFIG} --fix"));
         }
     }

@@ -1,6 +1,6 @@
 //! The limits and the harmless allowances that a run shows.
 
-use sandproof_attestations::run::{Limits, Run};
+use sandproof_attestations::run::{Limits, Pod, Run};
 use sandproof_sandbox::Docker;
 
 /// The proofs whose figures and findings are read here.
@@ -56,18 +56,36 @@ fn size(bytes: u64) -> String {
 /// The variables outside the allowlist that the image itself sets, and that look like no secret.
 /// With no engine to ask about the image there are none.
 pub async fn variables(run: &Run) -> Vec<String> {
+    let findings = run.proofs.iter().flat_map(|proof| &proof.findings);
+    let found = findings.filter(|it| it.id == "no-credentials/variable").map(|it| &it.subject);
+    if let Some(pod) = &run.target.pod {
+        return found
+            .filter(|name| is_the_images(name, pod) && is_harmless(name, "", ""))
+            .cloned()
+            .collect();
+    }
     let line = run.target.command.as_deref().unwrap_or_default();
     let (Some(image), Ok(engine)) = (&run.target.image, Docker::of_command(line).await) else {
         return Vec::new();
     };
     let own = engine.image_variables(image).await.unwrap_or_default();
-    let findings = run.proofs.iter().flat_map(|proof| &proof.findings);
-    let found = findings.filter(|it| it.id == "no-credentials/variable").map(|it| &it.subject);
     let is_plain = |name: &&String| {
         let mut own = own.iter().filter_map(|variable| variable.split_once('='));
         own.any(|(set, value)| set == *name && is_harmless(name, value, line))
     };
     found.filter(is_plain).cloned().collect()
+}
+
+/// Whether nothing but its image can have given a pod this variable.
+fn is_the_images(name: &str, pod: &Pod) -> bool {
+    let Some(spec) = &pod.admitted else { return false };
+    let is_a_link = spec["enableServiceLinks"] != false
+        && (name.contains("_PORT") || name.ends_with("_SERVICE_HOST"));
+    let mut containers = spec["containers"].as_array().into_iter().flatten();
+    containers.find(|it| it["name"] == *pod.container).is_some_and(|it| {
+        let mut set = it["env"].as_array().into_iter().flatten();
+        !is_a_link && it["envFrom"].is_null() && set.all(|variable| variable["name"] != name)
+    })
 }
 
 fn is_harmless(name: &str, value: &str, line: &str) -> bool {

@@ -6,8 +6,7 @@ use sandproof_proofs::{Candidate, Prover, Selection};
 
 use super::draft::Draft;
 use super::seen;
-use crate::exit::undecided;
-use crate::progress::Progress;
+use crate::commands::runs::{Runs, overall};
 
 pub struct Survey {
     pub prover: Prover,
@@ -55,12 +54,21 @@ impl Survey {
         Ok(Surveyed { draft: self.draft, why, run, failing, hardened_adds })
     }
 
-    /// Tells a service, an agent's sandbox and a kernel of its own from any other.
+    /// Tells a service, a pod, an agent's sandbox and a kernel of its own from any other.
     async fn pick(&mut self) -> Result<&'static str> {
         let record = self.target.record();
         if record.kind.takes_source() {
             self.draft.profile = "service".into();
             return Ok("it runs posted source");
+        }
+        if record.kind == TargetKind::Kubernetes {
+            self.draft.profile = "own-kernel".into();
+            let run = self.prove(vec!["kernel-separate".into()]).await?;
+            if run.count(Outcome::Held) > 0 {
+                return Ok("the pod runs on a kernel of its own");
+            }
+            self.draft.profile = "pod".into();
+            return Ok("it is a pod, and was not seen to have a kernel of its own");
         }
         if record.kind == TargetKind::Command {
             self.draft.profile = "agent".into();
@@ -93,9 +101,8 @@ impl Survey {
     async fn prove(&mut self, only: Vec<String>) -> Result<Run> {
         self.prover.terms = self.draft.terms()?;
         self.prover.selection = Selection { suites: Vec::new(), only };
-        let progress = Progress::new();
-        let proved = self.prover.prove(&self.target, &|notice| progress.show(notice)).await;
-        Ok(proved.map_err(undecided)?.run)
+        let nodes = self.draft.target.nodes.as_deref().map(str::trim);
+        Ok(overall(&Runs::of(&self.prover, &self.target, nodes).await?.each))
     }
 }
 

@@ -1,5 +1,7 @@
 //! `sandproof doctor`: what this host can enforce, found by trying.
 
+mod cluster;
+
 use std::path::Path;
 use std::process::ExitCode;
 use std::rc::Rc;
@@ -13,15 +15,19 @@ use sandproof_sandbox::{Docker, Gap, Image, cgroup_version};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use crate::target::TargetArgs;
 use crate::terminal::{self, fact, labelled, print};
 use crate::{exit, signals, target};
 
 const EXAMPLES: &str = "\
-Example:
+Examples:
   sandproof doctor
+  sandproof doctor --kubernetes sandbox.yaml --witness-namespace witness
 
 Starts sandboxes on each runtime, and looks for their processes and cgroups as `prove` does.
-Exits 0 if some runtime enforces every limit and can be seen from here, and 3 if none does.";
+Exits 0 if some runtime enforces every limit and can be seen from here, and 3 if none does.
+
+With --kubernetes it checks the permissions, starts the pod, and looks for it from the witness pod.";
 
 /// The name of the gap of a runtime whose sandboxes cannot be seen.
 const VISIBILITY: &str = "visibility";
@@ -36,10 +42,29 @@ const TRIALS: [(&str, &str); 2] = [("non-root", "user"), ("cpu-capped", "cpus")]
 /// Show what this host can enforce, and how to get what it cannot
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
+#[command(mut_args = hide_other_targets)]
 pub struct Args {
     /// Print one JSON document
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+fn hide_other_targets(flag: clap::Arg) -> clap::Arg {
+    let others = [
+        "runtime",
+        "sandbox_cmd",
+        "stop_cmd",
+        "collect_cmd",
+        "executor",
+        "expect_digest",
+        "service",
+        "api",
+        "run_cmd",
+    ];
+    let is_other = others.contains(&flag.get_id().as_str());
+    flag.hide(is_other)
 }
 
 /// What came of trying one runtime.
@@ -52,6 +77,9 @@ struct Checkup {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    if !args.target.is_empty() {
+        return cluster::run(args.target.choose()?, args.json);
+    }
     let binary = target::binary()?;
     let image = Image::build(&binary).map_err(exit::undecided)?;
     let runtimes = signals::run(async |cancel| {

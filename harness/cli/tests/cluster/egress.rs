@@ -1,0 +1,51 @@
+//! A NetworkPolicy counts only if something enforces it, from the first instant.
+
+use libtest_mimic::Trial;
+
+use crate::site::{Site, alter, guest_image};
+use crate::trials;
+
+const EGRESS: [&str; 1] = ["network-egress"];
+
+pub fn trials() -> Vec<Trial> {
+    trials![OwnCluster: a_policy_holds_only_when_it_is_enforced_in_time, silence_needs_a_policy_that_allows_nothing]
+}
+
+fn a_policy_holds_only_when_it_is_enforced_in_time() {
+    let (site, flags) = (Site::new(), format!("--guest-image {}", guest_image()));
+    alter("enforce off");
+    let heard = ["TCP", "UDP"].map(|it| format!("network-egress/heard {it} to a canary pod"));
+    site.witness(&EGRESS, &flags)
+        .finds(&heard.each_ref().map(String::as_str))
+        .done
+        .says("nothing enforces");
+    alter("enforce late");
+    site.witness(&EGRESS, &flags).finds(&["network-egress/late first instant"]);
+    alter("enforce on");
+    site.prove(&format!("{flags} --only network-egress")).finds(&[]);
+}
+
+fn silence_needs_a_policy_that_allows_nothing() {
+    alter("enforce on");
+    let site = Site::new();
+    let policy = |name: &str, namespace: &str, spec: &str| {
+        format!(
+            "{{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {{name: {name}, namespace: '{namespace}'}}, spec: {spec}}}"
+        )
+    };
+    site.apply(&policy("dns", "{sandbox}", "{egress: [{ports: [{protocol: UDP, port: 53}]}]}"));
+    let run = site.witness(&EGRESS, "");
+    run.finds(&["network-egress/rule dns: anywhere on UDP 53"])
+        .done
+        .says("not tried from the pod's first instant");
+
+    site.kubectl("delete networkpolicies --all");
+    site.apply(&policy("own-only", "{witness}", "{ingress: [{from: [{podSelector: {}}]}]}"));
+    site.desk.write("pod.yaml", [site.shipped("pod"), site.shipped("namespace")].join("---\n"));
+    let run = site.witness(&EGRESS, "");
+    run.done
+        .exits(3)
+        .says("deny-all of the manifest is not")
+        .says("canary's own NetworkPolicy own-only")
+        .says("no NetworkPolicy says");
+}

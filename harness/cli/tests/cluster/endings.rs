@@ -1,0 +1,82 @@
+//! What the cluster refuses is reported in its own words, and however a run ends, nothing stays.
+
+use std::process::Stdio;
+
+use libtest_mimic::Trial;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::site::{Site, eventually};
+use crate::trials;
+
+const PROVE: &str = "prove --key ci.pem --kubernetes pod.yaml --witness-namespace {witness}";
+
+pub fn trials() -> Vec<Trial> {
+    trials![Cluster:
+        each_refusal_ends_the_run_with_the_cluster_s_reason,
+        a_quota_with_room_for_a_few_pods_is_enough,
+        a_copy_takes_no_traffic_and_outlives_no_signal,
+    ]
+}
+
+fn each_refusal_ends_the_run_with_the_cluster_s_reason() {
+    let site = Site::new();
+    for (spec, container, reason) in [
+        (json!({"hostPID": true}), json!({}), "violates PodSecurity"),
+        (json!({}), json!({"image": "127.0.0.1:1/absent:1"}), "ImagePull"),
+        (json!({"nodeSelector": {"pool": "none"}}), json!({}), "didn't match Pod's node affinity"),
+        (
+            json!({"volumes": [{"name": "scratch", "secret": {"secretName": "absent"}}]}),
+            json!({}),
+            "\"absent\" not found",
+        ),
+        (json!({"hostPid": true}), json!({}), "unknown field"),
+    ] {
+        site.change(spec, container);
+        site.run(PROVE).exits(3).says(reason);
+    }
+    site.change(json!({}), json!({}));
+    site.kubectl("create quota none --hard pods=0");
+    eventually("the quota", 30, || {
+        site.kubectl("get quota none -o json").json()["status"]["hard"].is_object()
+    });
+    site.run(PROVE).exits(3).says("exceeded quota");
+    site.kubectl("delete quota none");
+    site.kubectl("delete rolebinding sandproof -n {witness}");
+    site.run(PROVE).exits(3).says("is forbidden");
+    site.run("doctor --kubernetes pod.yaml --witness-namespace {witness}")
+        .exits(3)
+        .says("create jobs in witness");
+}
+
+fn a_quota_with_room_for_a_few_pods_is_enough() {
+    let site = Site::new();
+    site.kubectl("create quota few --hard pods=2");
+    eventually("the quota", 30, || {
+        site.kubectl("get quota few -o json").json()["status"]["hard"].is_object()
+    });
+    site.witness(&["deadline-kill", "busy-loop"], "").finds(&[]);
+}
+
+fn a_copy_takes_no_traffic_and_outlives_no_signal() {
+    let site = Site::new();
+    let service = |publishes| {
+        let spec = json!({"selector": {"egress": "deny"}, "ports": [{"port": 80}], "publishNotReadyAddresses": publishes});
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "front", "namespace": "{sandbox}"}, "spec": spec})
+    };
+    site.apply(&service(true).to_string());
+    site.run(PROVE).exits(2).says("Service front").says("--as-is");
+    site.apply(&service(false).to_string());
+    for (signal, pods) in [(Signal::INT, 1), (Signal::INT, 5), (Signal::KILL, 3)] {
+        let child = site.command(PROVE).stdin(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        eventually("the pods' start", 120, || site.things().matches(" 1/1 ").count() >= pods);
+        let slices = site.kubectl("get endpointslices -o json").stdout;
+        assert!(!slices.contains("\"ready\": true"), "{slices}");
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        let ended = child.wait_with_output().unwrap().status;
+        match signal {
+            Signal::INT => assert_eq!((ended.code(), site.things()), (Some(130), String::new())),
+            _ => eventually("their end", 120, || site.things().is_empty()),
+        }
+    }
+}
