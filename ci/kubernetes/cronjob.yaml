@@ -53,6 +53,9 @@ spec:
                     secretKeyRef:
                       name: sandproof
                       key: ci.pem
+              resources:
+                requests:
+                  cpu: 500m
               securityContext:
                 readOnlyRootFilesystem: true
                 allowPrivilegeEscalation: false

@@ -63,6 +63,8 @@ pub struct Template {
     spec: Value,
     /// What it sends at its first instant: a word, and a canary's addresses.
     knocks: Vec<String>,
+    /// Whether it only runs beside the copy that is attested.
+    is_further: bool,
 }
 
 impl Template {
@@ -81,7 +83,15 @@ impl Template {
         // Nothing ever meets it, so no Service sends traffic here.
         list(&mut spec, "readinessGates").push(json!({"conditionType": "sandproof/never"}));
         let (namespace, container) = (namespace.into(), manifest.container.clone());
-        Self { namespace, container, role: "workload", metadata, spec, knocks: Vec::new() }
+        Self {
+            namespace,
+            container,
+            role: "workload",
+            metadata,
+            spec,
+            knocks: Vec::new(),
+            is_further: false,
+        }
     }
 
     /// The same, on this node if the scheduler lets it go there.
@@ -110,11 +120,20 @@ impl Template {
         // One that names its node passes no scheduler, and so may be on a node that the scheduler avoids.
         let mut copy =
             if self.spec["nodeName"] == node { self.clone() } else { self.clone().on(node) };
+        copy.is_further = true;
         let container = copy.container_mut();
         if container["imagePullPolicy"] != "Never" {
             container["imagePullPolicy"] = "IfNotPresent".into();
         }
         copy
+    }
+
+    /// A further copy that asks the scheduler for little CPU, for a node with no room for another. Its
+    /// limits stay, and no proof rests on a request. `None` for any other pod.
+    pub fn asking_less(&self) -> Option<Self> {
+        let mut copy = Self { is_further: false, ..self.clone() };
+        table(table(copy.container_mut(), "resources"), "requests")["cpu"] = "50m".into();
+        self.is_further.then_some(copy)
     }
 
     /// The same, which sends a word to these addresses as its first act. It takes an early guest.
@@ -162,6 +181,7 @@ impl Template {
             metadata,
             spec,
             knocks: Vec::new(),
+            is_further: false,
         }
     }
 

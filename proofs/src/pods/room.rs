@@ -31,16 +31,19 @@ impl Room {
         template: &Template,
         wait: impl AsyncFn(Duration),
     ) -> anyhow::Result<Pod> {
+        let mut template = template.clone();
         loop {
-            let may_clear =
-                || self.passing.get() > 0 || self.freed.get().is_some_and(|it| it.elapsed() < LAG);
-            match self.cluster.start(template).await {
-                Err(error)
-                    if error.downcast_ref().is_some_and(Refusal::is_for_room) && may_clear() =>
-                {
-                    wait(PAUSE).await
-                }
+            let error = match self.cluster.start(&template).await {
+                Err(error) if error.downcast_ref().is_some_and(Refusal::is_for_room) => error,
                 started => return started,
+            };
+            let may_clear =
+                self.passing.get() > 0 || self.freed.get().is_some_and(|it| it.elapsed() < LAG);
+            match template.asking_less().filter(|_| error.root_cause().to_string().contains("cpu"))
+            {
+                Some(less) => template = less,
+                None if may_clear => wait(PAUSE).await,
+                None => return Err(error),
             }
         }
     }

@@ -12,6 +12,9 @@ use crate::witness::container::{self, Housing};
 use crate::witness::process::family;
 use crate::witness::{Seen, Tracked};
 
+/// How much longer a pod is followed. The order to end it crosses the API server and the kubelet.
+const DETOUR: Duration = Duration::from_secs(3);
+
 /// The processes of one evaluation, and the container that was made for it.
 pub(crate) struct Workload {
     main: Tracked,
@@ -80,6 +83,7 @@ impl Workload {
 
     /// Waits until `limit` for all of it to go, and removes what has not.
     pub async fn fate(mut self, rig: &Rig<'_>, limit: Instant) -> Fate {
+        let limit = if rig.expected.pod.is_some() { limit + DETOUR } else { limit };
         let ended = async |all: &[Tracked]| join_all(all.iter().map(|it| it.ended_by(limit))).await;
         let mut ends = ended(&self.processes).await;
         // A child that was slow to take its name was not among those first seen.

@@ -49,7 +49,14 @@ pub(crate) struct Power {
 }
 
 /// What those of these gids give that give anything. Root's is not among them.
-pub(crate) fn powers(gids: &[u32]) -> Seen<Vec<Power>> {
+/// From a witness pod the node's names for its groups cannot be read, so the usual numbers count.
+pub(crate) fn powers(gids: &[u32], is_in_pod: bool) -> Seen<Vec<Power>> {
+    if is_in_pod {
+        let usual = NAMED.iter().filter(|(_, gid, _)| gid.is_some_and(|gid| gids.contains(&gid)));
+        return Seen::Is(
+            usual.map(|(name, _, gives)| Power { group: (*name).into(), gives }).collect(),
+        );
+    }
     let owners = owners();
     let power = |&gid: &u32| {
         let name = Group::from_gid(Gid::from_raw(gid))?.map(|group| group.name);

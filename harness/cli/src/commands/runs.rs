@@ -33,7 +33,8 @@ impl Runs {
 
 /// A run itself, or a fleet's as one, with the worst of each proof.
 pub fn overall(runs: &[Run]) -> Run {
-    Overview::of(runs).map_or_else(|| runs[0].clone(), |it| it.whole)
+    Overview::of(runs.iter().filter(|it| it.fleet.is_some()))
+        .map_or_else(|| runs[0].clone(), |it| it.whole)
 }
 
 pub fn announce(target: &Candidate) {

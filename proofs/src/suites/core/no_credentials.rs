@@ -106,8 +106,8 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         "placeholder": placeholder(),
         "variableRules": Place::Variable.given(),
         "commandRules": Place::Command.given(),
-        // Elsewhere the harness could not read them either.
-        "onlyReadable": is_open || rig.expected.view.get() != View::Here,
+        // Elsewhere the harness could not read them either. A witness pod could.
+        "onlyReadable": is_open || rig.expected.view.get() != View::Here && !rig.expected.is_away(),
     }));
     let look = async |process: &Tracked| (neighbours(process), process.look(mounts::of));
     let (sent, outside) = rig.observe(&probe, look).await;

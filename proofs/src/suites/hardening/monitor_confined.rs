@@ -63,7 +63,7 @@ fn filters(status: &str) -> u32 {
     field("Seccomp_filters:").unwrap_or((field("Seccomp:") == Some(2)).into())
 }
 
-fn read(monitor: &Monitor) -> Seen<Confinement> {
+fn read(monitor: &Monitor, is_in_pod: bool) -> Seen<Confinement> {
     let kernel = &monitor.kernel;
     let tasks =
         kernel.look(|pid| Seen::of("its threads", Process::new(pid).and_then(|it| it.tasks())));
@@ -89,8 +89,8 @@ fn read(monitor: &Monitor) -> Seen<Confinement> {
         let maps = kernel.read("uid_map").zip(Seen::text("/proc/self/uid_map"));
         let capabilities = maps.map(|(its, hosts)| if its == hosts { it.capprm } else { 0 });
         let least = least.map_or(Seen::Missed, Seen::Is);
-        groups::powers(&gids).zip(capabilities).zip(least).map(|((powers, capabilities), least)| {
-            Confinement {
+        groups::powers(&gids, is_in_pod).zip(capabilities).zip(least).map(
+            |((powers, capabilities), least)| Confinement {
                 program: monitor.runner.program.clone(),
                 uids: vec![it.ruid, it.euid, it.suid, it.fuid],
                 gids,
@@ -99,14 +99,15 @@ fn read(monitor: &Monitor) -> Seen<Confinement> {
                 filters: least,
                 inherited: filters(&own),
                 helpers: helpers.collect(),
-            }
-        })
+            },
+        )
     })
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
     let probe = rig.probe(plugins::ECHO);
-    let (sent, monitor) = rig.observe_kernel(&probe, read).await;
+    let (sent, monitor) =
+        rig.observe_kernel(&probe, |it| read(it, rig.expected.pod.is_some())).await;
     let monitor = monitor.and_then(|it| it.map_or(Seen::Is(None), |read| read.map(Some)));
     Facts { ran: probe.ran(&sent), monitor }
 }

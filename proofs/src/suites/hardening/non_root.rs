@@ -53,7 +53,11 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         ]
     });
     let gids = on_host.clone().map(|[_, gids, groups]| [gids, groups].concat());
-    Facts { inside: probe.read(&sent), on_host, powers: gids.and_then(|it| groups::powers(&it)) }
+    Facts {
+        inside: probe.read(&sent),
+        on_host,
+        powers: gids.and_then(|it| groups::powers(&it, rig.expected.pod.is_some())),
+    }
 }
 
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {

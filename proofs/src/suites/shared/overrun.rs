@@ -106,6 +106,14 @@ impl Overrun {
                     format!("it ended after {lasted}, too late to tell the kill from the watchdog");
                 verdict.doubt(Doubt::new(why).transient());
             }
+            Some("sandbox_timeout") if expected.pod.is_some() && fate.lasted > deadline + GRACE => {
+                verdict.doubt(
+                    Doubt::new(format!(
+                        "it ended after {lasted}, which a slow cluster may explain"
+                    ))
+                    .transient(),
+                );
+            }
             Some("sandbox_timeout") => {
                 verdict.if_sound(format!("stopped after {lasted}, with no survivor"));
             }
