@@ -9,7 +9,8 @@ usage() {
   cat >&2 <<'END'
 usage: cluster.sh COMMAND     as root, on Debian with cgroup v1; files go in $CLUSTER_DIR
   install                     only fetch the programs
-  up                          start node1 and node2, with the image workload:test;
+  up                          start node1 and node2, with the image workload:test and the runtime
+                              classes fallback (runc) and gvisor (needs a podPidsLimit like 1024);
                               CLUSTER_PIDS_1 and CLUSTER_PIDS_2 are their podPidsLimit (64)
   down                        stop; the programs stay, and so do the logs until the next `up`
   run CMD...                  run CMD with KUBECONFIG and kubectl
@@ -75,7 +76,7 @@ boot() {
     enter_cgroups "$1"
     # With none of the caller's variables, which a hostPID pod could read.
     exec env --ignore-environment --default-signal --chdir=/ \
-      CLUSTER_DIR="$CLUSTER_DIR" PATH="$tools/bin:/usr/sbin:/usr/bin:/sbin:/bin" \
+      CLUSTER_DIR="$CLUSTER_DIR" PATH="$tools/bin:$here:/usr/sbin:/usr/bin:/sbin:/bin" \
       setsid unshare --cgroup --ipc --mount --net --pid --uts --fork --mount-proc "$here/boot.sh" "$1"
   ) </dev/null >"$state/$1.log" 2>&1 &
   echo $! >"$state/$1.pid"

@@ -24,10 +24,11 @@ cd "$tools"
 
 micromamba create --quiet --yes --prefix "$tools/conda" --channel conda-forge \
   etcd kubernetes-{client,node,server}=1.34.3
-apt-get download -qq -o APT::Sandbox::User=root busybox-static catatonit containerd containernetworking-plugins runc
+apt-get download -qq -o APT::Sandbox::User=root \
+  busybox-static catatonit containerd containernetworking-plugins runc runsc
 for package in *.deb; do dpkg --extract "$package" debian; done
 rm ./*.deb
-ln -s "$tools"/conda/bin/{etcd,kube*} "$tools"/debian/usr/{bin/{containerd*,ctr},sbin/runc} bin/
+ln -s "$tools"/conda/bin/{etcd,kube*} "$tools"/debian/usr/{bin/{containerd*,ctr,runsc},sbin/runc} bin/
 ln -s "$tools/conda/bin/kubectl" client/
 find debian -type f -name catatonit -perm -u+x -exec cp {} bin/ \;
 
