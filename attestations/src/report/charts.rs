@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::row::Row;
-use crate::run::{Calibration, Figure, Outcome, Run, Trial, TrialOutcome, Unit};
+use crate::run::{Calibration, Figure, Run, Trial, TrialOutcome, Unit};
 
 /// An observed figure, drawn against its limit.
 pub(super) struct Gauge<'a> {
@@ -51,8 +51,7 @@ pub(super) struct Lane<'a> {
 }
 
 pub(super) fn timeline<'a>(rows: &'a [Row<'a>]) -> Timeline<'a> {
-    let ran = |row: &&Row<'_>| !matches!(row.outcome, Outcome::Skipped | Outcome::NotApplicable);
-    let mut proofs: Vec<_> = rows.iter().filter(ran).collect();
+    let mut proofs: Vec<_> = rows.iter().filter(|row| row.has_run()).collect();
     proofs.sort_by_key(|proof| proof.started_ms);
     let ends = proofs.iter().map(|proof| proof.started_ms.saturating_add(proof.duration_ms));
     let end = ends.max().unwrap_or(0) as f64;

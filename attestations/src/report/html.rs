@@ -10,17 +10,19 @@ use super::prose::spans;
 use super::row::Row;
 use super::view::Report;
 use crate::date;
-use crate::run::{Run, TargetKind, TrialOutcome, Unit};
+use crate::run::{EvidenceLevel, Outcome, Run, TargetKind, TrialOutcome, Unit};
 use crate::statement::PREDICATE_TYPE;
 use crate::subject::Role;
 use crate::text::printable;
+
+/// The findings of one cure, and the reasons of the gate, that are in view before a click.
+const MOST_OPEN: usize = 4;
 
 #[derive(Template)]
 #[template(path = "report.html", whitespace = "minimize")]
 struct Page<'a> {
     report: &'a Report<'a>,
     run: &'a Run,
-    failures: Vec<&'a Row<'a>>,
     gauges: Vec<Gauge<'a>>,
     timeline: Timeline<'a>,
     matrix: Option<Matrix<'a>>,
@@ -45,7 +47,6 @@ pub(super) fn render(report: &Report<'_>) -> String {
     let page = Page {
         report,
         run,
-        failures: report.failures(),
         gauges: charts::gauges(&report.rows),
         // The worst records of a fleet are from different nodes, and share no clock.
         timeline: charts::timeline(if report.grid.is_some() { &[] } else { &report.rows }),
@@ -76,8 +77,11 @@ impl Page<'_> {
         }
     }
 
-    fn starts_suite(&self, place: usize) -> bool {
-        place == 0 || self.run.proofs[place - 1].suite != self.run.proofs[place].suite
+    /// The proofs that ran, the worst first.
+    fn ran_proofs(&self) -> Vec<&Row<'_>> {
+        let mut rows: Vec<_> = self.report.rows.iter().filter(|row| row.has_run()).collect();
+        rows.sort_by_key(|row| row.severity());
+        rows
     }
 
     fn plain(&self, text: impl AsRef<str>) -> String {

@@ -8,7 +8,7 @@ use super::row::{Fault, Row, Standing};
 use super::view::Report;
 use crate::date;
 use crate::gate::Decision;
-use crate::run::Outcome;
+use crate::run::{Doubt, Outcome};
 use crate::subject::Role;
 use crate::text::printable;
 
@@ -24,6 +24,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
     blocks.extend(report.grid.as_ref().map(nodes));
     blocks.push(format!("### What was tested\n\n{}", facts(report)));
     blocks.extend(report.failures().into_iter().map(failure));
+    blocks.extend(report.shared_doubts.iter().map(|(doubt, ids)| shared_doubt(doubt, ids)));
     let rows = report.rows.iter().map(|row| {
         let mark = mark(row.standing);
         let level = row.evidence_level.map(|level| format!(", {level}")).unwrap_or_default();
@@ -65,27 +66,34 @@ fn nodes(grid: &Grid<'_>) -> String {
     }
 }
 
+fn item(label: &str, text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("\n- **{label}:** {}", prose(text)) }
+}
+
+fn shared_doubt(doubt: &Doubt, ids: &[&str]) -> String {
+    let heading = format!("### ❌ {} proofs have one doubt\n", ids.len());
+    let cure = item("Cure", doubt.cure.as_deref().unwrap_or(""));
+    heading + &item("Doubt", &doubt.seen) + &item("Proofs", &ids.join(", ")) + &cure
+}
+
 fn failure(row: &Row<'_>) -> String {
-    let item = |label: &str, text: &str| match text {
-        "" => String::new(),
-        text => format!("\n- **{label}:** {}", prose(text)),
-    };
     let more = |count: usize, what| match count.saturating_sub(MOST_LISTED) {
         0 => String::new(),
         left => format!("\n- And {left} more; `report.html` lists every {what}."),
     };
     let sign = if row.standing.is_failure() { "❌" } else { mark(row.standing) };
     let mut block = format!("### {sign} {} is {}\n", code(&row.id), row.standing);
-    block += &(item("Seen", &row.summary) + &item("Risk", &row.risk));
+    block +=
+        &(item("Seen", if row.is_bare() { &row.summary } else { "" }) + &item("Risk", &row.risk));
     for (cure, faults) in row.by_cure(MOST_LISTED) {
         block.extend(faults.into_iter().map(finding));
         block += &item("Cure", cure);
     }
     block += &more(row.faults.len(), "finding");
-    for doubt in row.doubts.iter().take(MOST_LISTED) {
+    for doubt in row.own_doubts.iter().take(MOST_LISTED) {
         block += &(item("Doubt", &doubt.seen) + &item("Cure", doubt.cure.as_deref().unwrap_or("")));
     }
-    block + &more(row.doubts.len(), "doubt") + &item("Cure", row.general_cure().unwrap_or(""))
+    block + &more(row.own_doubts.len(), "doubt") + &item("Cure", row.general_cure().unwrap_or(""))
 }
 
 fn finding(Fault { finding, waiver }: &Fault<'_>) -> String {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 
-use crate::run::{Finding, Outcome, Proof};
+use crate::run::{Doubt, Finding, Outcome, Proof};
 use crate::text::grouped;
 
 /// How a proof or a run is coloured and named.
@@ -42,6 +42,8 @@ pub(super) struct Row<'a> {
     pub(super) standing: Standing,
     /// Its findings, worst first, and the waived ones last.
     pub(super) faults: Vec<Fault<'a>>,
+    /// Its doubts, less those that a page for people gives once for several proofs.
+    pub(super) own_doubts: Vec<&'a Doubt>,
 }
 
 impl Deref for Row<'_> {
@@ -66,7 +68,16 @@ impl<'a> Row<'a> {
             && faults.first().is_some_and(|fault| fault.waiver.is_some())
             && proof.doubts.is_empty();
         let standing = if is_waived { Standing::Waived } else { Standing::As(proof.outcome) };
-        Self { proof, place, standing, faults }
+        Self { proof, place, standing, faults, own_doubts: proof.doubts.iter().collect() }
+    }
+
+    /// Whether it has no finding or doubt to speak for it, and so needs its summary.
+    pub(super) fn is_bare(&self) -> bool {
+        self.findings.is_empty() && self.doubts.is_empty()
+    }
+
+    pub(super) fn has_run(&self) -> bool {
+        !matches!(self.outcome, Outcome::Skipped | Outcome::NotApplicable)
     }
 
     /// Each cure of the first `most` findings, with those of them that it cures.

@@ -1,6 +1,6 @@
 //! What the formats share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::json;
 
@@ -14,7 +14,8 @@ use crate::gate::Decision;
 use crate::policy::Policy;
 use crate::run::EvidenceLevel::Probed;
 use crate::run::{
-    Clock, Finding, Limits, Outcome, Protect, Run, Terms, Trial, TrialOutcome, Verdict,
+    Clock, Doubt, Finding, Limits, Outcome, Protect, Run, Terms, Trial, TrialOutcome, Verdict,
+    shared_doubts,
 };
 use crate::subject::{Role, Subject};
 use crate::text::grouped;
@@ -24,6 +25,7 @@ pub(super) struct Report<'a> {
     attestations: &'a [Attestation],
     pub(super) run: &'a Run,
     pub(super) rows: Vec<Row<'a>>,
+    pub(super) shared_doubts: Vec<(Doubt, Vec<&'a str>)>,
     pub(super) grid: Option<Grid<'a>>,
     pub(super) subjects: Vec<Subject>,
     pub(super) digest: String,
@@ -48,7 +50,13 @@ impl<'a> Report<'a> {
         let waiver_of = |finding: &Finding| {
             policy.and_then(|(policy, at)| policy.waiver_of(finding, &run.target, at))
         };
-        let rows = run.proofs.iter().enumerate();
+        let shared_doubts = shared_doubts(&run.proofs);
+        let shared: HashSet<_> = shared_doubts.iter().map(|(doubt, _)| &doubt.seen).collect();
+        let rows = Vec::from_iter(run.proofs.iter().enumerate().map(|(place, proof)| {
+            let mut row = Row::new(place, proof, waiver_of);
+            row.own_doubts.retain(|doubt| !shared.contains(&doubt.seen));
+            row
+        }));
         let statements = attestations.iter().map(Attestation::statement);
         let contradictions = fold(statements.clone().map(|statement| {
             let texts = statement.contradictions().into_iter().map(|text| (text.clone(), text));
@@ -61,7 +69,8 @@ impl<'a> Report<'a> {
         Self {
             attestations,
             run,
-            rows: rows.map(|(place, proof)| Row::new(place, proof, waiver_of)).collect(),
+            rows,
+            shared_doubts,
             grid: overview.map(|overview| Grid::new(overview, waiver_of)),
             subjects: fleet::subjects(statements),
             digest: fleet::digest(attestations),
@@ -170,10 +179,22 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// Broken proofs, then inconclusive ones, then waived ones.
+    pub(super) fn has_failures(&self) -> bool {
+        self.run.result() == Verdict::Failed
+    }
+
+    /// The proofs that failed for more than a shared doubt: the worst first, and waived ones last.
     pub(super) fn failures(&self) -> Vec<&Row<'a>> {
-        let mut failures: Vec<_> = self.rows.iter().filter(|it| it.outcome.is_failure()).collect();
-        failures.sort_by_key(|it| (it.standing == Standing::Waived, it.outcome != Outcome::Broken));
+        let failures = self.rows.iter().filter(|row| {
+            row.outcome.is_failure()
+                && (row.is_bare() || !row.faults.is_empty() || !row.own_doubts.is_empty())
+        });
+        let mut failures = Vec::from_iter(failures);
+        failures.sort_by_key(|row| {
+            let unwaived = row.faults.first().filter(|fault| fault.waiver.is_none());
+            let worst = unwaived.map(|fault| fault.finding.severity);
+            (row.standing == Standing::Waived, worst.is_none(), worst, row.severity())
+        });
         failures
     }
 

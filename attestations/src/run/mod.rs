@@ -2,6 +2,7 @@
 
 mod allowances;
 mod calibration;
+mod doubts;
 mod limits;
 mod network;
 pub(crate) mod plain;
@@ -18,6 +19,7 @@ mod writable;
 pub use allowances::Allowances;
 pub(crate) use allowances::beyond;
 pub use calibration::{Calibration, Trial, TrialOutcome};
+pub use doubts::shared_doubts;
 pub use limits::{Limits, LimitsTable};
 pub use network::Network;
 pub use plain::{Clock, Evidence, Figure, Layer, Outcome, Source, Unit, Verdict};

@@ -1,4 +1,4 @@
-"""Opens passing.html, failing.html and hostile.html in Chromium, and uses them as a reader would."""
+"""Opens the reports of three runs and of a fleet in Chromium, and uses them as a reader would."""
 
 import shutil
 from pathlib import Path
@@ -59,6 +59,18 @@ def check_use_without_scripts(browser: Browser) -> None:
     assert page.locator("#proof-1 .evidence").bounding_box()["height"] > 0
 
 
+def check_fleet(browser: Browser) -> None:
+    page = visit(browser, "fleet", java_script_enabled=False)
+    rows = page.locator("#nodes tbody tr")
+    assert [row.locator(".mark.held").count() for row in rows.all()] == [17, 0, 18]
+    assert page.inner_text("#failures").count("is not ready") == 1
+    assert "ip-10-0-0-11." not in rows.last.inner_text()
+    page.click("#nodes summary")
+    assert "ip-10-0-0-11." in rows.last.inner_text()
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert "broken: fork-bomb; 17 held" in rows.first.inner_text()
+
+
 def check_plugin_output_stays_text(browser: Browser) -> None:
     """The escaping must hold by itself, so the page's security policy is bypassed."""
     page = browser.new_page(bypass_csp=True)
@@ -77,6 +89,8 @@ with sync_playwright() as playwright:
     chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     for report, result in (("passing", "PASSED"), ("failing", "FAILED"), ("hostile", "FAILED")):
         check_layout(chromium, report, result)
+    check_layout(chromium, "fleet", "FAILED")
+    check_fleet(chromium)
     check_use_without_scripts(chromium)
     check_plugin_output_stays_text(chromium)
     chromium.close()

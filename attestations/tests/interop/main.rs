@@ -5,6 +5,8 @@
 
 #[path = "../fixture/mod.rs"]
 mod fixture;
+#[path = "../fixture/fleet.rs"]
+mod fleet;
 mod readers;
 mod signatures;
 

@@ -1,7 +1,7 @@
 //! Statements and reports, read back by independent parsers and a browser.
 
 use sandproof_attestations::record::Run;
-use sandproof_attestations::report::{Format, render};
+use sandproof_attestations::report::{Format, Options, render, render_all};
 use sandproof_attestations::run::{self, Doubt, Finding, Severity, TrialOutcome};
 use sandproof_attestations::text::printable;
 use sandproof_attestations::{Statement, Subject};
@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use crate::Folder;
 use crate::fixture::{
-    COMMIT, HOSTILE, attestation, failing, hostile, hostile_findings, mount, opened, passing,
+    COMMIT, HOSTILE, attestation, failing, hostile, hostile_findings, key, mount, opened, passing,
     with_findings,
 };
+use crate::fleet::{attested, find, fleet_of, take_down};
 
 fn read_back(folder: &Folder, reader: &str, format: Format, run: impl Into<run::Run>) -> Value {
     folder.write("report", render(format, &opened(run.into()), None));
@@ -102,5 +103,11 @@ pub fn the_html_report_works_in_chromium(folder: &Folder) {
     ] {
         folder.write(&format!("{name}.html"), render(Format::Html, &run, None));
     }
+    let name = |number| format!("ip-10-0-0-{number}.eu-west-1.compute.internal");
+    let mut runs = fleet_of(&Vec::from_iter((0..12).map(name)));
+    runs[..2].iter_mut().for_each(|run| find(run, "fork-bomb/unbounded", "tasks"));
+    take_down(&mut runs[2]);
+    let page = render_all(Format::Html, &attested(&runs, &key(1)), Options::default());
+    folder.write("fleet.html", page);
     folder.run("unshare -rn python3 browser.py");
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use console::{Style, StyledObject, style};
 use sandproof_attestations::fleet::{Group, Overview};
 use sandproof_attestations::run::{
-    Calibration, EvidenceLevel, Finding, Outcome, Proof, Run, TrialOutcome,
+    Calibration, Doubt, EvidenceLevel, Finding, Outcome, Proof, Run, TrialOutcome, shared_doubts,
 };
 use sandproof_attestations::text::{self, grouped, printable};
 use serde::Serialize;
@@ -60,51 +60,60 @@ pub fn widest(words: impl IntoIterator<Item = impl ToString>) -> usize {
     words.into_iter().map(|word| word.to_string().chars().count()).max().unwrap_or(0)
 }
 
-/// A line for each proof that ran, under its suite, and then what to do about each failure.
+/// Each failure with its cures, the worst first, and then the names of the other proofs.
 pub fn proofs(proofs: &[Proof]) -> String {
-    let (folded, lines) = one_cause(proofs);
-    let ran = || {
-        let ran = proofs
-            .iter()
-            .filter(|p| !matches!(p.outcome, Outcome::Skipped | Outcome::NotApplicable));
-        ran.filter(|proof| !folded.contains(&proof.id))
-    };
-    let (outcomes, ids) = (widest(ran().map(|p| p.outcome)), widest(ran().map(|p| &p.id)));
-    let mut text = String::new();
-    let mut suite = "";
-    for proof in ran() {
-        if suite != proof.suite {
-            suite = &proof.suite;
-            text += &format!("\n{}\n", style(printable(suite)).bold());
-        }
-        let (id, summary) = (printable(&proof.id), printable(&proof.summary));
-        let is_probed = proof.evidence_level == Some(EvidenceLevel::Probed);
-        let level = style(if is_probed { " (probed)" } else { "" }).dim();
-        text += &format!("  {}  {id:<ids$}  {summary}{level}\n", outcome(proof.outcome, outcomes));
-    }
-    text += &lines;
-    let inapplicable = proofs.iter().filter(|p| p.outcome == Outcome::NotApplicable);
-    for (place, (reason, proofs)) in grouped(inapplicable, |p| &p.summary).iter().enumerate() {
-        let ids: Vec<_> = proofs.iter().map(|proof| proof.id.as_str()).collect();
-        let line = format!("not applicable, as {reason}: {}", ids.join(", "));
+    let shared = shared_doubts(proofs);
+    let mut failures: Vec<_> = proofs.iter().filter(|it| it.outcome.is_failure()).collect();
+    failures.sort_by_key(|proof| proof.severity());
+    let mut text: String = failures.iter().filter_map(|it| failure(it, &shared)).collect();
+    for (Doubt { seen, cure, .. }, ids) in &shared {
+        let line = format!("{}. {}", seen.trim_end_matches('.'), cure.as_deref().unwrap_or(""));
         text +=
-            &format!("{}{}\n", if place == 0 { "\n" } else { "" }, style(printable(&line)).dim());
+            &format!("\n{} {}\n", outcome(Outcome::Inconclusive, 0), printable(line.trim_end()));
+        text += &labelled("in", &ids.join(", "));
     }
-    for proof in ran().filter(|proof| proof.outcome != Outcome::Held) {
-        text +=
-            &format!("\n{} {}\n", outcome(proof.outcome, 0), style(printable(&proof.id)).bold());
-        if proof.findings.is_empty() && proof.doubts.is_empty() {
-            text += &labelled("seen", &proof.summary);
-        }
-        if proof.outcome == Outcome::Broken && !proof.risk.is_empty() {
-            text += &labelled("risk", &proof.risk);
-        }
-        text += &faults(proof, MOST_SHOWN);
-    }
-    if ran().any(|proof| !proof.findings.is_empty()) {
+    if failures.iter().any(|proof| !proof.findings.is_empty()) {
         text += &format!("\n{}\n", style(HOW_TO_WAIVE).dim());
     }
-    text
+
+    let mut rest = String::new();
+    let is_probed = |proof: &&Proof| proof.evidence_level == Some(EvidenceLevel::Probed);
+    let held = proofs.iter().filter(|proof| proof.outcome == Outcome::Held);
+    let (probed, others): (Vec<_>, Vec<_>) = held.partition(is_probed);
+    for (label, proofs) in [("held:", others), ("held, as probed from inside:", probed)] {
+        if !proofs.is_empty() {
+            rest += &format!("{} {}\n", style(label).green(), ids(&proofs));
+        }
+    }
+    let inapplicable = proofs.iter().filter(|proof| proof.outcome == Outcome::NotApplicable);
+    let reasons = grouped(inapplicable, |proof| &proof.summary);
+    let reasons = Vec::from_iter(reasons.iter().map(|(reason, proofs)| match proofs.len() {
+        ..=3 => format!("{} ({})", ids(proofs), printable(reason)),
+        count => format!("{count} proofs ({})", printable(reason)),
+    }));
+    if !reasons.is_empty() {
+        rest += &format!("{}\n", style(format!("not applicable: {}", reasons.join("; "))).dim());
+    }
+    if rest.is_empty() { text } else { format!("{text}\n{rest}") }
+}
+
+fn ids(proofs: &[&Proof]) -> String {
+    printable(&Vec::from_iter(proofs.iter().map(|proof| proof.id.as_str())).join(", "))
+}
+
+/// What is wrong with a proof, unless the `shared` doubts say it all.
+fn failure(proof: &Proof, shared: &[(Doubt, Vec<&str>)]) -> Option<String> {
+    let mut text =
+        format!("\n{} {}\n", outcome(proof.outcome, 0), style(printable(&proof.id)).bold());
+    let mut own = proof.clone();
+    own.doubts.retain(|doubt| shared.iter().all(|(other, _)| other.seen != doubt.seen));
+    if own.findings.is_empty() && own.doubts.is_empty() {
+        text += &proof.doubts.is_empty().then(|| labelled("seen", &proof.summary))?;
+    }
+    if proof.outcome == Outcome::Broken && !proof.risk.is_empty() {
+        text += &labelled("risk", &proof.risk);
+    }
+    Some(text + &faults(&own, MOST_SHOWN))
 }
 
 /// As [`proofs`], with each fault once after the nodes that have it, and a line for like nodes.
@@ -135,21 +144,6 @@ fn group(group: &Group<'_>) -> String {
     let worst = worst.map(|it| it.outcome).filter(|it| it.is_failure() || held.is_empty());
     let worst = outcome(worst.unwrap_or(Outcome::Held), "inconclusive".len());
     format!("  {worst}  {}: {}\n", group.describe(), printable(&parts.join("; ")))
-}
-
-/// The proofs whose only doubt several others have too, and one line for each such doubt.
-fn one_cause(proofs: &[Proof]) -> (Vec<String>, String) {
-    let alike = proofs.iter().filter(|it| it.findings.is_empty() && it.doubts.len() == 1);
-    let (mut folded, mut lines) = (Vec::new(), String::new());
-    for (seen, proofs) in grouped(alike, |it| &it.doubts[0].seen).iter().filter(|it| it.1.len() > 2)
-    {
-        let ids = Vec::from_iter(proofs.iter().map(|proof| proof.id.clone()));
-        let cure = proofs[0].cure.as_deref().unwrap_or_default();
-        let line = printable(&format!("{seen}. {cure} Not decided: {}", ids.join(", ")));
-        lines += &format!("\n{} {line}\n", outcome(Outcome::Inconclusive, 0));
-        folded.extend(ids);
-    }
-    (folded, lines)
 }
 
 /// Up to `most` findings and as many doubts, with each cure once, after all that it cures.
@@ -245,7 +239,7 @@ pub fn calibration(calibration: &Calibration) -> String {
 
 #[cfg(test)]
 mod tests {
-    use sandproof_attestations::run::{Doubt, Severity};
+    use sandproof_attestations::run::{Host, Pod, Severity, Target, Terms};
     use serde_json::json;
 
     use super::*;
@@ -260,7 +254,7 @@ mod tests {
     }
 
     #[test]
-    fn results_read_as_a_table_and_plugin_text_stays_text() {
+    fn failures_come_before_what_held_and_plugin_text_stays_text() {
         let text = proofs(&[
             proof("network-denied", "core", "held", "loopback only"),
             proof("image-pinned", "core", "not-applicable", "the executor is ours"),
@@ -269,6 +263,44 @@ mod tests {
             proof("non-root", "hardening", "inconclusive", "not visible"),
         ]);
         assert!(!text.contains("\u{1b}[2J") && !text.contains("::error::"));
+        insta::assert_snapshot!(console::strip_ansi_codes(&text));
+    }
+
+    #[test]
+    fn the_worst_finding_comes_first_and_nothing_is_said_twice() {
+        let broken = |id: &str, severity| {
+            let mut proof = proof(id, "core", "broken", &format!("seen of {id}"));
+            proof.findings.push(Finding::new(id, "", severity, &proof.summary, "Mend it."));
+            proof.doubts.push(Doubt::new("no witness", Some("Name one.".into())));
+            proof
+        };
+        let text = proofs(&[broken("mild", Severity::Low), broken("dire", Severity::Critical)]);
+        let once = ["seen of dire", "seen of mild", "no witness", "Name one."];
+        assert!(once.map(|part| text.find(part)).is_sorted(), "{text}");
+        assert_eq!(once.map(|part| text.matches(part).count()), [1; 4], "{text}");
+    }
+
+    #[test]
+    fn a_fleet_folds_like_nodes_and_gives_each_fault_once() {
+        let node = |number: usize| {
+            let mut pod = Pod::new("Pod/a", "default", "app", Default::default(), &json!({}));
+            pod.node = Some(format!("node-{number}"));
+            let (target, terms) = (Target::kubernetes(pod), Terms::of_profile("pod"));
+            let mut run = Run::new(Default::default(), "", target, terms, Host::new("", ""));
+            run.proofs = ["non-root", "fork-bomb"].map(|id| proof(id, "core", "held", "")).into();
+            if number < 2 {
+                let (id, seen) = ("fork-bomb/unbounded", format!("it reached 6{number} tasks"));
+                run.proofs[1].outcome = Outcome::Broken;
+                run.proofs[1].findings =
+                    vec![Finding::new(id, "tasks", Severity::High, seen, "Cap it.")];
+            }
+            for proof in run.proofs.iter_mut().filter(|_| number == 2) {
+                proof.outcome = Outcome::Inconclusive;
+                proof.doubts = vec![Doubt::new("it is not ready", Some("Start it.".into()))];
+            }
+            run
+        };
+        let text = fleet(&Vec::from_iter((0..10).map(node)));
         insta::assert_snapshot!(console::strip_ansi_codes(&text));
     }
 
