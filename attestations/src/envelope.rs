@@ -85,16 +85,54 @@ pub struct FormatError(String);
 #[error("the envelope already has {MAX_SIGNATURES} signatures, which is the limit")]
 pub struct Full;
 
+/// Why a signature that was made elsewhere is not added.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BadSignature {
+    /// It is in no form that is read.
+    #[error("it is no Ed25519 signature, which is 64 bytes: raw, in base64 or in hexadecimal")]
+    Malformed,
+    /// It does not verify under the key with this id.
+    #[error("it is not the signature of the key {0} over the bytes that were given")]
+    Wrong(String),
+    /// There is no room for it.
+    #[error(transparent)]
+    Full(#[from] Full),
+}
+
 impl Envelope {
+    /// A payload that nobody has signed yet.
+    pub fn unsigned(payload_type: &str, payload: Vec<u8>) -> Self {
+        Self { payload_type: payload_type.into(), payload: payload.into(), signatures: Vec::new() }
+    }
+
     /// Signs a payload.
     pub fn seal(payload_type: &str, payload: Vec<u8>, key: &PrivateKey) -> Self {
-        let mut envelope = Self {
-            payload_type: payload_type.into(),
-            payload: payload.into(),
-            signatures: Vec::new(),
-        };
-        envelope.append_signature(key);
-        envelope
+        Self::unsigned(payload_type, payload).sealed(key)
+    }
+
+    pub(crate) fn sealed(mut self, key: &PrivateKey) -> Self {
+        self.append_signature(key);
+        self
+    }
+
+    /// Adds a signature over [`Self::signed_bytes`] that was made elsewhere, if it is `key`'s. It
+    /// may be raw, in hexadecimal or in base64, which Vault starts with `vault:v1:`.
+    pub fn attach(&mut self, key: &PublicKey, signature: &[u8]) -> Result<(), BadSignature> {
+        let text: String = String::from_utf8_lossy(signature).split_whitespace().collect();
+        let versioned = text.strip_prefix("vault:v").and_then(|rest| rest.split_once(':'));
+        let digits = versioned.map_or(&*text, |(_, digits)| digits);
+        let forms = [Some(signature.into()), hex::decode(digits).ok(), unbase64(digits)];
+        let signature = forms.into_iter().flatten().find(|bytes| bytes.len() == 64);
+        let signature = signature.ok_or(BadSignature::Malformed)?;
+        if !key.signed(&self.signed_bytes(), &signature) {
+            return Err(BadSignature::Wrong(key.id()));
+        }
+        if self.signatures.len() >= MAX_SIGNATURES {
+            return Err(Full.into());
+        }
+        self.push(key, &signature);
+        Ok(())
     }
 
     /// Adds a signature. Returns false, and changes nothing, if this key has signed already.
@@ -110,8 +148,12 @@ impl Envelope {
     }
 
     fn append_signature(&mut self, key: &PrivateKey) {
-        let sig = BASE64_STANDARD.encode(key.sign(&self.signed_bytes()));
-        self.signatures.push(Signature { keyid: Some(key.public().id()), sig });
+        self.push(&key.public(), &key.sign(&self.signed_bytes()));
+    }
+
+    fn push(&mut self, key: &PublicKey, signature: &[u8]) {
+        let sig = BASE64_STANDARD.encode(signature);
+        self.signatures.push(Signature { keyid: Some(key.id()), sig });
     }
 
     /// Refuses a payload that would take much memory to parse. Call it before countersigning an

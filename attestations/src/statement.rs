@@ -63,7 +63,12 @@ impl Statement {
 
     /// Signs it.
     pub fn seal(&self, key: &PrivateKey) -> Envelope {
-        Envelope::seal(PAYLOAD_TYPE, self.wire.write().to_string().into_bytes(), key)
+        self.unsigned().sealed(key)
+    }
+
+    /// Its envelope, for a signer whose key is elsewhere.
+    pub fn unsigned(&self) -> Envelope {
+        Envelope::unsigned(PAYLOAD_TYPE, self.wire.write().to_string().into_bytes())
     }
 
     /// Parses a payload, in time linear in its length. This checks no signature: use

@@ -24,6 +24,11 @@ pub fn seal(
     verification: &Verification,
     key: &PrivateKey,
 ) -> Envelope {
+    unsigned(gate, documents, verification).sealed(key)
+}
+
+/// As [`seal`], for a signer whose key is elsewhere.
+pub fn unsigned(gate: &Gate<'_>, documents: &[Document], verification: &Verification) -> Envelope {
     let decision = &verification.decision;
     let statements = || verification.attestations.iter().map(Attestation::statement);
     let runs: Vec<_> = statements().map(|statement| statement.full_run()).collect();
@@ -68,7 +73,7 @@ pub fn seal(
     if let Some(roll) = roll {
         summary["predicate"]["sandproof"]["fleet"] = json!(roll.fleet);
     }
-    Envelope::seal(PAYLOAD_TYPE, summary.to_string().into_bytes(), key)
+    Envelope::unsigned(PAYLOAD_TYPE, summary.to_string().into_bytes())
 }
 
 fn resource(name: &str, digest: &str) -> Value {

@@ -66,9 +66,8 @@ pub struct Args {
     /// Name this file in the attestation; it is not tested (repeatable)
     #[arg(long, value_name = "FILE")]
     subject: Vec<PathBuf>,
-    /// The signing key [default: SANDPROOF_SIGNING_KEY, else a local key]
-    #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
+    #[command(flatten)]
+    signer: trust::SignArgs,
     /// Where to write
     #[arg(long, value_name = "DIR", default_value = "sandproof-out")]
     out: PathBuf,
@@ -107,7 +106,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let selection = Selection { suites: args.suite, only: args.only };
     selection.check(&custom)?;
     let publisher =
-        Publisher::prepare(&args.out, args.key.as_deref(), args.policy.as_deref(), &args.subject)?
+        Publisher::prepare(&args.out, &args.signer, args.policy.as_deref(), &args.subject)?
             .configured_by(args.config.config.as_deref());
     let mut prover = Prover::new(target::binary()?);
     (prover.terms, prover.selection, prover.custom) = (terms, selection, custom);

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use sandproof_attestations::file::{Staged, sweep};
+use sandproof_attestations::file::{Staged, sweep, write_whole};
 
 use super::output::shown;
 
@@ -25,6 +25,9 @@ pub(super) const OF_RUN: &[&str] = &[
 /// What a fleet writes.
 pub(super) const OF_FLEET: &[&str] =
     &["fleet.intoto.jsonl", REPORTS[0], REPORTS[1], REPORTS[2], REPORTS[3]];
+
+/// Where a run is kept that could not be signed.
+const UNSIGNED: &str = "unsigned.intoto.jsonl";
 
 pub(super) const SETS: [&[&str]; 2] = [OF_RUN, OF_FLEET];
 
@@ -45,6 +48,13 @@ impl Folder {
         Ok(Self { path: path.into(), lock })
     }
 
+    /// Keeps what could not be signed, beside the files of an earlier run, and gives its path.
+    pub(super) fn keep_unsigned(&self, text: &str) -> Result<PathBuf> {
+        let file = self.path.join(UNSIGNED);
+        write_whole(&file, text).with_context(|| format!("cannot write {}", shown(&file)))?;
+        Ok(file)
+    }
+
     /// Replaces an earlier run's files with one of the [`SETS`], and gives their paths.
     pub(super) fn fill(&mut self, names: &[&str], texts: &[String]) -> Result<Vec<PathBuf>> {
         // The folder may have been removed since, and made anew by another run.
@@ -60,7 +70,11 @@ impl Folder {
         };
         let staged = files.iter().zip(texts).map(stage).collect::<Result<Vec<_>>>()?;
         // A run that is killed here may leave reports missing, but none beside another's envelope.
-        let stale = REPORTS.into_iter().chain(SETS.concat()).filter(|name| *name != names[0]);
+        let stale = REPORTS
+            .into_iter()
+            .chain(SETS.concat())
+            .chain([UNSIGNED])
+            .filter(|name| *name != names[0]);
         for file in &Vec::from_iter(stale.map(|name| self.path.join(name))) {
             match fs::remove_file(file) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}

@@ -10,10 +10,13 @@ pub mod output;
 pub mod publish;
 pub mod report;
 pub mod sign;
+mod sign_cmd;
+mod signer;
 mod signing_key;
 pub mod verify;
 mod worktree;
 
 pub use input::open_all_authentic;
 pub use output::print_decision;
+pub use signer::SignArgs;
 pub use signing_key::public_key;

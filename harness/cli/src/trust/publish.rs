@@ -14,6 +14,7 @@ use sandproof_attestations::{Attestation, Envelope, Policy, PrivateKey, Statemen
 
 use super::folder::{Folder, OF_FLEET, OF_RUN, SETS};
 use super::output::{check_fleet_readable, check_readable, quoted};
+use super::signer::{SignArgs, Signer};
 use super::signing_key::SigningKey;
 use super::{location, worktree};
 use crate::terminal::warn;
@@ -31,7 +32,7 @@ const TOO_LARGE: &str = "use fewer or smaller custom proofs in --plugins";
 /// command, so the key and the policy are read before it can touch them.
 pub struct Publisher {
     out: Folder,
-    key: SigningKey,
+    signer: Signer,
     policy: Option<(PathBuf, Policy)>,
     subjects: Vec<Subject>,
     /// The file that SARIF results point at.
@@ -55,7 +56,7 @@ impl Publisher {
     /// Does all that can fail before the long work starts. Files of an earlier run are untouched.
     pub fn prepare(
         out: &Path,
-        key: Option<&Path>,
+        signer: &SignArgs,
         policy: Option<&Path>,
         subject_files: &[PathBuf],
     ) -> Result<Self> {
@@ -65,15 +66,16 @@ impl Publisher {
             .transpose()?;
         let mut subjects =
             subject_files.iter().map(|file| Subject::file(file)).collect::<Result<Vec<_>, _>>()?;
-        let key = match SigningKey::given(key)? {
-            Some(key) => key,
+        let signer = match signer.given()? {
+            Some(signer) => signer,
             // The decision on a pull request needs no signature, so it needs no home folder either.
-            None if policy.is_some() => SigningKey::local().or_else(throwaway)?,
-            None => SigningKey::local()?,
+            None if policy.is_some() => SigningKey::local().or_else(throwaway)?.into(),
+            None => SigningKey::local()?.into(),
         };
         let folder = Folder::claim(out)?;
         subjects.extend(worktree::commit(out, &SETS));
-        Ok(Self { out: folder, key, policy, subjects, location })
+        signer.try_out()?;
+        Ok(Self { out: folder, signer, policy, subjects, location })
     }
 
     /// Points SARIF results at the file that `--config` named, if the repository has it.
@@ -104,7 +106,7 @@ impl Publisher {
 
     /// Signs `run`, about `subjects` and those that [`Publisher::prepare`] found.
     pub fn publish(self, run: Run, subjects: Vec<Subject>) -> Result<Published> {
-        let envelope = self.seal(run, subjects);
+        let envelope = self.sign(vec![(run, subjects)])?.remove(0);
         let texts = vec![envelope.to_json(), envelope.to_bundle()];
         check_readable(texts[0].len().max(texts[1].len()))
             .map_err(|size| anyhow!("nothing was written: {size}; {TOO_LARGE}"))?;
@@ -117,8 +119,7 @@ impl Publisher {
     pub fn publish_fleet(self, runs: Vec<(Run, Vec<Subject>)>) -> Result<Published> {
         ensure!(!runs.is_empty(), "nothing was written: no node was chosen");
         let (mut lines, mut attestations) = (String::new(), Vec::new());
-        for (run, subjects) in runs {
-            let envelope = self.seal(run, subjects);
+        for envelope in self.sign(runs)? {
             let line = envelope.to_json();
             check_readable(line.len())
                 .map_err(|size| anyhow!("nothing was written: {size}; {TOO_LARGE}"))?;
@@ -130,18 +131,36 @@ impl Publisher {
         self.write(OF_FLEET, vec![lines], &attestations)
     }
 
-    fn seal(&self, run: Run, mut subjects: Vec<Subject>) -> Envelope {
+    /// An envelope for each run. If the signer fails, the runs are kept for a later signature.
+    fn sign(&self, runs: Vec<(Run, Vec<Subject>)>) -> Result<Vec<Envelope>> {
+        let unsigned = runs.into_iter().map(|(run, subjects)| self.unsigned(run, subjects));
+        let mut envelopes = Vec::from_iter(unsigned);
+        let Err(error) = envelopes.iter_mut().try_for_each(|it| self.signer.sign(it).map(drop))
+        else {
+            return Ok(envelopes);
+        };
+        let lines = String::from_iter(envelopes.iter().map(Envelope::to_json));
+        Err(error.context(match self.out.keep_unsigned(&lines) {
+            Ok(file) => {
+                let file = quoted(&file);
+                format!("the run is kept unsigned, for `sandproof sign {file}` once signing works")
+            }
+            Err(cause) => format!("the run can be neither kept ({cause:#}) nor signed"),
+        }))
+    }
+
+    fn unsigned(&self, run: Run, mut subjects: Vec<Subject>) -> Envelope {
         // An executor under test reports its own image, and may report nonsense.
         subjects.retain(Subject::is_well_formed);
         subjects.extend(self.subjects.iter().cloned());
         if subjects.is_empty() {
             subjects.push(Subject::target(&run.target.digest));
         }
-        Statement::of(run, subjects).seal(&self.key.private)
+        Statement::of(run, subjects).unsigned()
     }
 
     fn read_back(&self, envelope: &Envelope) -> Result<Attestation> {
-        Attestation::open(envelope, &[self.key.private.public()])
+        Attestation::open(envelope, &[self.signer.public])
             .context("the new attestation does not read back")
     }
 
@@ -173,9 +192,9 @@ impl Publisher {
 
     fn verify_command(&self, envelope: &Path) -> String {
         let mut command = format!("sandproof verify {}", quoted(envelope));
-        let public = self.key.private.public();
+        let public = self.signer.public;
         if !self.policy.as_ref().is_some_and(|(_, policy)| policy.keys().contains(&public)) {
-            let file = self.key.public_file.as_deref().unwrap_or(Path::new("KEY.pub.pem"));
+            let file = self.signer.public_file.as_deref().unwrap_or(Path::new("KEY.pub.pem"));
             command += &format!(" --pub {}", quoted(file));
         }
         command.extend(self.policy.iter().map(|(path, _)| format!(" --policy {}", quoted(path))));
@@ -215,7 +234,9 @@ mod tests {
         fs::create_dir(&out).unwrap();
         OF_RUN.iter().for_each(|name| fs::write(out.join(name), "earlier").unwrap());
 
-        let publisher = Publisher::prepare(&out, Some(&key), Some(&policy), &[]).unwrap();
+        let mut signer = SignArgs::default();
+        signer.key = Some(key);
+        let publisher = Publisher::prepare(&out, &signer, Some(&policy), &[]).unwrap();
         let published = publisher.publish_fleet(vec![node("a"), node("b")]).unwrap();
         assert_eq!(published.files, Vec::from_iter(OF_FLEET.iter().map(|name| out.join(name))));
         assert_eq!(fs::read_dir(&out).unwrap().count(), OF_FLEET.len());

@@ -3,20 +3,21 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use sandproof_attestations::envelope::Document;
 use sandproof_attestations::{Attestation, Envelope, Policy};
 use serde_json::json;
 
 use super::input;
 use super::output::{self, facts_of_all, shown};
-use super::signing_key::SigningKey;
+use super::signer::SignArgs;
 use crate::terminal::{fact, note, print, print_json};
 
 const EXAMPLES: &str = "\
 Examples:
   sandproof sign attestation.dsse.json --key reviewer.pem --pub ci.pub.pem
-  sandproof sign attestation.dsse.json --key reviewer.pem --out reviewed.dsse.json";
+  sandproof sign attestation.dsse.json --key reviewer.pem --out reviewed.dsse.json
+  sandproof sign attestation.dsse.json --sign-cmd ./ask-vault --sign-pub vault.pub.pem";
 
 /// Add your signature to an attestation
 #[derive(clap::Args)]
@@ -24,9 +25,8 @@ Examples:
 pub struct Args {
     /// The envelope, attestation.dsse.json, or those of a fleet, fleet.intoto.jsonl
     file: PathBuf,
-    /// Your private key [default: SANDPROOF_SIGNING_KEY, else the local key]
-    #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
+    #[command(flatten)]
+    signer: SignArgs,
     /// Sign only if this key has signed already (repeatable)
     #[arg(long = "pub", value_name = "KEY")]
     public: Vec<PathBuf>,
@@ -60,13 +60,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let refuse = |cause: String| anyhow!("cannot sign {name}: {cause}");
-    let key = SigningKey::find(args.key.as_deref())?.private;
+    let signer = args.signer.find()?;
     let numbered = input::envelopes(&document)?.map_err(refuse)?;
     let mut envelopes: Vec<_> = numbered.into_iter().map(|(_, envelope)| envelope).collect();
     drop(document);
     let mut statements = Vec::new();
     for envelope in &envelopes {
-        if args.public.is_empty() && envelope.signers(&[key.public()]).is_empty() {
+        if args.public.is_empty() && envelope.signers(&[signer.public]).is_empty() {
             let cure = "to sign it all the same, name a key that has signed it with --pub";
             envelope.check_bulk().map_err(|bulk| refuse(format!("{bulk}; {cure}")))?;
         }
@@ -79,19 +79,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let (mut added, mut text) = (false, String::new());
     for envelope in &mut envelopes {
-        added |= envelope.sign(&key).map_err(|full| refuse(full.to_string()))?;
+        added |= signer.sign(envelope).with_context(|| format!("cannot sign {name}"))?;
         let line = envelope.to_json();
         output::check_readable(line.len()).map_err(|size| refuse(size.to_string()))?;
         text += &line;
     }
     let out = args.out.as_ref().unwrap_or(&args.file);
     if added || args.out.is_some() {
-        let keys = args.key.iter().chain(&args.public);
+        let keys = args.public.iter().map(PathBuf::as_path).chain(args.signer.files());
         output::check_fleet_readable(text.len()).map_err(|size| refuse(size.to_string()))?;
-        output::write(out, &text, keys.map(PathBuf::as_path))?;
+        output::write(out, &text, keys)?;
     }
 
-    let id = key.public().id();
+    let id = signer.public.id();
     let count = envelopes.iter().map(Envelope::signature_count).min().unwrap_or(0);
     if args.json {
         let file = out.to_string_lossy();

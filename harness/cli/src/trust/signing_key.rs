@@ -23,10 +23,6 @@ pub(super) struct SigningKey {
 }
 
 impl SigningKey {
-    pub(super) fn find(flag: Option<&Path>) -> Result<Self> {
-        Self::given(flag)?.map_or_else(Self::local, Ok)
-    }
-
     /// The key that the user named, if any.
     pub(super) fn given(flag: Option<&Path>) -> Result<Option<Self>> {
         if let Some(path) = flag {
@@ -83,7 +79,7 @@ impl SigningKey {
 
 /// The public half of the key with which `prove` signs when it has no `--key`.
 pub fn public_key() -> Result<PublicKey> {
-    Ok(SigningKey::find(None)?.private.public())
+    Ok(SigningKey::given(None)?.map_or_else(SigningKey::local, Ok)?.private.public())
 }
 
 fn holds(file: &Path, key: &PrivateKey) -> bool {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use sandproof_attestations::envelope::Document;
 use sandproof_attestations::fleet::Roll;
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::input;
 use super::output::{self, decision_lines, facts_of_all};
-use super::signing_key::SigningKey;
+use super::signer::SignArgs;
 use crate::terminal::{fact, print, print_json};
 
 const EXAMPLES: &str = "\
@@ -30,7 +30,7 @@ Exits 0 if the gate allows, 1 if it denies, and 2 if an input cannot be read.";
 
 /// Gate on attestations: check who signed them, and that what they say is good enough
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_group("signer", |flags| flags.requires("vsa")))]
 pub struct Args {
     /// Envelopes, Sigstore bundles or .intoto.jsonl files. Several are shards of one run, or nodes of one fleet
     #[arg(value_name = "FILE", required = true)]
@@ -56,9 +56,8 @@ pub struct Args {
     /// Write the decision as a signed SLSA verification summary
     #[arg(long, value_name = "FILE")]
     vsa: Option<PathBuf>,
-    /// The private key for --vsa [default: SANDPROOF_SIGNING_KEY, else the local key]
-    #[arg(long, value_name = "FILE", requires = "vsa")]
-    key: Option<PathBuf>,
+    #[command(flatten)]
+    signer: SignArgs,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -90,16 +89,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Gate { policy: &policy, subjects: &subjects, at: args.at.unwrap_or_else(Timestamp::now) };
     let verification = gate.verify(&documents, &keys);
     if let Some(path) = &args.vsa {
-        let key = SigningKey::find(args.key.as_deref())?.private;
-        let summary = vsa::seal(&gate, &documents, &verification, &key);
-        let inputs = args
-            .files
-            .iter()
-            .chain(&args.public)
-            .chain(&args.subject)
-            .chain(&args.policy)
-            .chain(&args.key);
-        output::write(path, &summary.to_json(), inputs.map(PathBuf::as_path))?;
+        let mut summary = vsa::unsigned(&gate, &documents, &verification);
+        args.signer.find()?.sign(&mut summary).with_context(|| {
+            format!(
+                "the decision is {}, but its summary is not written",
+                verification.decision.headline()
+            )
+        })?;
+        let inputs = args.files.iter().chain(&args.public).chain(&args.subject).chain(&args.policy);
+        let inputs = inputs.map(PathBuf::as_path).chain(args.signer.files());
+        output::write(path, &summary.to_json(), inputs)?;
     }
     drop(documents);
     match args.json {

@@ -8,3 +8,4 @@ mod desk;
 mod fleet;
 mod fleets;
 mod publishing;
+mod sign_cmd;
