@@ -155,7 +155,7 @@ impl<'a> Report<'a> {
             Some((0, all)) => {
                 format!("{headline}, on {all} node{}", if all == 1 { "" } else { "s" })
             }
-            Some((failing, all)) => format!("{failing} of {all} nodes failed: {headline}"),
+            Some((failing, all)) => format!("{headline}, and {failing} of {all} nodes failed"),
         }
     }
 

@@ -69,6 +69,8 @@ def check_fleet(browser: Browser) -> None:
     assert "ip-10-0-0-11." in rows.last.inner_text()
     page.set_viewport_size({"width": 360, "height": 640})
     assert "broken: fork-bomb; 17 held" in rows.first.inner_text()
+    pill = rows.first.locator(".pill").bounding_box()
+    assert pill["x"] + pill["width"] <= 360, "a phone shows the outcome with no scrolling"
 
 
 def check_plugin_output_stays_text(browser: Browser) -> None:
