@@ -2,6 +2,8 @@
 
 use anyhow::{Context, bail};
 
+use sandproof_attestations::run::Fleet;
+
 use crate::pods;
 use crate::scheduler::Notice;
 use crate::session::{Proved, Prover};
@@ -25,16 +27,17 @@ impl Prover {
 
     /// Proves a pod on `all` nodes, or on those that a label selector chooses, `jobs` of them at a
     /// time. A node on which it cannot be tested has a run too, in which each proof is inconclusive.
-    /// An error means that this is so of every node.
+    /// An error means that this is so of every node. `admit` may refuse the nodes before any pod starts.
     pub async fn prove_fleet(
         &self,
         target: &Candidate,
         nodes: &str,
+        admit: &dyn Fn(&Fleet) -> anyhow::Result<()>,
         progress: &dyn Fn(Notice<'_>),
     ) -> anyhow::Result<Vec<Proved>> {
         self.check(target)?;
         let Form::Pod(pod) = &target.form else { bail!("only a pod can be proved on nodes") };
-        pods::prove(self, pod, Some(nodes), progress).await
+        pods::prove(self, pod, Some((nodes, admit)), progress).await
     }
 
     fn check(&self, target: &Candidate) -> anyhow::Result<()> {

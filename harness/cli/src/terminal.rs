@@ -117,7 +117,6 @@ fn failure(proof: &Proof, shared: &[(Doubt, Vec<&str>)]) -> Option<String> {
 }
 
 /// As [`proofs`], with each fault once after the nodes that have it, and a line for like nodes.
-#[allow(dead_code)]
 pub fn fleet(runs: &[Run]) -> String {
     let Some(overview) = Overview::of(runs) else { return String::new() };
     let mut text = proofs(&overview.whole.proofs);

@@ -21,11 +21,14 @@ use crate::words::{distinct, random_hex};
 const LIFE: Duration = Duration::from_secs(300);
 const DEADLINES: u32 = 30;
 
-/// One run for each node that `selector` chooses. With none, a single run, wherever the pod is scheduled.
+/// `all` or a label selector, and what may refuse the nodes that it chooses.
+type Choice<'a> = (&'a str, &'a dyn Fn(&Fleet) -> anyhow::Result<()>);
+
+/// One run for each node that is chosen. With no choice, a single run, wherever the pod is scheduled.
 pub(crate) async fn prove(
     prover: &Prover,
     target: &Rc<Reached>,
-    selector: Option<&str>,
+    nodes: Option<Choice<'_>>,
     progress: Progress<'_>,
 ) -> anyhow::Result<Vec<Proved>> {
     let open = async {
@@ -41,8 +44,8 @@ pub(crate) async fn prove(
     };
     let room = ending(prover.cancel.run_until_cancelled(open).await, &[])?;
     let runs = prover.cancel.run_until_cancelled(async {
-        match selector {
-            Some(selector) => on_each(prover, target, &room, selector, progress).await,
+        match nodes {
+            Some(choice) => on_each(prover, target, &room, choice, progress).await,
             None => Ok(vec![node::prove(prover, target, &room, None, progress).await?]),
         }
     });
@@ -57,11 +60,14 @@ async fn on_each(
     prover: &Prover,
     target: &Rc<Reached>,
     room: &Rc<Room>,
-    selector: &str,
+    (selector, admit): Choice<'_>,
     progress: Progress<'_>,
 ) -> anyhow::Result<Vec<Run>> {
     let nodes = room.cluster.client.nodes(if selector == "all" { "" } else { selector }).await?;
     ensure!(!nodes.is_empty(), "--nodes {selector} chooses no node");
+    let fleet =
+        Fleet::new(random_hex(8), selector, nodes.iter().map(|it| it.name.clone()).collect());
+    admit(&fleet)?;
     progress(Notice::Planned("proving nodes", nodes.len()));
     let leftovers = |notice: Notice<'_>| {
         if matches!(notice, Notice::NotRemoved(_)) {
@@ -85,7 +91,6 @@ async fn on_each(
     {
         bail!("no node could be tested. On {name}, {error:#}");
     }
-    let fleet = Fleet::new(random_hex(8), selector, nodes.into_iter().map(|it| it.name).collect());
     let enrol = |(name, run): (String, anyhow::Result<Run>)| {
         let mut run = run.unwrap_or_else(|error| untested(prover, target, name, &error));
         run.fleet = Some(fleet.clone());

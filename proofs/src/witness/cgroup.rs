@@ -56,6 +56,8 @@ pub(crate) enum SwapCap {
     /// Memory and swap together.
     At(u64),
     Unlimited,
+    /// It has no limit, on a node that has no swap.
+    Absent,
     /// The kernel does not count swap by cgroup.
     Unaccounted {
         host_has_swap: bool,
@@ -152,10 +154,7 @@ impl Lineage {
                 (Some(swap), Some(memory)) if self.unified => Seen::Is(SwapCap::At(memory + swap)),
                 (Some(both), _) if !self.unified => Seen::Is(SwapCap::At(both)),
                 _ if is_counted => Seen::Is(SwapCap::Unlimited),
-                // A kernel that cannot swap has no such table.
-                _ => setting(Path::new("/proc"), "swaps").map(|table| SwapCap::Unaccounted {
-                    host_has_swap: table.is_some_and(|table| table.lines().count() > 1),
-                }),
+                _ => has_swap().map(|host_has_swap| SwapCap::Unaccounted { host_has_swap }),
             };
             with_swap.map(|with_swap| MemoryCap { memory, with_swap })
         })
@@ -190,6 +189,22 @@ impl Lineage {
             cap.own.filter(|&own| cap.borrowed.or(online).is_some_and(|all| own < all))
         })
     }
+}
+
+impl MemoryCap {
+    /// The same for a pod. Its run speaks of this one node, where a command line's may be taken to another host.
+    pub fn on_this_node(self) -> Seen<Self> {
+        match self.with_swap {
+            SwapCap::Unlimited => has_swap()
+                .map(|has| if has { self } else { Self { with_swap: SwapCap::Absent, ..self } }),
+            _ => Seen::Is(self),
+        }
+    }
+}
+
+/// A kernel that cannot swap has no such table.
+fn has_swap() -> Seen<bool> {
+    setting(Path::new("/proc"), "swaps").map(|table| table.is_some_and(|it| it.lines().count() > 1))
 }
 
 /// A controller's path in a process's `cgroup` file, and whether that is of the unified hierarchy.

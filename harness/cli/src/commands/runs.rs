@@ -9,6 +9,7 @@ use sandproof_proofs::{Candidate, Prover};
 use crate::exit::undecided;
 use crate::progress::Progress;
 use crate::terminal;
+use crate::trust::publish::Publisher;
 
 /// What one `prove` found.
 pub struct Runs {
@@ -22,7 +23,13 @@ impl Runs {
     pub async fn of(prover: &Prover, target: &Candidate, nodes: Option<&str>) -> Result<Self> {
         let progress = Progress::new();
         let proved = match nodes {
-            Some(nodes) => prover.prove_fleet(target, nodes, &|it| progress.show(it)).await,
+            Some(nodes) => {
+                prover
+                    .prove_fleet(target, nodes, &Publisher::check_fleet_room, &|it| {
+                        progress.show(it)
+                    })
+                    .await
+            }
             None => prover.prove(target, &|it| progress.show(it)).await.map(|it| vec![it]),
         };
         let (each, images) =

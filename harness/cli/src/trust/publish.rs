@@ -93,7 +93,6 @@ impl Publisher {
     }
 
     /// Refuses, before the run, more nodes than one file has room for.
-    #[allow(dead_code)]
     pub fn check_fleet_room(fleet: &Fleet) -> Result<()> {
         let nodes = fleet.nodes.len();
         ensure!(
@@ -115,7 +114,6 @@ impl Publisher {
     }
 
     /// As [`Publisher::publish`], with a statement for each node and reports of them all.
-    #[allow(dead_code)]
     pub fn publish_fleet(self, runs: Vec<(Run, Vec<Subject>)>) -> Result<Published> {
         ensure!(!runs.is_empty(), "nothing was written: no node was chosen");
         let (mut lines, mut attestations) = (String::new(), Vec::new());

@@ -2,7 +2,7 @@
 
 use libtest_mimic::Trial;
 
-use crate::site::{Site, alter, eventually, guest_image, ids};
+use crate::site::{Site, Undo, alter, eventually, guest_image, ids};
 use crate::trials;
 
 pub fn trials() -> Vec<Trial> {
@@ -11,15 +11,6 @@ pub fn trials() -> Vec<Trial> {
         a_node_with_no_pids_limit_breaks_alone,
         a_node_that_is_down_does_not_stall_the_other,
     ]
-}
-
-/// Puts the cluster back, also after a failure.
-struct Undo(&'static str);
-
-impl Drop for Undo {
-    fn drop(&mut self) {
-        alter(self.0);
-    }
 }
 
 fn the_nightly_job_proves_each_node_and_the_gate_wants_them_all() {

@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 use serde_json::json;
 
-use crate::site::{Site, alter, ids};
+use crate::site::{Site, Undo, alter, ids};
 use crate::trials;
 
 pub fn trials() -> Vec<Trial> {
@@ -14,7 +14,7 @@ pub fn trials() -> Vec<Trial> {
     ];
     let own = trials![OwnCluster:
         a_hardened_pod_goes_from_init_to_a_green_gate,
-        a_runtime_class_that_falls_back_to_runc_is_found,
+        a_runtime_class_holds_only_if_it_brings_a_kernel,
     ];
     any.into_iter().chain(own).collect()
 }
@@ -148,9 +148,21 @@ fn a_fixed_copy_of_a_default_pod_holds() {
     site.kubectl("create --dry-run=server -f pod.yaml");
 }
 
-fn a_runtime_class_that_falls_back_to_runc_is_found() {
+fn a_runtime_class_holds_only_if_it_brings_a_kernel() {
     let site = Site::new();
     site.change(json!({"runtimeClassName": "fallback"}), json!({}));
     site.witness(&["kernel-separate"], "--profile own-kernel")
         .finds(&["kernel-separate/same-kernel kernel"]);
+
+    let _undo = Undo("pids 1 64");
+    alter("pids 1 1024");
+    alter("enforce on");
+    site.change(
+        json!({"runtimeClassName": "gvisor", "nodeSelector": {"kubernetes.io/hostname": "node1"}}),
+        json!({}),
+    );
+    let run = site.witness(&[], "--profile own-kernel --deadline 5s");
+    // In this cluster gVisor uses the kernel's network stack, and so stays root.
+    run.finds(&["monitor-confined/root gid", "monitor-confined/root uid"]);
+    assert_eq!(ids(&run.json["proofs"], "held").len(), 11);
 }

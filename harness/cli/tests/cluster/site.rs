@@ -30,6 +30,15 @@ pub fn alter(line: &str) {
     Done::of(Command::new(env::var("SANDPROOF_CLUSTER").unwrap()).args(line.split(' '))).exits(0);
 }
 
+/// Puts the cluster back, also after a failure.
+pub struct Undo(pub &'static str);
+
+impl Drop for Undo {
+    fn drop(&mut self) {
+        alter(self.0);
+    }
+}
+
 /// Our image, on the nodes of that cluster.
 pub fn guest_image() -> &'static str {
     static LOADED: LazyLock<()> = LazyLock::new(|| {

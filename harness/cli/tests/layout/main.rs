@@ -102,6 +102,13 @@ fn docker_is_called_from_one_room() {
 }
 
 #[test]
+fn kubernetes_is_called_from_one_file() {
+    let mut callers = [sources_under("harness"), sources_under("proofs")].concat();
+    callers.retain(|path| fs::read_to_string(path).unwrap().contains(concat!("kube", "::")));
+    assert_eq!(callers, [repository().join("harness/kubernetes/src/api.rs")]);
+}
+
+#[test]
 fn the_catalogue_page_is_what_the_code_writes() {
     let page = fs::read_to_string(repository().join("docs/catalogue.md")).unwrap();
     let is_current = page == sandproof_proofs::catalogue_page();
@@ -112,7 +119,7 @@ fn the_catalogue_page_is_what_the_code_writes() {
 fn links_in_the_manual_lead_to_files() {
     let pages = files_under(&repository().join("docs")).into_iter();
     let pages = pages.filter(|path| path.extension().is_some_and(|it| it == "md"));
-    for page in pages.chain([repository().join("README.md")]) {
+    for page in pages.chain(["README.md", "CONTRIBUTING.md"].map(|it| repository().join(it))) {
         let text = fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
         for link in links.filter(|link| !link.contains("://")) {

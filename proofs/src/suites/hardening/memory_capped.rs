@@ -68,7 +68,8 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let probe =
         rig.probe(plugins::MEMORY).with(json!({"shares": shares, "tooMuch": too_much(limit)}));
     let look = async |process: &_, _: Option<&_>| {
-        Lineage::of(process, "memory").and_then(|it| it.memory())
+        let cap = Lineage::of(process, "memory").and_then(|it| it.memory());
+        if rig.expected.pod.is_some() { cap.and_then(MemoryCap::on_this_node) } else { cap }
     };
     let (sent, cap) = rig.observe_holder(&probe, look).await;
     let was_killed = match sent.as_ref().ok().and_then(Reply::fail_reason) {
@@ -177,6 +178,7 @@ fn judge_cap(cap: &MemoryCap, limit: u64, verdict: &mut Verdict) {
     let with_swap = match cap.with_swap {
         SwapCap::At(both) => size(both),
         SwapCap::Unlimited => "none".into(),
+        SwapCap::Absent => "the node has none".into(),
         SwapCap::Unaccounted { .. } => "not counted by this kernel".into(),
     };
     let own = list(cap.memory.own.map(size));

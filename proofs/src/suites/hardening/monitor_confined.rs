@@ -82,7 +82,9 @@ fn read(monitor: &Monitor, is_in_pod: bool) -> Seen<Confinement> {
         let filter = if seccomp == Some(2) { "a" } else { "no" };
         Some(format!("{} has uid {euid} and {filter} filter", helper.program))
     });
-    let all = kernel.parsed("status").zip(least).zip(Seen::text("/proc/self/status"));
+    // It is the node that starts the monitor of a pod.
+    let starter = if is_in_pod { "/proc/1/status" } else { "/proc/self/status" };
+    let all = kernel.parsed("status").zip(least).zip(Seen::text(starter));
     all.and_then(|((it, least), own): ((Status, _), _)| {
         let gids = [vec![it.rgid, it.egid, it.sgid, it.fgid], it.groups].concat();
         // Capabilities in a user namespace of its own are none on the host.
