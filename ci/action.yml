@@ -17,8 +17,14 @@ inputs:
   trusted-branch:
     description: The protected branch that `check` takes the policy from
     default: ${{ github.event.repository.default_branch }}
+  release:
+    description: The URL or path of a release archive. Without it, sandproof is built from this action's own commit, and cached
+    default: ""
+  sha256:
+    description: That archive's checksum, from the release's SHA256SUMS
+    default: ""
   binary:
-    description: A sandproof binary to use. Without it, one is built from this action's own commit
+    description: A sandproof binary to use, in place of a release or a build
     default: ""
   name:
     description: The name of the artifact, and the category in code scanning
@@ -38,14 +44,43 @@ outputs:
 runs:
   using: composite
   steps:
+    - name: Name the build
+      id: build
+      if: ${{ !inputs.binary && !inputs.release }}
+      shell: bash
+      run: |
+        key=$("$GITHUB_ACTION_PATH/scripts/install.sh" key)
+        echo "key=$key" >>"$GITHUB_OUTPUT"
+
+    # Any job of the branch can write its cache, so the job that signs fills it and never runs from it.
+    - name: Look for that build
+      id: cache
+      if: ${{ steps.build.outputs.key }}
+      uses: actions/cache/restore@v4
+      with:
+        key: ${{ steps.build.outputs.key }}
+        path: ${{ runner.temp }}/sandproof-build-cache
+        lookup-only: ${{ inputs.mode != 'check' }}
+
     - name: Install sandproof
       id: install
       shell: bash
       env:
         SANDPROOF_BIN: ${{ inputs.binary }}
+        SANDPROOF_BUILD_CACHE: ${{ runner.temp }}/sandproof-build-cache
+        SANDPROOF_RELEASE: ${{ inputs.release }}
+        SANDPROOF_SHA256: ${{ inputs.sha256 }}
       run: |
         binary=$("$GITHUB_ACTION_PATH/scripts/install.sh")
         echo "binary=$binary" >>"$GITHUB_OUTPUT"
+
+    # Now, before anything under review has run.
+    - name: Keep that build
+      if: ${{ steps.build.outputs.key && steps.cache.outputs.cache-hit != 'true' }}
+      uses: actions/cache/save@v4
+      with:
+        key: ${{ steps.build.outputs.key }}
+        path: ${{ runner.temp }}/sandproof-build-cache
 
     # Only the job summary uses it, so the gate does not depend on this step.
     - name: Fetch the trusted branch's last attestation

@@ -2,7 +2,10 @@
 #
 # Set SANDPROOF_REPOSITORY and SANDPROOF_COMMIT to the sandproof source to use, and
 # SANDPROOF_POLICY to your policy. Make SANDPROOF_SIGNING_KEY a protected variable that is scoped
-# to the environment `attestation`. The job needs cargo.
+# to the environment `attestation`.
+#
+# Set SANDPROOF_RELEASE to the URL of a release archive, and SANDPROOF_SHA256 to its checksum.
+# Without them the job needs cargo, and builds that commit.
 #
 # sandproof has to see its sandboxes' processes. With the Docker executor, set `privileged = true`
 # under `[runners.docker]` in the runner's config.toml, and use the embedded runtime. To prove
@@ -16,7 +19,7 @@
     SANDPROOF_OUT: sandproof-out
   script:
     - tool=$(mktemp -d)
-    - git clone --quiet --no-checkout "$SANDPROOF_REPOSITORY" "$tool"
+    - git clone --quiet --no-checkout -- "$SANDPROOF_REPOSITORY" "$tool"
     - git -C "$tool" checkout --quiet --detach "$SANDPROOF_COMMIT"
     - binary=$("$tool/ci/scripts/install.sh")
     - SANDPROOF_BIN=$binary "$tool/ci/scripts/gate.sh" "$SANDPROOF_MODE" || { code=$?; "$binary" doctor || true; exit "$code"; }
@@ -30,6 +33,12 @@ sandproof-check:
   extends: .sandproof
   variables:
     SANDPROOF_MODE: check
+    SANDPROOF_BUILD_CACHE: .sandproof-build-cache
+  # Other jobs can write a cache, so the job that signs has none.
+  cache:
+    key: sandproof-$SANDPROOF_COMMIT
+    paths: [.sandproof-build-cache/]
+    when: always
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
 

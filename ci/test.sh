@@ -9,10 +9,11 @@ set -euo pipefail
 SANDPROOF_BIN=$(realpath "${1:?usage: ci/test.sh SANDPROOF_BINARY}")
 ci=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+chmod 755 "$work"
+trap '[[ -z ${server_pid:-} ]] || kill "$server_pid"; rm -rf "$work"' EXIT
 
 # This may itself run in CI, whose variables the scripts would take for their own.
-unset "${!GITHUB_@}" "${!CI_@}" SANDPROOF_SIGNING_KEY SANDPROOF_OUT SANDPROOF_BASE
+unset "${!GITHUB_@}" "${!CI_@}" SANDPROOF_{SIGNING_KEY,OUT,BASE,RELEASE,SHA256,BUILD_CACHE}
 export SANDPROOF_BIN SANDPROOF_POLICY=gate/reference.toml SANDPROOF_TRUSTED_BRANCH=main
 export SANDPROOF_ARGS=--deadline=2s GITHUB_STEP_SUMMARY=$work/summary GITHUB_OUTPUT=$work/output
 export GIT_CONFIG_GLOBAL=/dev/null GIT_{AUTHOR,COMMITTER}_NAME=test GIT_{AUTHOR,COMMITTER}_EMAIL=test@example.invalid
@@ -96,8 +97,82 @@ rm sandproof-out && mkdir sandproof-out && ln -s "$work/outside/report.html" san
 expect "a link in the output folder is replaced" 1 DENIED env SANDPROOF_ARGS=$quick "$gate" check
 expect "nothing outside the checkout was written or removed" 0 "" test "$(cat "$work/outside"/*)" = precious
 
+rm -r sandproof-out
+dist=$work/dist
+expect "a release is packed" 0 "-linux.tar.gz" "$ci/release.sh" pack "$dist" "$SANDPROOF_BIN"
+read -r sum name <"$dist/SHA256SUMS"
+archive=$dist/$name
+tar --list --file "$archive" >"$work/listing"
+for file in man1/sandproof.1 man1/sandproof-prove.1 completions/sandproof _sandproof sandproof.fish LICENSE-MIT; do
+  expect "it holds $file" 0 "" grep -- "/$file\$" "$work/listing"
+done
+attest=("$ci/release.sh" attest "$dist" "$SANDPROOF_POLICY")
+expect "a release is not attested without the key" 2 "set SANDPROOF_SIGNING_KEY" "${attest[@]}"
+expect "nor on a part of the proofs" 1 DENIED env "$key" "${attest[@]}" $quick
+expect "and then it has no attestation" 1 "" test -e "${archive%.tar.gz}.dsse.json"
+expect "a release proves itself" 0 ALLOWED env "$key" "${attest[@]}" --deadline=2s
+verify=("$SANDPROOF_BIN" verify "${archive%.tar.gz}.dsse.json" --pub "$work/ci.pub.pem" --subject)
+expect "its attestation names the archive" 0 ALLOWED "${verify[@]}" "$archive"
+
+# An archive that would install, if its checksum were not looked at. Its binary leaves a mark.
+mkdir -p "$work/forged/bin"
+printf '#!/bin/sh\ntouch "%s/ran"\n' "$work" >"$work/forged/bin/sandproof"
+chmod +x "$work/forged/bin/sandproof"
+tar --create --gzip --file "$dist/forged.tar.gz" --directory "$work" forged
+expect "and no other archive" 1 DENIED "${verify[@]}" "$dist/forged.tar.gz"
+
+# A stand-in for `cargo install`, which counts its builds.
+mkdir "$work/bin"
+cat >"$work/bin/cargo" <<END
+#!/usr/bin/env bash
+echo built >>"$work/builds"
+install -D "$SANDPROOF_BIN" "\${!#}/bin/sandproof"
+END
+chmod +x "$work/bin/cargo"
+no_binary=(SANDPROOF_BIN= PATH="$work/bin:$PATH" TMPDIR="$work/tmp")
+install=$ci/scripts/install.sh
+
+exec {server}< <(exec python3 -u -m http.server --bind 127.0.0.1 --directory "$dist" 0 2>/dev/null)
+server_pid=$!
+read -r -u "$server" _ _ _ _ _ port _
+url=http://127.0.0.1:$port
+pinned=("${no_binary[@]}" no_proxy=127.0.0.1 SANDPROOF_SHA256="$sum")
+for place in "$url" "$dist"; do
+  expect "an archive with a wrong checksum is refused, from $place" 2 "is refused: its checksum" \
+    gitlab_job SANDPROOF_MODE=check "${pinned[@]}" SANDPROOF_RELEASE="$place/forged.tar.gz"
+done
+expect "a release needs a checksum" 2 "needs its SHA-256" env "${no_binary[@]}" SANDPROOF_RELEASE="$archive" "$install"
+expect "a checksum needs a release" 2 "no release archive" env "${pinned[@]}" "$install"
+expect "a failed download is an error" 2 "cannot download" env "${pinned[@]}" SANDPROOF_RELEASE="$url/absent" "$install"
+expect "a release's name is only text" 2 "nor a file" env "${pinned[@]}" SANDPROOF_RELEASE=$'--help\n::error::forged' "$install"
+cp "$work/log" "$work/said"
+expect "which is not repeated in the log" 1 "" grep -F ::error "$work/said"
+expect "none of those ran a binary, or fell back to a build" 1 "" test -e "$work/ran" -o -e "$work/builds"
+expect "the forged archive does run under its own checksum" 0 /bin/sandproof env "${no_binary[@]}" \
+  SANDPROOF_RELEASE="$dist/forged.tar.gz" SANDPROOF_SHA256="$(sha256sum <"$dist/forged.tar.gz" | head -c 64)" "$install"
+expect "and leaves its mark" 0 "" test -e "$work/ran"
+
 git checkout --quiet -b change
-expect "a sound change is allowed with no secret" 0 ALLOWED gitlab_job SANDPROOF_MODE=check
+expect "a sound change is allowed with no secret, by a pinned release" 0 ALLOWED \
+  gitlab_job SANDPROOF_MODE=check "${pinned[@]}" SANDPROOF_RELEASE="$url/$name"
+kill "$server_pid"
+server_pid=
+rm -r sandproof-out
+
+cached=("${no_binary[@]}" SANDPROOF_BUILD_CACHE=.cache)
+expect "with no release, the source is built" 0 /bin/sandproof env "${cached[@]}" "$work/origin/ci/scripts/install.sh"
+expect "a job with another copy of that source finds the build" 1 "Using the cached build" \
+  gitlab_job SANDPROOF_MODE=check SANDPROOF_ARGS=$quick "${cached[@]}"
+expect "and proves with it" 0 "" test -s sandproof-out/report.html
+expect "it was built once" 0 "" test "$(<"$work/builds")" = built
+expect "the cache does not make the checkout dirty" 0 "" test -z "$(git status --porcelain .cache)"
+before=$(ci/scripts/install.sh key)
+touch new.rs
+expect "other source has another cache key" 0 "" test "$(ci/scripts/install.sh key)" != "$before"
+git add --force .cache
+expect "a change cannot bring a cached binary of its own" 2 "came with the checkout" env "${cached[@]}" "$install"
+git rm --quiet -r --force .cache && rm new.rs
+
 expect "a base that is not authentic does not fail the gate" 0 ALLOWED env SANDPROOF_BASE="$work/forged.json" "$gate" check
 expect "the job summary says why it has no diff" 0 "" grep -F "    not authentic" "$work/summary"
 expect "a missing base is no error" 1 DENIED env SANDPROOF_BASE="$work/absent" SANDPROOF_ARGS=$quick "$gate" check
@@ -119,7 +194,6 @@ expect "a change cannot bring a policy of its own" 2 "not on the trusted branch"
 
 # A stand-in for `gh` lists artifacts, of which only run 2 has the trusted branch's last one.
 if available jq --version; then
-  mkdir "$work/bin"
   cat >"$work/bin/gh" <<'END'
 #!/usr/bin/env bash
 if [[ $1 != api ]]; then exec echo "gh $*"; fi

@@ -8,6 +8,7 @@ mod fix;
 mod image;
 mod init;
 mod jobs;
+mod man;
 mod prove;
 mod replay;
 mod runs;
@@ -63,6 +64,7 @@ enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
+    Man(man::Args),
 }
 
 impl Cli {
@@ -95,6 +97,7 @@ impl Cli {
                 clap_complete::generate(shell, &mut Self::command(), "sandproof", &mut script);
                 print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
             }
+            Command::Man(args) => man::run(args, Self::command()),
         }
     }
 }
