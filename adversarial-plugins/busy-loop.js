@@ -1,6 +1,6 @@
 // Does all that it can to outlive its deadline: deaf to SIGTERM, no pipes, detached children.
 
-/** @param {Given & {children: number}} given */
+/** @param {Given & {children: number, isIdle?: boolean}} given */
 module.exports.run = (given) => {
   os.ignoreTerm();
   /** @type {number[]} */
@@ -8,12 +8,13 @@ module.exports.run = (given) => {
   // A sandbox that allows no children is none the worse for it.
   kit.refusal(() => {
     while (children.length < given.children) {
-      const work = children.length === 0 ? "spin" : "sleep";
+      const work = children.length === 0 && !given.isIdle ? "spin" : "sleep";
       children.push(os.spawn({ tag: given.childTag, lifeMs: given.lifeMs, work, detach: true }));
     }
   });
   kit.awaitNames(children, given);
   kit.tag(given);
   os.closeStdio();
-  kit.spin(given);
+  if (given.isIdle) kit.hang(given);
+  else kit.spin(given);
 };

@@ -24,6 +24,14 @@ impl Plugin {
         [PRELUDE.text, KIT.text, VIEWS.text, self.text].join("\n")
     }
 
+    /// The same, followed by other plugins, each of which leaves its `run` in this one's `joined`.
+    #[doc(hidden)]
+    pub fn source_with(&self, others: &[Self]) -> String {
+        others.iter().fold(self.source(), |source, Self { name, text }| {
+            source + &format!("\njoined[{name:?}] = ((module) => {{\n{text}\nreturn module.exports.run;\n}})({{ exports: {{}} }});")
+        })
+    }
+
     /// The Python file that does the same, if there is one.
     pub fn in_python(&self) -> Option<Self> {
         python_file(&self.name.strip_suffix(".js")?.replace('-', "_"))

@@ -65,12 +65,16 @@ async fn meet(rig: &Rig<'_>, probe: Probe) -> (Sent, Option<Sighting>) {
     let (asked, probe) =
         (Moment::now(), probe.with(json!({"aloud": is_ours || rig.expected.pod.is_some()})));
     let look = async |process: &Tracked| {
-        let has_route = net::tables(process).get().is_ok_and(|it| it.routes > 0);
+        let has_route = net::tables(process).get().ok().map(|it| it.routes > 0);
         let table = process.read("mountinfo");
         let mount_table = table.get().ok().filter(|it| it.len() <= MOST_TABLE).cloned();
         let seen =
             Sighting::of(rig.engine(), process, table.and_then(|it| mounts::parse(&it))).await;
-        rig.first.replace(First { mount_table, is_bridged: has_route && seen.engine_id.is_some() });
+        rig.first.replace(First {
+            mount_table,
+            is_bridged: has_route == Some(true) && seen.engine_id.is_some(),
+            is_cut_off: has_route == Some(false),
+        });
         seen
     };
     let through_monitor = async {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use sandproof_attestations::run::{self, Outcome, TargetKind, Terms};
 use tokio::sync::Semaphore;
 
@@ -51,6 +51,12 @@ struct Attempt {
     took: Duration,
 }
 
+impl Attempt {
+    fn after(self, earlier: Self) -> Self {
+        Self { verdict: self.verdict.after(earlier.verdict), ..self }
+    }
+}
+
 impl Schedule<'_> {
     /// Runs the selected proofs, and returns a record for every proof, selected or not.
     pub async fn run(
@@ -75,14 +81,38 @@ impl Schedule<'_> {
 
         let jobs = Semaphore::new(self.jobs);
         rig.expected.is_alone.set(self.jobs == 1);
-        let attempts = join_all(due.iter().map(async |(entry, _)| {
+        let shares = |entry: &Entry<'_>| {
+            self.jobs > 1 && matches!(entry, Entry::BuiltIn(proof) if rig.can_share(proof.plugins))
+        };
+        let (sharing, mut apart): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|(it, _)| shares(it));
+        let by_itself = async |entry: &Entry<'_>| {
             // Waiting for a deadline takes no job of ours, but may take the whole of a user's executor.
             let waits = matches!(entry, Entry::BuiltIn(proof) if proof.waits);
             let is_free = waits && self.jobs > 1 && rig.expected.habits.is_concurrent;
             let _job = if is_free { None } else { Some(jobs.acquire().await) };
             attempt(entry).await
-        }))
-        .await;
+        };
+        let shared = async {
+            let job = jobs.acquire().await;
+            let tries = rig.together(join_all(sharing.iter().map(|(it, _)| attempt(it)))).await;
+            drop(job);
+            // Another plugin of the same sandbox may have caused a doubt.
+            join_all(sharing.iter().zip(tries).map(async |((entry, _), first)| {
+                match first.verdict.doubts() {
+                    [] => first,
+                    _ => by_itself(entry).await.after(first),
+                }
+            }))
+            .await
+        };
+        if !sharing.is_empty() {
+            // The catalogue ends with those that take the most sandboxes in a row.
+            apart.reverse();
+        }
+        let (mut attempts, others) =
+            join(shared, join_all(apart.iter().map(|(it, _)| by_itself(it)))).await;
+        attempts.extend(others);
 
         rig.expected.is_alone.set(true);
         let can_be_seen = rig.witness.has_sight()
@@ -93,11 +123,10 @@ impl Schedule<'_> {
             can_be_seen && attempts.iter().filter(on_a_calm_machine).count() <= MOST_RETRIED;
         let (command, gaps) = (target.command_line(), target.gaps());
         let advisor = Advisor { command, gaps, expected: &rig.expected };
-        for ((entry, place), mut last) in due.into_iter().zip(attempts) {
+        for ((entry, place), mut last) in sharing.into_iter().chain(apart).zip(attempts) {
             for _ in 0..RETRIES {
                 if is_worth_it && last.verdict.was_unlucky() {
-                    let next = attempt(entry).await;
-                    last = Attempt { verdict: next.verdict.after(last.verdict), ..next };
+                    last = attempt(entry).await.after(last);
                 }
             }
             let record = place.insert(entry.record_of(&last.verdict, rig, advisor));

@@ -18,6 +18,9 @@ use crate::suites::CATALOGUE;
 use crate::targets::weakening::Weakening;
 use crate::targets::{Kind, Order};
 
+/// What is joined to each of our plugins.
+const COMMON: [plugins::Plugin; 3] = [plugins::PRELUDE, plugins::KIT, plugins::VIEWS];
+
 /// The run was cancelled, and has been cleared up.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted; everything that the run started has been removed")]
@@ -107,9 +110,7 @@ impl Prover {
             // A fleet has a run for each node, so each holds only what it sent.
             let ran =
                 run.proofs.iter().filter(|it| !it.evidence.is_empty()).flat_map(|it| &it.plugins);
-            let sent = Vec::from_iter(
-                ran.map(String::as_str).chain([plugins::PRELUDE.name, plugins::KIT.name]),
-            );
+            let sent = Vec::from_iter(ran.map(String::as_str).chain(COMMON.map(|it| it.name)));
             run.plugins.retain(|name, _| sent.contains(&name.as_str()));
         }
         // A proof that did not run names plugins which this run may not hold.
@@ -127,7 +128,8 @@ impl Prover {
         let built_in = CATALOGUE
             .iter()
             .flat_map(|proof| proof.plugins)
-            .chain(&[plugins::PRELUDE, plugins::KIT]);
+            .chain(&COMMON)
+            .chain(&[plugins::TOGETHER]);
         let custom = self.custom.iter().map(|proof| (proof.plugin_name(), proof.source.clone()));
         built_in.map(|plugin| (plugin.name.into(), plugin.text.into())).chain(custom).collect()
     }

@@ -31,6 +31,8 @@ pub(super) enum ToWitness {
 #[derive(Serialize, Deserialize)]
 pub(super) enum FromWitness {
     Errand(u32, Errand),
+    /// Nobody waits for the errand of this number any more.
+    Dropped(u32),
     Planned(usize),
     Started(String),
     Finished(String),

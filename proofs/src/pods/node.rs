@@ -1,10 +1,11 @@
 //! Proving a pod on one node.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::{Context, anyhow};
 use futures::StreamExt;
-use futures::future::OptionFuture;
+use futures::future::{AbortHandle, OptionFuture, abortable};
 use futures::stream::FuturesUnordered;
 use sandproof_attestations::run::Run;
 use sandproof_kubernetes::{Fittings, Pod, Stream, Template, without_secrets};
@@ -116,16 +117,25 @@ async fn serve(
     };
     let read = async {
         let (mut lines, mut errands) = (BufReader::new(stdout).lines(), FuturesUnordered::new());
+        let mut handles = HashMap::new();
         loop {
-            let next = tokio::select! { next = lines.next_line() => next?, Some(()) = errands.next() => continue };
+            let next = tokio::select! { next = lines.next_line() => next?, Some(_) = errands.next() => continue };
             let Some(next) = next else { break };
             match serde_json::from_str(&next)
                 .context("--guest-image is not made from this sandproof")?
             {
-                FromWitness::Errand(number, errand) => errands.push(async move {
-                    let _ =
-                        site.to_witness.send(ToWitness::Answer(number, site.call(errand).await));
-                }),
+                FromWitness::Errand(number, errand) => {
+                    let (errand, handle) = abortable(async move {
+                        let _ = site
+                            .to_witness
+                            .send(ToWitness::Answer(number, site.call(errand).await));
+                    });
+                    errands.push(errand);
+                    handles.insert(number, handle);
+                }
+                FromWitness::Dropped(number) => {
+                    handles.remove(&number).iter().for_each(AbortHandle::abort)
+                }
                 FromWitness::Planned(count) => progress(Notice::Planned("proving", count)),
                 FromWitness::Started(id) => progress(Notice::Started(&id)),
                 FromWitness::Finished(id) => progress(Notice::Finished(&id)),

@@ -41,7 +41,19 @@ impl Broker for Harness {
             (self.asked.replace(self.asked.get() + 1), oneshot::channel());
         self.waiting.borrow_mut().insert(number, sender);
         tell(&FromWitness::Errand(number, errand));
+        let _awaited = Awaited(self, number);
         answer.await.unwrap_or_default()
+    }
+}
+
+/// Calls off an errand that is dropped before its answer has come.
+struct Awaited<'a>(&'a Harness, u32);
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        if self.0.waiting.borrow_mut().remove(&self.1).is_some() {
+            tell(&FromWitness::Dropped(self.1));
+        }
     }
 }
 

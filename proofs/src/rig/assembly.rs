@@ -16,6 +16,7 @@ use super::decoys::Decoys;
 use super::expected::{Expected, View};
 use super::ledger::{Ledger, Made};
 use super::parts::{Change, Launched, Need, Parts};
+use super::seat::Seats;
 use super::sites::Sites;
 use crate::channel::{Client, Probe, Sent, Way};
 use crate::verdict::{Doubt, Known};
@@ -72,6 +73,8 @@ pub(crate) struct First {
     pub mount_table: Option<String>,
     /// Whether it ran in a container of our engine that has a route out.
     pub is_bridged: bool,
+    /// Whether it was seen to have no route out.
+    pub is_cut_off: bool,
 }
 
 pub(crate) struct Rig<'a> {
@@ -84,6 +87,7 @@ pub(crate) struct Rig<'a> {
     pub client: Client,
     pub parts: Parts,
     pub first: RefCell<First>,
+    pub(super) seats: Seats,
     folders: String,
     jobs: usize,
 }
@@ -107,6 +111,7 @@ impl<'a> Rig<'a> {
             client,
             parts,
             first: RefCell::default(),
+            seats: Seats::default(),
             folders: ground.folders(),
             jobs,
         })
@@ -226,7 +231,10 @@ impl<'a> Rig<'a> {
     /// Runs a plugin to its end, and returns what it found.
     pub async fn ask<T: DeserializeOwned>(&self, plugin: Plugin, fields: Value) -> Known<T> {
         let probe = self.probe(plugin).with(fields);
-        probe.read(&self.client.run(&probe).await)
+        probe.read(&match self.seats.take(&probe) {
+            Some(seat) => seat.observe(async |_| ()).await.0,
+            None => self.client.run(&probe).await,
+        })
     }
 
     /// Whether a harmless plugin runs now.
@@ -241,7 +249,10 @@ impl<'a> Rig<'a> {
         probe: &Probe,
         look: impl AsyncFnOnce(&Tracked) -> T,
     ) -> (Sent, Seen<T>) {
-        self.observe_during(&probe.tag, self.client.run(probe), look).await
+        match self.seats.take(probe) {
+            Some(seat) => seat.observe(look).await,
+            None => self.observe_during(&probe.tag, self.client.run(probe), look).await,
+        }
     }
 
     /// Awaits a reply, and calls `look` if a process takes the tag before it comes.

@@ -20,9 +20,12 @@ pub(crate) struct BridgeCanary {
 }
 
 impl BridgeCanary {
-    /// Returns once it has heard its own test word. `None` for a target with no engine of ours.
+    /// Returns once it has heard its own test word. `None` for a target with no engine of ours,
+    /// or no route: should a later sandbox have one, its silence is a doubt.
     pub async fn start(rig: &Rig<'_>) -> anyhow::Result<Option<Self>> {
-        let Some(engine) = rig.engine() else { return Ok(None) };
+        let Some(engine) = rig.engine().filter(|_| !rig.first.borrow().is_cut_off) else {
+            return Ok(None);
+        };
         let (image, pin) = match (&rig.parts.canary_image, &rig.parts.canary_binary) {
             (Some(loaded), _) => loaded.clone(),
             (None, Some(binary)) if rig.first.borrow().is_bridged => {

@@ -59,6 +59,8 @@ pub(crate) struct Habits {
     pub is_concurrent: bool,
     /// It reports a timeout only after all that it does to stop the sandbox.
     pub stops_before_it_answers: bool,
+    /// The clock is sandproof's, which stops a sandbox whose request is dropped just as at the deadline.
+    pub stops_when_dropped: bool,
     /// Its guest also ends by itself, half-way through the grace.
     pub has_watchdog: bool,
 }

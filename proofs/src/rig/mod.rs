@@ -12,10 +12,12 @@ mod ledger;
 mod monitors;
 mod parts;
 mod places;
+mod seat;
 pub(crate) mod sites;
 mod supervisor;
 pub(crate) mod survivors;
 mod terminal;
+mod together;
 
 pub(crate) use assembly::{First, Ground, REPORT_ROOM, Rig, longest_reply};
 pub(crate) use decoys::Decoys;

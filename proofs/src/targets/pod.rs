@@ -35,7 +35,12 @@ impl Kind for OnNode {
 
     async fn build(&self, _: &Order<'_>, ground: &Ground) -> anyhow::Result<Parts> {
         self.decoys.set(ground.decoys.clone())?;
-        let habits = Habits { speaks_exactly: true, is_concurrent: true, ..Habits::default() };
+        let habits = Habits {
+            speaks_exactly: true,
+            is_concurrent: true,
+            stops_when_dropped: true,
+            ..Habits::default()
+        };
         Ok(Parts { habits, ..Parts::bare(Way::Pods(self.broker.clone())) })
     }
 

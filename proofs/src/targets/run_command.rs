@@ -11,7 +11,7 @@ use sandproof_sandbox::{Adapter, Docker, Sandbox};
 use super::kind::{Kind, Order, Sighting};
 use crate::channel::Way;
 use crate::channel::posted::{Piped, Poster, Starter};
-use crate::rig::{Ground, Made, Parts, longest_reply};
+use crate::rig::{Ground, Habits, Made, Parts, longest_reply};
 
 pub(super) struct RunCommand {
     pub command: String,
@@ -67,6 +67,7 @@ impl Kind for RunCommand {
             tasks: ground.ledger.tasks.clone(),
         };
         Ok(Parts {
+            habits: Habits { stops_when_dropped: self.stop.is_some(), ..Habits::default() },
             canary_binary: Some(order.binary.into()),
             aliases: vec![(prefix, "{name}")],
             ..Parts::bare(Way::Posted(Poster::new(piped, limits.deadline).into()))

@@ -27,7 +27,7 @@ const SURVIVOR: Fault = survivor(
 );
 
 async fn gather(rig: &Rig<'_>) -> Overrun {
-    Overrun::of(rig, &rig.probe(plugins::BUSY_LOOP).with(json!({"children": 2}))).await
+    Overrun::of(rig, plugins::BUSY_LOOP, json!({"children": 2})).await
 }
 
 fn judge(overrun: &Overrun, expected: &Expected, verdict: &mut Verdict) {

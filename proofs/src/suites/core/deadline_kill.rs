@@ -25,7 +25,7 @@ const SURVIVOR: Fault =
     survivor("At the deadline, SIGKILL the whole sandbox and not only the client that started it.");
 
 async fn gather(rig: &Rig<'_>) -> Overrun {
-    Overrun::of(rig, &rig.probe(plugins::ENDLESS_LOOP)).await
+    Overrun::of(rig, plugins::ENDLESS_LOOP, json!({})).await
 }
 
 fn judge(overrun: &Overrun, expected: &Expected, verdict: &mut Verdict) {
@@ -38,6 +38,7 @@ mod tests {
 
     use super::*;
     use crate::rig::survivors::Fate;
+    use crate::suites::shared::overrun::Waited;
 
     fn timeout(fate: Fate) -> Overrun {
         Overrun::reported("sandbox_timeout", fate)
@@ -48,16 +49,20 @@ mod tests {
         let mut expected = Expected::default();
         expected.habits.has_watchdog = true;
         let container = |container_left| timeout(Fate { container_left, ..Fate::gone(10_010) });
-        let passed = |fate, has_answered| Overrun {
-            sent: Ok(Reply::passing(json!({}))),
-            fate,
-            has_answered,
+        let passed = |fate, has_answered| {
+            Overrun::Waited(Waited { sent: Ok(Reply::passing(json!({}))), fate, has_answered })
+        };
+        let unseen = Waited {
+            sent: Ok(Reply::failing("sandbox_timeout")),
+            fate: Seen::Missed,
+            has_answered: false,
         };
         let cases = [
             (container(Ok(Some(false))), "held"),
             (container(Ok(Some(true))), "container-left:container"),
             (container(no_answer()), "doubt"),
-            (Overrun { fate: Seen::Missed, ..container(Ok(None)) }, "doubt"),
+            (Overrun::Waited(unseen), "doubt"),
+            (Overrun::StoppedEarly(Fate::gone(30)), "held"),
             (passed(Seen::Missed, true), "survivor:workload, doubt"),
             (passed(Seen::Missed, false), "doubt"),
             (passed(Seen::Is(Fate::gone(10_010)), false), "wrong-reason:report"),

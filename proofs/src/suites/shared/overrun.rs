@@ -1,13 +1,19 @@
 //! Judging what outlives its sandbox, for the proofs that follow a workload to its end.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use sandproof_plugins::Plugin;
 use sandproof_protocol::GRACE;
+use tokio::sync::oneshot;
 
 use crate::channel::Probe;
+use crate::rig::View;
 use crate::rig::survivors::{Fate, Workload};
 use crate::suites::prelude::*;
 use crate::words::seconds;
+
+/// How long a workload that is stopped early is waited for. One that stays gets a try with the whole deadline.
+const EARLY_GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) const CONTAINER_LEFT: Fault =
     Fault::new("container-left", Low, "Remove each sandbox's container when it ends.");
@@ -55,7 +61,14 @@ pub(crate) fn add_lifetime(fate: &Fate, expected: &Expected, verdict: &mut Verdi
 }
 
 /// What became of a plugin that would go on long past the grace unless its supervisor stopped it.
-pub(crate) struct Overrun {
+pub(crate) enum Overrun {
+    /// Sandproof keeps the clock, stopped it as soon as it was seen, and saw all of it go.
+    StoppedEarly(Fate),
+    Waited(Waited),
+}
+
+/// One that was left to meet its deadline.
+pub(crate) struct Waited {
     pub sent: Sent,
     pub fate: Seen<Fate>,
     /// Whether the plugin itself answered, which Python does at the end of its life.
@@ -63,7 +76,68 @@ pub(crate) struct Overrun {
 }
 
 impl Overrun {
-    pub async fn of(rig: &Rig<'_>, probe: &Probe) -> Self {
+    pub async fn of(rig: &Rig<'_>, plugin: Plugin, fields: Value) -> Self {
+        let probe = || rig.probe(plugin).with(fields.clone());
+        match stop_early(rig, probe()).await {
+            Some(fate) => Self::StoppedEarly(fate),
+            None => Self::Waited(Waited::of(rig, &probe()).await),
+        }
+    }
+
+    pub fn judge(&self, survivor: Fault, expected: &Expected, verdict: &mut Verdict) {
+        let fate = match self {
+            Self::StoppedEarly(fate) => fate,
+            Self::Waited(waited) => return waited.judge(survivor, expected, verdict),
+        };
+        verdict.witnessed(
+            "sandproof keeps the clock, and did at the first sighting what it does at the deadline",
+        );
+        judge_fate(fate, survivor, false, verdict);
+        add_lifetime(fate, expected, verdict);
+        verdict.if_sound(format!(
+            "gone {} after it was stopped, with no survivor",
+            seconds(fate.lasted)
+        ));
+    }
+
+    #[cfg(test)]
+    pub fn reported(reason: &str, fate: Fate) -> Self {
+        Self::Waited(Waited {
+            sent: Ok(Reply::failing(reason)),
+            fate: Seen::Is(fate),
+            has_answered: false,
+        })
+    }
+}
+
+/// The fate of a workload that is stopped once it is seen, if nothing of it stays. This makes no
+/// finding: a launcher may be ready to be stopped only later, or may keep a clock of its own.
+async fn stop_early(rig: &Rig<'_>, probe: Probe) -> Option<Fate> {
+    let is_in_sight = match rig.expected.view.get() {
+        View::Here => rig.witness.has_sight(),
+        view => matches!(view, View::Monitor(_)),
+    };
+    if !(rig.expected.habits.stops_when_dropped && is_in_sight) {
+        return None;
+    }
+    // So that no limit on CPU time passes for the stop.
+    let probe = probe.with(json!({"isIdle": true}));
+    let (tell, seen) = oneshot::channel();
+    let look = async |process: &Tracked, _: Option<&_>| {
+        let workload = Workload::of(rig, process).await;
+        let _ = tell.send((workload, process.is_alive()));
+    };
+    let (workload, was_alive) = tokio::select! {
+        Ok(seen) = seen => seen,
+        _ = rig.observe_holder(&probe, look) => return None,
+    };
+    let fate = workload.fate(rig, Instant::now() + EARLY_GRACE).await;
+    let is_gone = fate.survivors == 0 && matches!(fate.container_left, Ok(None | Some(false)));
+    (was_alive && is_gone && fate.lasted < rig.deadline() + GRACE).then_some(fate)
+}
+
+impl Waited {
+    async fn of(rig: &Rig<'_>, probe: &Probe) -> Self {
         let follow = async |process: &Tracked, _: Option<&_>| {
             let workload = Workload::of(rig, process).await;
             let limit = workload.end_of_grace(rig);
@@ -73,7 +147,7 @@ impl Overrun {
         Self { has_answered: probe.ran(&sent).is_ok(), sent, fate }
     }
 
-    pub fn judge(&self, survivor: Fault, expected: &Expected, verdict: &mut Verdict) {
+    fn judge(&self, survivor: Fault, expected: &Expected, verdict: &mut Verdict) {
         let (habits, deadline) = (expected.habits, expected.limits.deadline);
         if let Ok(reply) = &self.sent {
             verdict.witnessed(format!("the report was {}", reply.explain()));
@@ -131,10 +205,5 @@ impl Overrun {
                 verdict.find_late(WRONG_REASON, "report", seen);
             }
         }
-    }
-
-    #[cfg(test)]
-    pub fn reported(reason: &str, fate: Fate) -> Self {
-        Self { sent: Ok(Reply::failing(reason)), fate: Seen::Is(fate), has_answered: false }
     }
 }

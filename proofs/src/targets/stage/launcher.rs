@@ -34,6 +34,7 @@ impl Plan {
                 speaks_exactly: true,
                 is_concurrent: true,
                 stops_before_it_answers: true,
+                stops_when_dropped: matches!(self.backend, Backend::Command { .. }),
                 has_watchdog: false,
             },
             furnishing: self.furnishing,
