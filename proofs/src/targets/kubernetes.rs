@@ -58,7 +58,10 @@ impl Kubernetes {
         let is_image =
             |it: &String| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_graphic());
         ensure!(self.guest_image.iter().all(is_image), "--guest-image is not the name of an image");
-        Ok(if self.as_is { () } else { self.manifest.check_harmless(&[])? })
+        if !self.as_is {
+            self.manifest.check_harmless(&[])?;
+        }
+        Ok(())
     }
 
     /// Whether an error says that the pod takes `as_is`, and so is one of usage.

@@ -20,6 +20,17 @@ pub struct Baseline {
     _image: Image,
 }
 
+/// The words of B between `docker` and the image.
+pub fn docker_flags() -> String {
+    let Limits { memory, cpus, pids, scratch, .. } = Limits::default();
+    format!(
+        "run --rm -i --pull never --network none --ipc none --read-only --cap-drop ALL \
+         --security-opt no-new-privileges --log-driver none --memory {memory} \
+         --memory-swap {memory} --cpus {cpus} --pids-limit {pids} \
+         --tmpfs /tmp:rw,noexec,nosuid,nodev,size={scratch}"
+    )
+}
+
 impl Baseline {
     /// B: the same image and limits, with the image loaded beforehand.
     pub fn docker_run(bench: &Bench) -> Result<Self> {
@@ -27,14 +38,7 @@ impl Baseline {
         let image = Image::build(&bench.binary)?;
         let load = async { Docker::connect().await?.load(&image).await };
         let pin = tokio::runtime::Runtime::new()?.block_on(load).context("B needs an engine")?;
-        let Limits { memory, cpus, pids, scratch, .. } = Limits::default();
-        let line = format!(
-            "run --rm -i --pull never --network none --ipc none --read-only --cap-drop ALL \
-             --security-opt no-new-privileges --log-driver none --memory {memory} \
-             --memory-swap {memory} --cpus {cpus} --pids-limit {pids} \
-             --tmpfs /tmp:rw,noexec,nosuid,nodev,size={scratch} {}",
-            pin.reference
-        );
+        let line = format!("{} {}", docker_flags(), pin.reference);
         Ok(Self { program, words: line.split(' ').map(Into::into).collect(), _image: image })
     }
 

@@ -12,6 +12,7 @@ mod fleet;
 mod gate;
 mod growth;
 mod latency;
+mod lines;
 mod load;
 #[path = "../../../../attestations/tests/fixture/fleet.rs"]
 mod made_up;
@@ -31,7 +32,7 @@ use table::Row;
 
 type Measure = fn(&Bench) -> Result<Vec<Row>>;
 
-const MEASURES: [(&str, Measure); 14] = [
+const MEASURES: [(&str, Measure); 15] = [
     ("pooled", latency::pooled),
     ("unpooled", latency::unpooled),
     ("pooled-docker", latency::pooled_docker),
@@ -39,6 +40,7 @@ const MEASURES: [(&str, Measure); 14] = [
     ("floods", load::floods),
     ("prove", |bench| proving::prove(bench, "embedded", 1.35)),
     ("prove-docker", |bench| proving::prove(bench, "docker", 1.8)),
+    ("prove-lines", lines::prove),
     ("calibrate", |bench| proving::calibrate(bench, "embedded", 6.0)),
     ("calibrate-docker", |bench| proving::calibrate(bench, "docker", 15.0)),
     ("verify", gate::verify),

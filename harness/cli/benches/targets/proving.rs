@@ -39,7 +39,7 @@ fn row(what: &str, time: Figure, deadlines: f64) -> Row {
     Row::new(what, time, "deadline", deadline).target(Target::AtMost(deadlines))
 }
 
-fn count(document: &[u8], list: &str, outcome: &str) -> Result<usize> {
+pub fn count(document: &[u8], list: &str, outcome: &str) -> Result<usize> {
     let document: Value = serde_json::from_slice(document)?;
     Ok(document[list]
         .as_array()

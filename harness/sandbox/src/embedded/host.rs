@@ -7,6 +7,7 @@ use sandproof_protocol::Limits;
 
 use super::cgroup::Cgroup;
 use super::hierarchy::{self, Controller, Hierarchy};
+use super::memo::Memo;
 use super::plan::{Ending, Guest, Plan, Privilege, has_root_ids};
 use super::{discovery, jailer};
 use crate::error::Error;
@@ -33,6 +34,7 @@ impl Host {
         let (hierarchies, missing) = discovery::discover();
         let privileges = [Privilege::Root, Privilege::UserNamespace];
         let mut refusals = Vec::new();
+        let mut memo = Memo::of(binary, &hierarchies).filter(|_| missing.is_empty());
         for &privilege in &privileges[usize::from(!geteuid().is_root())..] {
             let mut host = Self {
                 privilege,
@@ -41,7 +43,13 @@ impl Host {
                 shared_cgroup: unique_name(),
             };
             let mut missing = missing.clone();
-            let mut outcome = host.trial(binary);
+            // It is about the first privilege alone.
+            let mut outcome = match memo.take() {
+                Some(memo) if memo.is_fresh() => Ok(true),
+                memo => host
+                    .trial(binary)
+                    .inspect(|&pids_hold| memo.filter(|_| pids_hold).iter().for_each(Memo::write)),
+            };
             if let Err(why) = &outcome
                 && !host.hierarchies.is_empty()
             {

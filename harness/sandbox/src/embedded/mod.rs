@@ -9,6 +9,7 @@ mod hierarchy;
 mod host;
 mod jail;
 mod jailer;
+mod memo;
 mod plan;
 mod unsupported;
 
@@ -51,7 +52,8 @@ struct Shared {
 }
 
 impl Embedded {
-    /// Finds out what this host can enforce, by starting a trial sandbox with `binary` as jailer.
+    /// Finds out what this host can enforce, by starting a trial sandbox with `binary` as jailer,
+    /// unless one has passed in the last minute.
     ///
     /// On cgroup v2 this may move the process to another cgroup: see `docs/runtimes.md`.
     pub fn new(binary: &Path) -> Result<Self, Error> {
