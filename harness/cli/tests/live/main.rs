@@ -33,6 +33,7 @@ mod run;
 mod secrets;
 mod services;
 mod sharing;
+mod shortcuts;
 mod stand_in;
 
 use libtest_mimic::Arguments;
@@ -73,6 +74,7 @@ fn main() {
         findings::trials(),
         images::trials(),
         sharing::trials(),
+        shortcuts::trials(),
         cases::trials(),
         catalogue::trials(),
         commands::trials(),
