@@ -1,10 +1,11 @@
 //! A fleet as people read it: like nodes folded together, and each fault once.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::fold::{counted, fold, gist, on};
 use crate::run::{Doubt, Finding, Outcome, Proof, Run};
+use crate::text::grouped;
 
 /// The runs of a fleet, folded.
 #[derive(Debug)]
@@ -92,21 +93,14 @@ fn likeness(run: &Run) -> String {
 }
 
 fn merged(runs: &[&Run]) -> Vec<Proof> {
-    let (mut records, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
-    for run in runs {
-        for proof in &run.proofs {
-            let place = *places.entry(&proof.id).or_insert_with(|| {
-                records.push(Vec::new());
-                records.len() - 1
-            });
-            records[place].push((run.node_or_none(), proof));
-        }
-    }
-    records.iter().filter_map(|records| merge(records, runs.len())).collect()
+    let all = runs.iter().flat_map(|run| run.proofs.iter().map(move |it| (run.node_or_none(), it)));
+    let all = Vec::from_iter(all);
+    let proofs = grouped(&all, |(_, proof)| &proof.id);
+    proofs.iter().filter_map(|(_, records)| merge(records, runs.len())).collect()
 }
 
 /// One proof, from its record on each of `all` nodes.
-fn merge(records: &[(&str, &Proof)], all: usize) -> Option<Proof> {
+fn merge(records: &[&(&str, &Proof)], all: usize) -> Option<Proof> {
     let (node, worst) = records.iter().min_by_key(|(_, proof)| proof.rank())?;
     let mut whole = (*worst).clone();
     let findings = records.iter().map(|(node, proof)| {

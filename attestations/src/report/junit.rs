@@ -1,6 +1,5 @@
 //! JUnit XML: a suite for each of ours, and a case for each proof.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
@@ -10,30 +9,26 @@ use super::row::{Fault, Row, Standing};
 use super::view::Report;
 use crate::gate::Decision;
 use crate::run::{Figure, Finding, Outcome};
-use crate::text::printable;
+use crate::text::{grouped, printable};
 
 pub(super) fn render(report: &Report<'_>) -> String {
     let run = report.run;
     let mut suites = Vec::new();
-    let mut places = HashMap::new();
-    for proof in &report.rows {
-        let place = *places.entry(&proof.suite).or_insert_with(|| {
-            let mut suite = TestSuite::new(printable(&proof.suite));
-            suite.add_property(("target", &*printable(&run.target.digest)));
-            suite.add_property(("statement", &*report.digest));
-            if let Some(weakening) = &run.weakening {
-                suite.add_property(("weakening", &*printable(weakening)));
-            }
-            for (label, value) in run.describe_pod().into_iter().chain(report.promises()) {
-                suite.add_property((label.to_lowercase(), printable(&value)));
-            }
-            for name in run.terms.limits.withdrawn() {
-                suite.add_property(("withdrawn-limit", name));
-            }
-            suites.push(suite);
-            suites.len() - 1
-        });
-        suites[place].add_test_case(case(proof));
+    for (name, proofs) in grouped(&report.rows, |row| &row.suite) {
+        let mut suite = TestSuite::new(printable(name));
+        suite.add_property(("target", &*printable(&run.target.digest)));
+        suite.add_property(("statement", &*report.digest));
+        if let Some(weakening) = &run.weakening {
+            suite.add_property(("weakening", &*printable(weakening)));
+        }
+        for (label, value) in run.describe_pod().into_iter().chain(report.promises()) {
+            suite.add_property((label.to_lowercase(), printable(&value)));
+        }
+        for name in run.terms.limits.withdrawn() {
+            suite.add_property(("withdrawn-limit", name));
+        }
+        suite.add_test_cases(proofs.into_iter().map(case));
+        suites.push(suite);
     }
     let mut document = quick_junit::Report::new("sandproof");
     document

@@ -30,5 +30,4 @@ pub use target::{Host, Target, TargetKind};
 pub use terms::{Excuse, Terms, TermsError};
 pub(crate) use whole::FEATURES;
 pub use whole::Run;
-pub use worst::worst_of;
 pub use writable::Writable;

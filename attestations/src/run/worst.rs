@@ -1,17 +1,9 @@
-//! The worst of what several nodes saw.
+//! Which of two proofs, or of two records of one proof, is the worse.
 
 use std::cmp::Reverse;
 
 use super::plain::Outcome;
 use super::proof::{EvidenceLevel, Proof};
-use super::whole::Run;
-use crate::text::grouped;
-
-/// For each proof, its worst record in these runs.
-pub fn worst_of(runs: &[Run]) -> Vec<Proof> {
-    let records = grouped(runs.iter().flat_map(|run| &run.proofs), |proof| &proof.id).into_iter();
-    records.filter_map(|(_, all)| all.into_iter().min_by_key(|it| it.rank())).cloned().collect()
-}
 
 impl Proof {
     /// A key that sorts the worst first: by outcome, then by the most severe finding.

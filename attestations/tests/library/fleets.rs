@@ -4,7 +4,7 @@ use sandproof_attestations::diff::{Diff, Effect};
 use sandproof_attestations::envelope::{Document, MAX_FILE_BYTES, MAX_NODES, PAYLOAD_TYPE};
 use sandproof_attestations::fleet::Overview;
 use sandproof_attestations::report::{Format, Options, render_all};
-use sandproof_attestations::run::{Outcome, Run, Severity, worst_of};
+use sandproof_attestations::run::{Outcome, Run, Severity};
 use sandproof_attestations::{Envelope, sha256};
 use serde_json::{Value, json};
 
@@ -50,11 +50,12 @@ fn only_a_fleet_may_pass_the_limits_of_a_file() {
 fn the_worst_record_of_each_proof_is_that_of_one_node() {
     let mut runs = mixed();
     mark(&mut runs[2], "fork-bomb", Outcome::Broken).findings[0].severity = Severity::Critical;
-    let worst = worst_of(&runs);
-    assert!(worst.iter().map(|it| &it.id).eq(runs[0].proofs.iter().map(|it| &it.id)));
-    assert!(worst.contains(runs[2].proof("fork-bomb").unwrap()));
-    assert!(worst.contains(runs[7].proof("non-root").unwrap()));
-    assert_eq!(worst_of(&[]), []);
+    let whole = Overview::of(&runs).unwrap().whole;
+    assert!(whole.proofs.iter().map(|it| &it.id).eq(runs[0].proofs.iter().map(|it| &it.id)));
+    for (id, run) in [("fork-bomb", &runs[2]), ("non-root", &runs[7])] {
+        let summary = format!("on {}: {}", run.node().unwrap(), run.proof(id).unwrap().summary);
+        assert_eq!(whole.proof(id).unwrap().summary, summary);
+    }
 }
 
 #[test]
