@@ -11,6 +11,7 @@ mod exit;
 mod manifest;
 mod progress;
 mod signals;
+mod stdin;
 mod target;
 mod terminal;
 mod trust;

@@ -1,10 +1,9 @@
 //! Reading the manifest that `--kubernetes` names.
 
-use std::io::Read;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use sandproof_attestations::text;
 use sandproof_proofs::Kubernetes;
 
@@ -14,13 +13,8 @@ const LARGEST: u64 = 16 << 20;
 /// stdin can be read only once.
 fn stdin() -> Result<String> {
     static READ: OnceLock<Result<String, String>> = OnceLock::new();
-    let read = || {
-        let mut bytes = Vec::new();
-        std::io::stdin().take(LARGEST + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= LARGEST, "it is larger than {} MiB", LARGEST >> 20);
-        Ok(text::decode(&bytes)?)
-    };
-    let read = READ.get_or_init(|| read().map_err(|error| format!("cannot read stdin: {error}")));
+    let read =
+        READ.get_or_init(|| crate::stdin::read(LARGEST).map_err(|error| format!("{error:#}")));
     read.clone().map_err(|why| anyhow!(why))
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::config::ConfigArgs;
 use crate::target::{self, RuntimeName};
-use crate::{exit, signals, terminal};
+use crate::{exit, signals, stdin, terminal};
 
 const EXAMPLES: &str = r#"Example:
   echo '{"kind": "playground", "expression": "2 * 3", "plugin_sources": []}' | sandproof eval -
@@ -41,7 +41,13 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let config = args.config.load()?;
     let path = if args.file == Path::new("-") { Path::new("/dev/stdin") } else { &args.file };
-    let request = Body::check(read(path)?.into_bytes())
+    let limit = MAX_REQUEST_BYTES as u64;
+    let request = if path == Path::new("/dev/stdin") {
+        stdin::read(limit)?
+    } else {
+        text::read(path, limit)?
+    };
+    let request = Body::check(request.into_bytes())
         .with_context(|| format!("{} is not one JSON request", path.display()))?;
     let report = signals::run(async |cancel| {
         let reference = target::reference(args.runtime.or(config.target.runtime)).await?;
@@ -67,21 +73,4 @@ fn print(report: &Value) -> Result<()> {
         return terminal::print_json(report);
     }
     terminal::print_json(&serde_json::value::to_raw_value(report)?)
-}
-
-/// Stdin is read where it is, since it cannot always be opened again by name.
-fn read(path: &Path) -> Result<String> {
-    use std::io::Read;
-    let limit = MAX_REQUEST_BYTES as u64;
-    if path != Path::new("/dev/stdin") {
-        return Ok(text::read(path, limit)?);
-    }
-    let mut bytes = Vec::new();
-    std::io::stdin().take(limit + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
-    anyhow::ensure!(
-        bytes.len() as u64 <= limit,
-        "the request is over the limit of {} MiB",
-        limit >> 20
-    );
-    text::decode(&bytes).context("cannot read stdin")
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use console::style;
-use sandproof_attestations::run::{Finding, Outcome, Proof, Run};
+use sandproof_attestations::run::{Finding, Proof, Run};
 use sandproof_proofs::{Interrupted, Prover, Selection};
 use serde_json::{Value, json};
 
@@ -66,7 +66,7 @@ impl Fixer {
             )
         };
         let not_applied = findings(&run).map(why).collect();
-        run.proofs.retain(|it| matches!(it.outcome, Outcome::Broken | Outcome::Inconclusive));
+        run.proofs.retain(|it| it.outcome.is_failure());
         Ok(Fixed { fix: self.fix, is_changed, failing: run.proofs, not_applied })
     }
 

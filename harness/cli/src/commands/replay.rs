@@ -86,12 +86,12 @@ struct Pair<'a> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let statements = match trust::open_all_authentic(&args.file, &args.public)? {
         Ok(statements) => statements,
-        Err(reasons) if args.json => {
-            terminal::print_json(&json!({"result": "not-authentic", "reasons": reasons}))?;
+        Err(reason) if args.json => {
+            terminal::print_json(&json!({"result": "not-authentic", "reasons": [reason]}))?;
             return Ok(exit::REFUTED.into());
         }
-        Err(reasons) => {
-            reasons.iter().for_each(|reason| terminal::note(printable(reason)));
+        Err(reason) => {
+            terminal::note(printable(&reason));
             return Ok(exit::REFUTED.into());
         }
     };

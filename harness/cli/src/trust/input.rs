@@ -14,14 +14,11 @@ use super::output::shown;
 /// are of one fleet, each of another node, though nodes may be missing.
 ///
 /// The outer error is input that cannot be read. The inner one says why it is not authentic.
-pub fn open_all_authentic(
-    file: &Path,
-    keys: &[PathBuf],
-) -> Result<Result<Vec<Statement>, Vec<String>>> {
+pub fn open_all_authentic(file: &Path, keys: &[PathBuf]) -> Result<Result<Vec<Statement>, String>> {
     let keys = trusted_keys(keys, &Policy::default())?;
     let attestations = match open(&Document::read(file)?, &keys)? {
         Ok(attestations) => attestations,
-        Err(reason) => return Ok(Err(vec![reason])),
+        Err(reason) => return Ok(Err(reason)),
     };
     check_one_fleet(file, &runs(&attestations))?;
     Ok(Ok(attestations.into_iter().map(|it| it.statement().clone()).collect()))

@@ -4,13 +4,12 @@ mod cluster;
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use console::style;
-use sandproof_attestations::record::Outcome;
+use sandproof_attestations::run::Outcome;
 use sandproof_attestations::text::printable;
-use sandproof_proofs::{Interrupted, Reference, RuntimeKind, Session, Target};
+use sandproof_proofs::{Candidate, Interrupted, Prover, Reference, RuntimeKind};
 use sandproof_sandbox::{Docker, Gap, Image, cgroup_version};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -146,12 +145,12 @@ async fn gaps_in_practice(
     let mut trials = TRIALS.to_vec();
     // A sandbox without a CPU limit may have no cgroup to look for.
     trials.retain(|(_, limit)| *limit != "cpus" || gaps.iter().all(|gap| gap.limit != "cpus"));
-    let mut session = Session::new(binary.into());
-    session.selection.only = trials.iter().map(|(id, _)| (*id).into()).collect();
-    (session.pool, session.cancel) = (0, cancel.clone());
-    let run = session.prove(&Rc::new(Target::Reference(reference)), &|_| ()).await?;
+    let mut prover = Prover::new(binary.into());
+    prover.selection.only = trials.iter().map(|(id, _)| (*id).into()).collect();
+    (prover.pool, prover.cancel) = (0, cancel.clone());
+    let run = prover.prove(&Candidate::reference(reference), &|_| ()).await?.run;
     for (id, limit) in trials {
-        let Some(proof) = run.proofs.iter().find(|proof| proof.id == id) else { continue };
+        let Some(proof) = run.proof(id) else { continue };
         let (limit, cure) = match proof.outcome {
             Outcome::Held => continue,
             Outcome::Broken => (limit, proof.cure.clone().unwrap_or_default()),

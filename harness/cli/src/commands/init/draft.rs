@@ -76,7 +76,7 @@ pub fn waiver(finding: &Finding, expires: &str) -> String {
 }
 
 /// A TOML string on one line, which is safe in a terminal too.
-pub fn string(text: &str) -> String {
+fn string(text: &str) -> String {
     let escape = |it: char| match it {
         '"' | '\\' => format!("\\{it}"),
         '\n' => "\\n".into(),

@@ -107,6 +107,5 @@ impl Survey {
 }
 
 fn failures(run: &Run) -> Vec<Proof> {
-    let failed = |it: &&Proof| matches!(it.outcome, Outcome::Broken | Outcome::Inconclusive);
-    run.proofs.iter().filter(failed).cloned().collect()
+    run.proofs.iter().filter(|it| it.outcome.is_failure()).cloned().collect()
 }
