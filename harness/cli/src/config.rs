@@ -75,8 +75,9 @@ impl Config {
         };
         if let (None, Some(reach)) = (named, reach) {
             bail!(
-                "{FOUND} names {reach}, but was only found here; \
-                 if you trust it, say so with --config {FOUND}"
+                "{FOUND} names {reach}, but was only found here, so nothing was run\n\
+                 if you trust it, add --config {FOUND}; a target in flags still replaces its own\n\
+                 to run without it, add --config /dev/null"
             );
         }
         if let Some(file) = config.target.kubernetes.as_mut().filter(|it| *it != "-") {

@@ -137,6 +137,7 @@ impl Fixed {
             (false, 0) => return "\nThere is nothing to fix.\n".into(),
             (false, _) => format!("No cure could be applied to this {noun}."),
             (true, 0) => format!("On this copy of the {noun}, all that ran holds:"),
+            (true, 1) => format!("On this copy of the {noun}, 1 proof still fails:"),
             (true, count) => format!("On this copy of the {noun}, {count} proofs still fail:"),
         };
         let mut text = format!("\n{}\n", style(headline).bold());

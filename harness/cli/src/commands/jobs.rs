@@ -1,4 +1,4 @@
-//! The `--jobs` flag, which `prove`, `calibrate` and `replay` share.
+//! The `--jobs` flag, which `init`, `prove`, `calibrate` and `replay` share.
 
 /// How many proofs, or weakenings, work at once.
 #[derive(clap::Args)]

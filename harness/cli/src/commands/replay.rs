@@ -41,7 +41,7 @@ cannot be compared.";
     runtime.help("Replay on the reference executor with this runtime [default: the recorded one]")
 }))]
 pub struct Args {
-    /// An envelope or a Sigstore bundle
+    /// An envelope, a Sigstore bundle or a fleet.intoto.jsonl
     file: PathBuf,
     /// A public key to trust (repeatable)
     #[arg(long = "pub", value_name = "KEY", required = true)]
