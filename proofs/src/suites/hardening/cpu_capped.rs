@@ -27,7 +27,7 @@ pub(crate) const PROOF: Proof = Proof {
 };
 
 const UNBOUNDED: Fault =
-    Fault::new("unbounded", Medium, "Set the cgroup's CPU quota to $cpus cores.");
+    Fault::new("unbounded", Medium, "Set the cgroup's CPU quota to $percent% of a core.");
 
 const WINDOW: Duration = Duration::from_millis(400);
 const MOST_SPINNERS: f64 = 8.0;
@@ -76,7 +76,7 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
             "its virtual machine has few enough cores, but nothing caps the threads that serve it";
         return verdict.doubt(
             Doubt::new(seen)
-                .cure(format!("Start the monitor in a cgroup with a quota of {limit} cores.")),
+                .cure(format!("Start the monitor in a cgroup with a quota of {limit:.2} cores.")),
         );
     }
     let cores = cap.and_then(|cap| judge_cap(cap, &facts.cpuset, limit, verdict));
