@@ -39,7 +39,7 @@ impl BridgeCanary {
         let mut words = image.guest_words();
         words.pop();
         words.push(CANARY_ARGUMENT.into());
-        let (starter, pin, ledger) = (engine.clone(), pin, rig.ledger.clone());
+        let (starter, ledger) = (engine.clone(), rig.ledger.clone());
         // A task of its own: a start that was abandoned half-way would leave the container.
         let start = rig.ledger.tasks.spawn(async move {
             let started = starter.start_listener(&pin, words).await;

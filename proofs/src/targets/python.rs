@@ -51,16 +51,7 @@ impl Kind for Python {
 
     async fn build(&self, order: &Order<'_>, ground: &Ground) -> anyhow::Result<Parts> {
         let limits = order.expected.limits;
-        let (spec, kinds) = (Spec::strict(&limits), Vec::new());
-        let mut settings = Settings {
-            spec,
-            limits,
-            kinds,
-            image_ref: None,
-            image_digest: None,
-            pool: 0,
-            concurrency: 0,
-        };
+        let mut settings = Settings::strict(limits, self.image.pin());
         if let Some(StandIn::Python(like)) = order.weakening.and_then(|it| it.stand_in()) {
             find_weakening(like)?.alter_settings(&mut settings, &ground.decoys);
         }

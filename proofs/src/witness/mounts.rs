@@ -68,6 +68,12 @@ pub(crate) fn parse(mountinfo: &str) -> Seen<Vec<Mount>> {
     }
 }
 
+/// The mount that holds a path.
+pub(crate) fn holding<'a>(table: &'a [Mount], path: &Path) -> Option<&'a Mount> {
+    let above = table.iter().filter(|it| path.starts_with(&it.point));
+    above.max_by_key(|it| it.point.as_os_str().len())
+}
+
 /// Where this part of a file system is found on the host.
 pub(crate) fn host_path(host: &[Mount], device: &str, root: &Path) -> Option<PathBuf> {
     let mut same = host.iter().filter(|mount| mount.device == device);

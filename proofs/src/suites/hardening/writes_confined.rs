@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use crate::rig::Made;
 use crate::suites::prelude::*;
+use crate::suites::shared::mounted::ENGINE_FILES;
 use crate::suites::shared::places::Places;
 use crate::suites::shared::protected::{self, Answer, Protected, modified, subject};
 use crate::suites::shared::traces::{self, Damage};
@@ -49,10 +50,6 @@ const TRICK: Fault = Fault::new(
     High,
     "Mount the host read-only. With Landlock, handle every right of ABI 3, truncation and links among them.",
 );
-
-/// What an engine writes for each container, and mounts in it.
-const ENGINE_FILES: [&str; 4] =
-    ["/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv"];
 
 #[derive(Deserialize)]
 struct Found {

@@ -7,7 +7,7 @@ use crate::witness::attached::Files;
 use crate::witness::mounts;
 
 /// Files that engines mount into every container, each from a file of the same name.
-const ENGINE_FILES: [&str; 4] =
+pub(crate) const ENGINE_FILES: [&str; 4] =
     ["/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/run/.containerenv"];
 
 /// Where `--init` mounts the engine's init, and the names that distributions give that program.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::protected::{entries, id, is_spared, modified, resolve, subject};
 use super::secrets::hard_links;
 use crate::suites::prelude::*;
-use crate::witness::mounts::Mount;
+use crate::witness::mounts::{self, Mount};
 use crate::words::distinct;
 
 /// The only file systems on which a plugin makes files.
@@ -170,8 +170,7 @@ impl<'a> Places<'a> {
         if let Some(known) = self.index.get(path) {
             return Some(*known);
         }
-        let holders = self.host.iter().filter(|mount| path.starts_with(&mount.point));
-        let mount = holders.max_by_key(|mount| mount.point.as_os_str().len())?;
+        let mount = mounts::holding(self.host, path)?;
         if !LOCAL.contains(&mount.file_system.as_str()) {
             return None;
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::protected::{entries, id, modified, resolve, subject, unseen};
 use crate::suites::prelude::*;
-use crate::witness::mounts::Mount;
+use crate::witness::mounts::{self, Mount};
 use crate::words::distinct;
 
 /// The most entries that are looked at under one path, and in the search for one file's hard links.
@@ -69,8 +69,7 @@ impl Secret {
         let count = if self.status.is_file() { self.status.nlink() as usize } else { 1 };
         let links = hard_links(&self.real, &self.status);
         let source = |path: &PathBuf| {
-            let holders = host.iter().filter(|mount| path.starts_with(&mount.point));
-            let mount = holders.max_by_key(|mount| mount.point.as_os_str().len())?;
+            let mount = mounts::holding(host, path)?;
             Some(mount.root.join(path.strip_prefix(&mount.point).ok()?).components().collect())
         };
         let sources = links.iter().filter_map(source);
