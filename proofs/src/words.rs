@@ -1,4 +1,4 @@
-//! Small texts that every room needs.
+//! Small helpers for texts and lists.
 
 use std::fmt::Display;
 use std::time::Duration;

@@ -82,7 +82,7 @@ impl Decoys {
         self.home.join("run")
     }
 
-    /// Where a stage leaves a link for each name that a plugin says aloud. It leads to its sandbox's name.
+    /// Where a link is left for each name that a plugin says aloud. It leads to its sandbox's name.
     pub fn said(&self, tag: &str) -> PathBuf {
         self.home.join(format!("said-{tag}"))
     }

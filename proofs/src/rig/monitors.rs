@@ -1,7 +1,7 @@
 //! Finding the monitor of one evaluation.
 //!
-//! The plugin says its tag aloud, the stage notes which sandbox said it, and the witness finds what
-//! that sandbox's launch started.
+//! The plugin says its tag aloud, whoever reads its stdout notes which sandbox said it, and the
+//! witness finds what that sandbox's launch started.
 
 use std::pin::pin;
 use std::time::{Duration, Instant};

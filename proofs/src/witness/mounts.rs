@@ -14,7 +14,7 @@ pub(crate) struct Mount {
     pub root: PathBuf,
     pub point: PathBuf,
     pub file_system: String,
-    /// The file system's own options, each with its value or an empty one.
+    /// The file system's own options, each with its value if it has one.
     pub options: std::collections::HashMap<String, Option<String>>,
 }
 
