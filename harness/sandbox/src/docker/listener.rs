@@ -8,8 +8,8 @@ use bollard::query_parameters::{CreateContainerOptions, LogsOptions};
 use futures::TryStreamExt;
 
 use super::connection::Docker;
-use super::labels;
 use super::records::check_name;
+use super::{labels, podman};
 use crate::error::Error;
 use crate::owner::unique_name;
 use crate::runtime::{Pin, Runtime};
@@ -55,7 +55,11 @@ impl Docker {
         let unverified = |why| Error::Engine { action: "show the pinned image", why };
         let image = self.verify(pin).await.map_err(|failure| unverified(failure.detail))?;
         let name = unique_name();
-        let started = self.run_on_bridge(&name, body(image.id, command)).await;
+        let mut body = body(image.id, command);
+        if self.0.engine.is_podman {
+            podman::keep_ulimits(body.host_config.get_or_insert_default());
+        }
+        let started = self.run_on_bridge(&name, body).await;
         if started.is_err() {
             // Even a create that got no answer may have made it.
             let _ = self.remove(&name).await;

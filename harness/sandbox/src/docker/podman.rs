@@ -2,7 +2,7 @@
 
 use bollard::errors::Error as ClientError;
 use bollard::models::{
-    ContainerCreateBody, ContainerInspectResponse, Mount, MountType, ResourcesUlimits,
+    ContainerCreateBody, ContainerInspectResponse, HostConfig, Mount, MountType, ResourcesUlimits,
 };
 use futures::TryStreamExt;
 use rustix::process::{Resource, getrlimit, getuid};
@@ -42,6 +42,17 @@ pub(super) fn endpoints(podman: &Invocation) -> Vec<Endpoint> {
     endpoints
 }
 
+/// Podman 4 raises these two limits unless they are given, which fails without `CAP_SYS_RESOURCE`.
+pub(super) fn keep_ulimits(host: &mut HostConfig) {
+    let limits = host.ulimits.get_or_insert_default();
+    for (name, resource) in [("nofile", Resource::Nofile), ("nproc", Resource::Nproc)] {
+        if !limits.iter().any(|limit| limit.name.as_deref() == Some(name)) {
+            let own = Some(getrlimit(resource).maximum.unwrap_or(MOST).min(MOST) as i64);
+            limits.push(ResourcesUlimits { name: Some(name.into()), soft: own, hard: own });
+        }
+    }
+}
+
 /// Changes a container's settings so that Podman makes of them what Docker would.
 ///
 /// Returns a folder that must stay until the container is made.
@@ -59,14 +70,7 @@ pub(super) fn adapt(body: &mut ContainerCreateBody) -> Result<Option<Workspace>,
         read_only: Some(true),
         ..<_>::default()
     }));
-    // Given any limit, Podman 4 raises these two, which fails without `CAP_SYS_RESOURCE`.
-    let limits = host.ulimits.get_or_insert_default();
-    for (name, resource) in [("nofile", Resource::Nofile), ("nproc", Resource::Nproc)] {
-        if !limits.iter().any(|limit| limit.name.as_deref() == Some(name)) {
-            let own = Some(getrlimit(resource).maximum.unwrap_or(MOST).min(MOST) as i64);
-            limits.push(ResourcesUlimits { name: Some(name.into()), soft: own, hard: own });
-        }
-    }
+    keep_ulimits(host);
     // It takes a seccomp profile by its path, where Docker takes the text.
     let mut options = host.security_opt.iter_mut().flatten();
     let Some(option) = options.find(|it| it.starts_with("seccomp={")) else { return Ok(None) };
