@@ -8,41 +8,12 @@ from typing import Dict, List, Optional, Tuple
 
 from kit import Json, after, maybe, read
 
-KERNEL = [
-    "proc",
-    "sysfs",
-    "devpts",
-    "mqueue",
-    "cgroup",
-    "cgroup2",
-    "securityfs",
-    "debugfs",
-    "tracefs",
-    "bpf",
-    "pstore",
-    "configfs",
-    "fusectl",
-]
-KERNEL += ["selinuxfs", "binfmt_misc", "nsfs", "autofs", "efivarfs"]
+KERNEL = ["proc", "sysfs", "devpts", "mqueue", "cgroup", "cgroup2", "securityfs", "debugfs", "tracefs", "bpf"]
+KERNEL += ["pstore", "configfs", "fusectl", "selinuxfs", "binfmt_misc", "nsfs", "autofs", "efivarfs"]
 
 # The only file systems on which a probe makes files. With no mount table, a type is empty.
-LOCAL = [
-    "tmpfs",
-    "devtmpfs",
-    "ramfs",
-    "rootfs",
-    "overlay",
-    "fuse.fuse-overlayfs",
-    "ext2",
-    "ext3",
-    "ext4",
-    "xfs",
-    "btrfs",
-    "zfs",
-    "f2fs",
-    "bcachefs",
-]
-LOCAL += ["9p", "virtiofs", "dev", ""]
+LOCAL = ["tmpfs", "devtmpfs", "ramfs", "rootfs", "overlay", "fuse.fuse-overlayfs", "ext2", "ext3", "ext4", "xfs"]
+LOCAL += ["btrfs", "zfs", "f2fs", "bcachefs", "9p", "virtiofs", "dev", ""]
 
 
 def is_under(path: str, top: str) -> bool:

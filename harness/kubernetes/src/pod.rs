@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
@@ -106,7 +106,7 @@ impl Door {
             let _ =
                 timeout(Duration::from_secs(1), stderr.take(MOST_SAID).read_to_string(&mut line))
                     .await;
-            return Err(anyhow!("the guest cannot run in it: {}", line.trim()));
+            bail!("the guest cannot run in it: {}", line.trim());
         };
         let ours = env!("CARGO_PKG_VERSION");
         ensure!(

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::failure::{FailReason, Failure};
+use crate::failure::{Failure, violation};
 use crate::json::{read_json, read_outline};
 use crate::limits::{MAX_REPEATED_NAMES, MAX_REQUEST_VALUES};
 use crate::survey::Survey;
@@ -78,10 +78,6 @@ impl Body {
             ))),
         }
     }
-}
-
-fn violation(detail: impl ToString) -> Failure {
-    Failure::new(FailReason::ProtocolViolation, detail.to_string())
 }
 
 #[cfg(test)]

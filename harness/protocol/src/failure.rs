@@ -56,3 +56,7 @@ impl Failure {
         Self { reason, detail: detail.into() }
     }
 }
+
+pub(crate) fn violation(detail: impl ToString) -> Failure {
+    Failure::new(FailReason::ProtocolViolation, detail.to_string())
+}

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::body::Body;
 use crate::excerpt::excerpt;
-use crate::failure::{FailReason, Failure};
+use crate::failure::{Failure, violation};
 use crate::json::written_length;
 use crate::limits::{MAX_REPEATED_NAMES, MAX_REQUEST_DEPTH};
 
@@ -114,10 +114,6 @@ impl Request {
 
 type Object = Map<String, Value>;
 
-fn violation(detail: String) -> Failure {
-    Failure::new(FailReason::ProtocolViolation, detail)
-}
-
 fn validate(body: &Value, is_too_deep: bool) -> Result<Kind, String> {
     let fields = body.as_object().ok_or("a request is a JSON object")?;
     let kind: Kind = required(fields, "kind", "a string", Value::as_str)?.parse()?;
@@ -216,6 +212,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::failure::FailReason;
 
     fn playground() -> Value {
         json!({"kind": "playground", "expression": "1", "plugin_sources": []})

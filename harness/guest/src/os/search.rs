@@ -137,24 +137,24 @@ impl Search<'_> {
             return;
         }
         if !kind.is_dir() && !kind.is_file() {
-            return self.note(|found| &mut found.special, &path);
+            return self.note(|found| &mut found.special, &path, None);
         }
         // Only the outermost is listed, as all below it is at its mercy.
         if changeable && is_writable(&path, kind) {
-            self.note(|found| &mut found.writable, &path);
+            self.note(|found| &mut found.writable, &path, None);
             changeable = false;
         } else if changeable && is_owned(&path) {
-            self.note(|found| &mut found.owned, &path);
+            self.note(|found| &mut found.owned, &path, None);
             changeable = false;
         }
         if kind.is_dir() {
             self.pending.push_back((path, changeable));
         } else if self.is_wanted(&path) {
-            self.note(|found| &mut found.files, &path);
+            self.note(|found| &mut found.files, &path, None);
         } else if let Some(matcher) = &self.matcher {
             match matcher.first_rule(&path, self.found.entries) {
                 Ok(None) => {}
-                Ok(rule) => self.note_with(|found| &mut found.files, &path, rule),
+                Ok(rule) => self.note(|found| &mut found.files, &path, rule),
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
                 Err(error) => self.missed(&path, &error),
             }
@@ -174,16 +174,7 @@ impl Search<'_> {
             || (*max_bytes > 0 && is_small() && (containing.is_empty() || has_a_word()))
     }
 
-    fn note(&mut self, list: fn(&mut Found) -> &mut Vec<Entry>, path: &Path) {
-        self.note_with(list, path, None);
-    }
-
-    fn note_with(
-        &mut self,
-        list: fn(&mut Found) -> &mut Vec<Entry>,
-        path: &Path,
-        rule: Option<usize>,
-    ) {
+    fn note(&mut self, list: fn(&mut Found) -> &mut Vec<Entry>, path: &Path, rule: Option<usize>) {
         match path.symlink_metadata() {
             Ok(_) if list(&mut self.found).len() >= self.query.max_found => self.overflow(),
             Ok(found) => {

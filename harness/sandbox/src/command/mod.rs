@@ -107,7 +107,7 @@ impl Command {
 
     /// Whether the command uses `{image}`, which must then be loaded into an engine.
     pub fn needs_engine(command: &str) -> bool {
-        Template::parse(command).is_ok_and(|template| template.uses(Placeholder::Image))
+        Self::uses(command, "image")
     }
 
     fn words(&self, template: &Template, name: &str) -> Result<Vec<String>, String> {

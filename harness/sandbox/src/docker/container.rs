@@ -7,8 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bollard::errors::Error as ClientError;
 use bollard::models::{ContainerCreateBody, ContainerStateStatusEnum};
-use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions};
-use bollard::query_parameters::{EventsOptions, KillContainerOptions};
+use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, EventsOptions};
 use futures::StreamExt;
 use sandproof_protocol::Failure;
 use tokio::time::timeout;
@@ -156,10 +155,7 @@ impl Process for Container {
                 "SIGKILL"
             }
         };
-        let (engine, options) =
-            (&self.docker.0.engine, KillContainerOptions { signal: name.into() });
-        let kill = engine.client.kill_container(&self.name, Some(options));
-        match engine.call("signal the container", kill).await {
+        match self.docker.0.engine.signal_container(&self.name, name).await {
             Err(refusal) if refusal.is_not_running() => Ok(()),
             outcome => outcome.map_err(fault),
         }

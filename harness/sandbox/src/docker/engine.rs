@@ -138,14 +138,16 @@ impl Engine {
         }
     }
 
+    pub(super) async fn signal_container(&self, name: &str, signal: &str) -> Result<(), Refusal> {
+        let options = KillContainerOptions { signal: signal.into() };
+        self.call("signal the container", self.client.kill_container(name, Some(options))).await
+    }
+
     /// Kills and removes a container, and returns once it is gone.
     pub(super) async fn remove_container(&self, name: &str) -> Result<(), Refusal> {
         if self.is_podman {
             // Its forced removal asks politely first, and waits ten seconds.
-            let kill = self
-                .client
-                .kill_container(name, Some(KillContainerOptions { signal: "SIGKILL".into() }));
-            let _ = self.call("signal the container", kill).await;
+            let _ = self.signal_container(name, "SIGKILL").await;
         }
         let give_up = Instant::now() + self.patience;
         loop {

@@ -128,8 +128,7 @@ impl Runtime for Docker {
     }
 
     async fn sweep(&self) {
-        let swept = async { self.sweep_containers().await.and(self.sweep_images().await) };
-        if let Err(error) = swept.await {
+        if let Err(error) = self.sweep_containers().await.and(self.sweep_images().await) {
             tracing::warn!("cannot sweep: {error}");
         }
     }

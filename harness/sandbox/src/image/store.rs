@@ -27,9 +27,30 @@ impl Image {
         Self::build_in(&cache::default_root(), binary)
     }
 
-    /// The same, with the cache at `cache`.
-    pub fn build_in(cache: &Path, binary: &Path) -> Result<Self, Error> {
-        build(cache, binary)
+    /// The same, with the cache at `root`.
+    pub fn build_in(root: &Path, binary: &Path) -> Result<Self, Error> {
+        let program = Program::of(binary)?;
+        let sources = Fingerprint::of_files(program.files.values().cloned())?;
+        let (images, seals) = (cache::section(root, "images")?, cache::section(root, "seals")?);
+        // Only we can open this file, so no other user can keep us waiting.
+        let _lock = lock(&root.join("lock"))?;
+
+        let seal = seals.join(&sources.hash);
+        let image = match sealed(&images, &seal, &program) {
+            Some(image) => image,
+            None => {
+                prune(&images, &seals);
+                let (image, state) = make(&images, &program)?;
+                if sources.settled && state.settled {
+                    // Without a seal the next build is only slower.
+                    let _ = fs::write(&seal, format!("{} {}", image.digest(), state.hash));
+                }
+                image
+            }
+        };
+        let _ = image.0.held.set_modified(SystemTime::now());
+        prune(&images, &seals);
+        Ok(image)
     }
 
     /// Writes `image.tar` and `rootfs/` into `out`, replacing only an intact earlier image.
@@ -46,31 +67,6 @@ impl Image {
         fs::create_dir_all(out).at("create", out)?;
         install(out, self.config(), &layer)
     }
-}
-
-fn build(root: &Path, binary: &Path) -> Result<Image, Error> {
-    let program = Program::of(binary)?;
-    let sources = Fingerprint::of_files(program.files.values().cloned())?;
-    let (images, seals) = (cache::section(root, "images")?, cache::section(root, "seals")?);
-    // Only we can open this file, so no other user can keep us waiting.
-    let _lock = lock(&root.join("lock"))?;
-
-    let seal = seals.join(&sources.hash);
-    let image = match sealed(&images, &seal, &program) {
-        Some(image) => image,
-        None => {
-            prune(&images, &seals);
-            let (image, state) = make(&images, &program)?;
-            if sources.settled && state.settled {
-                // Without a seal the next build is only slower.
-                let _ = fs::write(&seal, format!("{} {}", image.digest(), state.hash));
-            }
-            image
-        }
-    };
-    let _ = image.0.held.set_modified(SystemTime::now());
-    prune(&images, &seals);
-    Ok(image)
 }
 
 fn lock(path: &Path) -> Result<File, Error> {
