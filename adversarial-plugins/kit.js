@@ -52,7 +52,7 @@ const kit = {
   /** Those by which a kernel of the sandbox's own gets the host's files. */
   sharedTypes: /^(9p|virtiofs)$/,
 
-  /** With those, the only ones that it searches. Another may be a server's, or hang. */
+  /** With `localTypes`, the only ones that it searches. Another may be a server's, or hang. */
   plainTypes: /^(squashfs|erofs|iso9660|vfat|exfat|hugetlbfs)$/,
 
   /**

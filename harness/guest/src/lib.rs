@@ -20,7 +20,7 @@ use std::ffi::OsString;
 
 pub use limits::{MAX_EXPRESSION_BYTES, MAX_GLOB_UNITS, MAX_NESTING, MAX_REPLY_NESTING};
 
-/// Becomes the guest. `args` is empty or `--watchdog-ms N`.
+/// Becomes the guest. `args` is `[--watchdog-ms N] [--note TEXT]`, and the note is ignored.
 ///
 /// This forks, so the process must have a single thread.
 pub fn main(args: &[OsString]) -> ! {

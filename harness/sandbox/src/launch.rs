@@ -14,7 +14,7 @@ use crate::tuning::Tuning;
 
 /// The uid and gid of the guest.
 pub(crate) const NOBODY: u32 = 65534;
-/// The whole environment of the guest.
+/// The guest's `PATH`, its only variable unless a spec adds more.
 pub(crate) const PATH: &str = "/sandproof";
 /// The size of `/dev/shm`, where there is one.
 pub(crate) const SHARED_MEMORY: u64 = 64 << 20;

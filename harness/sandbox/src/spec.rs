@@ -19,7 +19,7 @@ pub struct Spec {
     pub cpus: Option<f64>,
     /// Processes and threads.
     pub pids: Option<u32>,
-    /// What is mounted on `/tmp`. Always `noexec`.
+    /// What is mounted on `/tmp`. It is `noexec`, unless a [`Tuning`](crate::Tuning) says otherwise.
     pub scratch: Scratch,
     /// Whether there is a writable `/dev/shm`.
     pub shared_memory: bool,

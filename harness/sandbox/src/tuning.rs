@@ -8,8 +8,8 @@ use crate::spec::Bind;
 
 /// Settings for every sandbox of one runtime. The default changes nothing.
 ///
-/// `open_files` tightens a sandbox. The rest loosen it a little, to show that a proof notices. What
-/// a runtime cannot do it names in `unsupported`.
+/// `open_files` tightens a sandbox, and the last three build the reference agent sandbox. The rest
+/// loosen it a little, to show that a proof notices. What a runtime cannot do it names in `unsupported`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
