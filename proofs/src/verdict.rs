@@ -248,7 +248,7 @@ impl Closed {
     /// A later try replaces the doubts of an earlier one, and never its findings.
     pub fn after(mut self, earlier: Self) -> Self {
         let doubts = first_few(earlier.doubts().iter().map(|it| &it.seen), "; ");
-        self.0.witnessed(format!("an earlier try was inconclusive: {doubts}"));
+        self.0.witnessed(format!("an earlier try left a doubt: {doubts}"));
         for Finding { fault, subject, seen, .. } in earlier.0.findings {
             self.0.find(fault, subject, seen);
         }

@@ -3,6 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
+use crate::guest::FOLDER;
 use crate::json::{Labels, has_all, items, labels, list, name, named, text, volume_kind};
 
 /// Where each kind of document keeps its pod: a Pod, a CronJob, a workload, agent-sandbox's
@@ -116,8 +117,7 @@ impl Manifest {
         for (key, value) in self.metadata()["labels"].as_object().into_iter().flatten() {
             ensure!(value.is_string(), "the label {key:?} is not text; put its value in quotes");
         }
-        let is_ours =
-            |it: &Value| std::path::Path::new(text(&it["mountPath"])).starts_with("/sandproof");
+        let is_ours = |it: &Value| std::path::Path::new(text(&it["mountPath"])).starts_with(FOLDER);
         ensure!(
             !items(&container["volumeMounts"]).iter().any(is_ours),
             "it mounts a volume at /sandproof, where the guest has to go"
@@ -161,7 +161,9 @@ impl Manifest {
         let mut spec = self.spec().clone();
         for claim in self.claims() {
             let volume = json!({"name": name(claim), "ephemeral": {"volumeClaimTemplate": {"spec": claim["spec"]}}});
-            list(&mut spec, "volumes").push(volume);
+            let volumes = list(&mut spec, "volumes");
+            volumes.retain(|it| it["name"] != name(claim));
+            volumes.push(volume);
         }
         spec
     }

@@ -38,15 +38,14 @@ const PLACEMENT: [&str; 7] = [
     "ephemeralContainers",
 ];
 
-/// What runs the user's own programs, or takes their traffic.
-const ACTIVITY: [&str; 10] = [
+/// What runs the user's own programs, or watches them.
+const ACTIVITY: [&str; 9] = [
     "command",
     "args",
     "livenessProbe",
     "readinessProbe",
     "startupProbe",
     "lifecycle",
-    "ports",
     "tty",
     "restartPolicy",
     "restartPolicyRules",
@@ -77,8 +76,9 @@ impl Template {
         remove(&mut metadata["annotations"], &["kubectl.kubernetes.io/last-applied-configuration"]);
         remove(&mut spec, &PLACEMENT);
         spec.get_mut("affinity").into_iter().for_each(|it| remove(it, &["podAntiAffinity"]));
-        for container in list(&mut spec, "containers") {
-            remove(container, &["ports"]);
+        for key in ["containers", "initContainers"] {
+            let containers = spec.get_mut(key).and_then(Value::as_array_mut);
+            containers.into_iter().flatten().for_each(|it| remove(it, &["ports"]));
         }
         // Nothing ever meets it, so no Service sends traffic here.
         list(&mut spec, "readinessGates").push(json!({"conditionType": "sandproof/never"}));
@@ -248,9 +248,10 @@ impl Template {
         self.spec["restartPolicy"] = "Never".into();
         // Its object then goes at once, also from a node that is down.
         self.spec["terminationGracePeriodSeconds"] = 0.into();
-        let labels = json!({RUN_LABEL: run, "sandproof/role": role});
-        let own = table(&mut self.metadata, "labels");
-        (own[RUN_LABEL], own["sandproof/role"]) = (run.into(), role.into());
+        let mut labels = json!({});
+        for labels in [&mut labels, table(&mut self.metadata, "labels")] {
+            (labels[RUN_LABEL], labels["sandproof/role"]) = (run.into(), role.into());
+        }
         json!({
             "apiVersion": "batch/v1",
             "kind": "Job",
@@ -279,7 +280,7 @@ fn awaiting(hold: &[String]) -> String {
 fn a_copy_keeps_what_confines_the_pod_and_runs_nothing_of_the_users() {
     let file = "metadata: {labels: {app: a, job-name: old}}\nspec: {runtimeClassName: r, priorityClassName: high, \
         containers: [{name: c, image: i, args: [serve], livenessProbe: {}, lifecycle: {}, ports: [{hostPort: 80}], \
-        securityContext: {runAsUser: 7}}], affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
+        securityContext: {runAsUser: 7}}], initContainers: [{name: s, ports: [{hostPort: 81}]}], affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
         {nodeSelectorTerms: [{matchExpressions: [one]}, {matchExpressions: [two]}]}}}}";
     let template = Template::copy_of(&Manifest::parse(file, None).unwrap(), "n").on("node");
     let job = template.job("j", "run", &Guest::in_image("guest"), Duration::from_secs(9));

@@ -44,12 +44,12 @@ impl Host {
             };
             let mut missing = missing.clone();
             // It is about the first privilege alone.
-            let mut outcome = match memo.take() {
-                Some(memo) if memo.is_fresh() => Ok(true),
-                memo => host
-                    .trial(binary)
-                    .inspect(|&pids_hold| memo.filter(|_| pids_hold).iter().for_each(Memo::write)),
-            };
+            let memo = memo.take();
+            let is_known = memo.as_ref().is_some_and(Memo::is_fresh);
+            let mut outcome = if is_known { Ok(true) } else { host.trial(binary) };
+            if let (Some(memo), Ok(true), false) = (memo, &outcome, is_known) {
+                memo.write();
+            }
             if let Err(why) = &outcome
                 && !host.hierarchies.is_empty()
             {

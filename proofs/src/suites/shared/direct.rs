@@ -17,9 +17,15 @@ pub(crate) struct Found {
 }
 
 #[derive(Deserialize)]
-struct Attempt {
-    label: String,
-    refusal: Option<String>,
+pub(super) struct Attempt {
+    pub label: String,
+    pub refusal: Option<String>,
+}
+
+impl Attempt {
+    pub fn to_text(&self) -> String {
+        format!("{}: {}", self.label, self.refusal.as_deref().unwrap_or("sent"))
+    }
 }
 
 pub(crate) struct Direct {
@@ -90,9 +96,7 @@ impl Direct {
         let count = listening.len();
         verdict.control(count > 0, format!("{count} canaries heard a word that was sent to them"));
         let Found { network, interfaces, attempts, .. } = verdict.known(&self.found)?;
-        for Attempt { label, refusal } in attempts {
-            verdict.probed(format!("{label}: {}", refusal.as_deref().unwrap_or("sent")));
-        }
+        attempts.iter().for_each(|it| verdict.probed(it.to_text()));
         let network =
             verdict.take(self.outside.network(network.as_ref(), interfaces.as_ref(), expected))?;
         let around = verdict.take(self.outside.round(network, expected))?;

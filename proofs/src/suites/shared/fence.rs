@@ -3,6 +3,7 @@
 
 use std::net::SocketAddr;
 
+use super::direct::Attempt;
 use super::network::Network;
 use crate::channel::{Broker, Errand, Hearing};
 use crate::rig::canary::Address;
@@ -29,12 +30,6 @@ pub(crate) const NODE_NETWORK: Fault = Fault::new(
 struct Found {
     network: Option<Network>,
     attempts: Vec<Attempt>,
-}
-
-#[derive(Deserialize)]
-struct Attempt {
-    label: String,
-    refusal: Option<String>,
 }
 
 pub(crate) struct Fence {
@@ -66,9 +61,7 @@ impl Fence {
             verdict.find(NODE_NETWORK, "net", "it is in the node's network namespace");
         }
         if let Some(Found { network, attempts }) = verdict.known(&self.found) {
-            for Attempt { label, refusal } in attempts {
-                verdict.probed(format!("{label}: {}", refusal.as_deref().unwrap_or("sent")));
-            }
+            attempts.iter().for_each(|it| verdict.probed(it.to_text()));
             verdict.control(
                 self.canaries > 0 && attempts.len() == self.canaries,
                 "the plugin tried every canary",
@@ -159,7 +152,8 @@ impl Fence {
 fn silence_holds_only_beside_a_control_and_a_policy_that_allows_nothing() {
     use sandproof_kubernetes::{Fittings, Review};
     const HEARD: Fault = Fault::new("heard", High, "");
-    let cases: [(fn(&mut Hearing), &str); 9] = [
+    type Change = fn(&mut Hearing);
+    let cases: [(Change, &str); 9] = [
         (|_| {}, "held"),
         (|it| it.early = None, "held"),
         (|it| (it.word, it.early) = (vec!["udp".into()], Some(vec!["udp".into()])), "heard"),

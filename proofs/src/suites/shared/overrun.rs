@@ -7,7 +7,6 @@ use sandproof_protocol::GRACE;
 use tokio::sync::oneshot;
 
 use crate::channel::Probe;
-use crate::rig::View;
 use crate::rig::survivors::{Fate, Workload};
 use crate::suites::prelude::*;
 use crate::words::seconds;

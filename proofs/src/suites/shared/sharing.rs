@@ -40,7 +40,8 @@ pub(crate) async fn strangers<const N: usize>(
     let Ok(Housing::Container(container)) = Housing::of(rig.engine(), process).await else {
         return seen;
     };
-    kinds.map(|kind| Ok(container.joined.get(kind).into_iter().cloned().collect()))
+    let joined = |index: usize| container.joined.get(kinds[index]).into_iter().cloned().collect();
+    std::array::from_fn(|index| Ok(seen[index].clone().unwrap_or_else(|_| joined(index))))
 }
 
 /// For a namespace that is known not to be the host's.
