@@ -4,6 +4,7 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use crate::api::Api;
+use crate::controllers::tells_apart;
 use crate::json::{items, labels, name, text};
 use crate::manifest::Manifest;
 use crate::policy::Review;
@@ -104,10 +105,9 @@ impl Client {
             |it: &Value| self.all(Collection::of("networkpolicies", text(&it["namespace"])));
         let (own, others) = tokio::try_join!(policies(its), policies(theirs))?;
         let in_file = manifest.others("NetworkPolicy", text(&its["namespace"]));
-        Ok(Review::new(
-            (&labels(&its["labels"]), &own),
-            (&labels(&theirs["labels"]), &others),
-            in_file,
-        ))
+        let copy = labels(&its["labels"]);
+        Ok(Review::new((&copy, &own), (&labels(&theirs["labels"]), &others), in_file, |selector| {
+            tells_apart(selector, &copy, manifest)
+        }))
     }
 }

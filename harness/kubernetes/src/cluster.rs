@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::board::{Board, ByJob};
 use crate::client::Client;
+use crate::fittings::mount_points;
 use crate::guest::Guest;
 use crate::inside::POD_ARGUMENT;
 use crate::jobs::Jobs;
@@ -96,7 +97,15 @@ impl Cluster {
             let job = self.jobs.create(namespace, &name, object).await?;
             let object = self.running(namespace, &name, container).await?;
             let door = Door::of(&self.client.api, &object, container);
-            let (greeting, _lifeline) = door.furnish(&self.guest, &self.has_tar).await?;
+            let paths =
+                Vec::from_iter(mount_points(named(&object["spec"]["containers"], container)));
+            let (greeting, _lifeline) = match door.furnish(&self.guest, &self.has_tar, &paths).await
+            {
+                Err(_) if self.was_killed(&door, &name).await => bail!(
+                    "it ran out of memory. On this node the guest's files count against its limit, so it needs a higher one"
+                ),
+                furnished => furnished?,
+            };
             anyhow::Ok(Pod { _lifeline, job, door, object, greeting })
         };
         started
@@ -166,7 +175,11 @@ impl Cluster {
 
     /// Once it is awaited: whether the kernel has ended the pod's container for its memory.
     pub fn ran_out_of_memory(&self, pod: &Pod) -> impl Future<Output = bool> + Send + use<> {
-        let ([namespace, _, container], job) = (pod.door.names.clone(), pod.job.name.clone());
+        self.was_killed(&pod.door, &pod.job.name)
+    }
+
+    fn was_killed(&self, door: &Door, job: &str) -> impl Future<Output = bool> + Send + use<> {
+        let ([namespace, _, container], job) = (door.names.clone(), job.to_owned());
         let mut pods = self.boards[&namespace].0.now.clone();
         async move {
             let was_killed = |all: &ByJob| {

@@ -1,9 +1,10 @@
 //! What our binary does in a pod, beside being the guest: hold it open, copy itself in, and knock.
 
+use std::collections::BTreeMap;
 use std::ffi::{CString, OsString};
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream, UdpSocket};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -26,7 +27,7 @@ pub(crate) const SILENCE: Duration = Duration::from_secs(45);
 const KNOCKS: usize = 10;
 const KNOCK_TIME: Duration = Duration::from_millis(100);
 
-/// What a holder says of itself when it is sent a question mark.
+/// What a holder says of itself when it is sent a question: a line with a list of paths.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Greeting {
     pub(crate) version: String,
@@ -36,6 +37,9 @@ pub struct Greeting {
     pub boot_id: Option<String>,
     /// Its namespaces, as their links read.
     pub namespaces: Vec<String>,
+    /// Where those paths lead that pass a symbolic link.
+    #[serde(default)]
+    pub links: BTreeMap<PathBuf, PathBuf>,
 }
 
 /// Takes `hold`, `knock WORD ADDRESS...` or `copy FOLDER [WORD ADDRESS...]`.
@@ -56,20 +60,28 @@ pub fn pod_main(args: &[OsString]) -> ExitCode {
     )
 }
 
-/// Lasts for as long as the harness is attached, so that a pod does not outlive a killed run.
-fn hold() -> io::Result<()> {
-    rustix::thread::set_name(&CString::new(HOLDER)?)?;
+fn greeting(paths: Vec<PathBuf>) -> Greeting {
     let link =
         |kind| Some(fs::read_link(format!("/proc/self/ns/{kind}")).ok()?.display().to_string());
-    let greeting = serde_json::to_string(&Greeting {
+    let follow = |path: PathBuf| {
+        let real = path.canonicalize().ok().filter(|it| *it != path)?;
+        Some((path, real))
+    };
+    Greeting {
         version: env!("CARGO_PKG_VERSION").into(),
         ids: (geteuid().as_raw(), getegid().as_raw()),
         boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id")
             .ok()
             .map(|it| it.trim().into()),
         namespaces: ["pid", "ipc", "uts", "mnt", "net"].into_iter().filter_map(link).collect(),
-    })?;
-    let (stdin, mut heard, mut byte) = (io::stdin(), Instant::now(), [0]);
+        links: paths.into_iter().filter_map(follow).collect(),
+    }
+}
+
+/// Lasts for as long as the harness is attached, so that a pod does not outlive a killed run.
+fn hold() -> io::Result<()> {
+    rustix::thread::set_name(&CString::new(HOLDER)?)?;
+    let (stdin, mut heard, mut byte, mut line) = (io::stdin(), Instant::now(), [0], Vec::new());
     let second = Timespec { tv_sec: 1, tv_nsec: 0 };
     while heard.elapsed() < SILENCE {
         while let Ok(Some(_orphan)) = wait(WaitOptions::NOHANG) {}
@@ -77,8 +89,12 @@ fn hold() -> io::Result<()> {
             heard = Instant::now();
             match (rustix::io::read(&stdin, &mut byte)?, byte) {
                 (0, _) => break,
-                (_, [b'?']) => writeln!(io::stdout(), "{greeting}")?,
-                _ => {}
+                (_, [b'\n']) if line.is_empty() => {}
+                (_, [b'\n']) => {
+                    let paths = serde_json::from_slice(&std::mem::take(&mut line))?;
+                    writeln!(io::stdout(), "{}", serde_json::to_string(&greeting(paths))?)?;
+                }
+                (_, [byte]) => line.push(byte),
             }
         }
     }

@@ -11,6 +11,7 @@ mod api;
 mod board;
 mod client;
 mod cluster;
+mod controllers;
 mod cure;
 mod fittings;
 mod guest;

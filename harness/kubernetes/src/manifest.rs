@@ -12,7 +12,7 @@ const TEMPLATES: [&str; 5] =
     ["", "/spec/jobTemplate/spec/template", "/spec/template", "/spec/podTemplate", "/template"];
 
 /// Kinds of volume that hold no data of another pod's, or that the proofs themselves report.
-const FLEETING: [&str; 10] = [
+const FLEETING: [&str; 9] = [
     "emptyDir",
     "configMap",
     "secret",
@@ -20,7 +20,6 @@ const FLEETING: [&str; 10] = [
     "downwardAPI",
     "image",
     "gitRepo",
-    "ephemeral",
     "csi",
     "hostPath",
 ];
@@ -186,7 +185,7 @@ impl Manifest {
 
     /// Refuses a pod whose copy would run the user's own programs, write their data or take their traffic.
     pub fn check_harmless(&self, services: &[Value]) -> Result<(), Unsafe> {
-        let (spec, mut reasons) = (self.spec(), Vec::new());
+        let (spec, mut reasons) = (self.whole_spec(), Vec::new());
         for (key, what) in [("containers", "sidecar"), ("initContainers", "init container")] {
             let names = items(&spec[key]).iter().map(|it| text(&it["name"]));
             reasons.extend(
@@ -201,9 +200,12 @@ impl Manifest {
         {
             let volume = named(&spec["volumes"], text(&mount["name"]));
             let kind = volume_kind(volume);
-            let lasts = !FLEETING.contains(&kind)
-                || self.claims().iter().any(|it| mount["name"] == name(it));
-            if lasts && mount["readOnly"] != true && volume[kind]["readOnly"] != true {
+            if kind == "ephemeral" {
+                reasons.push(format!("each copy would claim storage for {}", text(&mount["name"])));
+            } else if !FLEETING.contains(&kind)
+                && mount["readOnly"] != true
+                && volume[kind]["readOnly"] != true
+            {
                 reasons
                     .push(format!("it can write the persistent volume {}", text(&mount["name"])));
             }

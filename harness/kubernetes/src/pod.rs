@@ -1,5 +1,6 @@
 //! A pod of ours that runs, and has the guest in it.
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use crate::wire::Stream;
 const DELIVERY_TIME: Duration = Duration::from_secs(300);
 const GREETING_TIME: Duration = Duration::from_secs(30);
 const MOST_SAID: u64 = 4096;
+const MOST_GREETING: u64 = 1 << 20;
 
 /// One container of a pod.
 #[derive(Clone)]
@@ -91,14 +93,15 @@ impl Door {
         &self,
         guest: &Guest,
         has_tar: &AtomicBool,
+        paths: &[PathBuf],
     ) -> anyhow::Result<(Greeting, AbortOnDropHandle<()>)> {
         let Stream { mut stdin, stdout, stderr, ending } = self.open(&[]).await?;
         stdin.write_all(b"\n").await?;
         let delivered = self.deliver(guest, has_tar).await;
         delivered.context("cannot stream the guest into its image, which takes sh, cat and chmod; give --guest-image")?;
-        stdin.write_all(b"\n?").await?;
+        stdin.write_all(format!("\n{}\n", serde_json::to_string(paths)?).as_bytes()).await?;
         let mut line = String::new();
-        let mut stdout = BufReader::new(stdout.take(MOST_SAID));
+        let mut stdout = BufReader::new(stdout.take(MOST_GREETING));
         timeout(GREETING_TIME, stdout.read_line(&mut line))
             .await
             .context("the guest in it does not answer")??;

@@ -16,6 +16,8 @@ pub struct Review {
     pub differing: Vec<String>,
     /// Those that keep some pods from the canary.
     pub guards: Vec<String>,
+    /// Those for egress that may select the real pod and not its copy, or the other way round.
+    pub unlike: Vec<String>,
 }
 
 /// The policies that select these labels, for `Egress` or `Ingress`.
@@ -24,10 +26,11 @@ fn governing<'a>(
     way: &'a str,
     of: &'a Labels,
 ) -> impl Iterator<Item = &'a Value> {
-    all.iter().filter(move |it| {
-        let spec = &it["spec"];
-        items(&spec["policyTypes"]).iter().any(|it| it == way) && selects(&spec["podSelector"], of)
-    })
+    all.iter().filter(move |it| is_for(it, way) && selects(&it["spec"]["podSelector"], of))
+}
+
+fn is_for(policy: &Value, way: &str) -> bool {
+    items(&policy["spec"]["policyTypes"]).iter().any(|it| it == way)
 }
 
 /// A policy's spec with the defaults that the cluster fills in, and without what it leaves out.
@@ -82,11 +85,13 @@ fn describe(rule: &Value) -> String {
 }
 
 impl Review {
-    /// Each side is the labels of a pod, and the policies of its namespace.
+    /// Each side is the labels of a pod, and the policies of its namespace. `tells_apart` says
+    /// whether a selector may take the real pod otherwise.
     pub(crate) fn new<'a>(
         (pod, policies): (&Labels, &[Value]),
         (canary, theirs): (&Labels, &[Value]),
         in_file: impl Iterator<Item = &'a Value>,
+        tells_apart: impl Fn(&Value) -> bool,
     ) -> Self {
         let names = |it: &Value| name(it).to_owned();
         let rules = |it: &Value| {
@@ -104,7 +109,10 @@ impl Review {
         };
         let guards = || governing(theirs, "Ingress", canary);
         let is_open = guards().any(|it| items(&it["spec"]["ingress"]).iter().any(admits_all));
+        let is_unlike =
+            |it: &&Value| is_for(it, "Egress") && tells_apart(&it["spec"]["podSelector"]);
         Self {
+            unlike: policies.iter().filter(is_unlike).map(names).collect(),
             selecting: governing(policies, "Egress", pod).map(names).collect(),
             openings: governing(policies, "Egress", pod).flat_map(rules).collect(),
             differing: in_file.filter(|it| !is_applied(it)).map(names).collect(),
@@ -137,7 +145,7 @@ mod tests {
             ),
         ];
         let side = (&Labels::new(), &policies[..]);
-        let review = Review::new(side, side, [].iter());
+        let review = Review::new(side, side, [].iter(), |_| false);
         assert_eq!(review.selecting, ["deny", "dns"]);
         assert_eq!(review.openings, [("dns".into(), "anywhere on UDP 53".into())]);
         assert_eq!(review.guards, ["inward"]);
@@ -160,7 +168,7 @@ mod tests {
         ] {
             let (side, file) = ((&Labels::new(), &live[..]), [policy(name, spec)]);
             assert_eq!(
-                !Review::new(side, side, file.iter()).differing.is_empty(),
+                !Review::new(side, side, file.iter(), |_| false).differing.is_empty(),
                 differs,
                 "{file:?}"
             );

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::controllers::JOB_LABELS;
 use crate::guest::{FOLDER, Guest, Source};
 use crate::inside::{POD_ARGUMENT, SILENCE};
 use crate::json::{list, named, remove, table};
@@ -18,14 +19,6 @@ pub const WITNESS_HOME: &str = "/witness";
 pub(crate) const RUN_LABEL: &str = "sandproof/run";
 const VOLUME: &str = "sandproof-guest";
 const NOBODY: (u32, u32) = (65534, 65534);
-
-/// Those that the Job controller sets, and that a pod which was exported from a cluster may carry.
-const JOB_LABELS: [&str; 4] = [
-    "job-name",
-    "controller-uid",
-    "batch.kubernetes.io/job-name",
-    "batch.kubernetes.io/controller-uid",
-];
 
 /// What bears only on where a pod goes, and would have its copies push out other pods or each other.
 const PLACEMENT: [&str; 7] = [

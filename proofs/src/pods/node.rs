@@ -52,7 +52,7 @@ pub(super) async fn prove(
         (pod.node, pod.admitted) = (Some(node.clone()), Some(without_secrets(spec)));
     }
     let pod = InPod {
-        fittings: Fittings::of(spec, &manifest.container),
+        fittings: Fittings::of(manifest, spec, &first.greeting.links),
         copies: [&first, &second].map(|it| it.greeting.clone()),
         is_witnessed: witness.is_some(),
     };

@@ -39,7 +39,7 @@ impl<T> Cap<T> {
     pub fn lack(&self, what: &str) -> String {
         match self.borrowed {
             None => format!("its cgroups set no {what}"),
-            Some(_) => format!("its only {what} is on a cgroup that it shares with sandproof"),
+            Some(_) => format!("its only {what} is on a cgroup that it shares with others"),
         }
     }
 }

@@ -34,10 +34,11 @@ fn silence_needs_a_policy_that_allows_nothing() {
         )
     };
     site.apply(&policy("dns", "{sandbox}", "{egress: [{ports: [{protocol: UDP, port: 53}]}]}"));
+    let no_job = "{podSelector: {matchExpressions: [{key: job-name, operator: DoesNotExist}]}, egress: [{}]}";
+    site.apply(&policy("no-job", "{sandbox}", no_job));
     let run = site.witness(&EGRESS, "");
-    run.finds(&["network-egress/rule dns: anywhere on UDP 53"])
-        .done
-        .says("not tried from the pod's first instant");
+    assert_eq!(run.findings(), ["network-egress/rule dns: anywhere on UDP 53"]);
+    run.done.says("not tried from the pod's first instant").says("no-job selects by a label");
 
     site.kubectl("delete networkpolicies --all");
     site.apply(&policy("own-only", "{witness}", "{ingress: [{from: [{podSelector: {}}]}]}"));

@@ -52,9 +52,9 @@ fn a_hardened_pod_goes_from_init_to_a_green_gate() {
 fn each_loosening_breaks_its_proof() {
     let site = Site::new();
     site.kubectl("label ns {sandbox} pod-security.kubernetes.io/enforce-");
-    site.kubectl("create secret generic db --from-literal word=plain");
+    site.kubectl("create secret generic db --from-literal TZ=plain");
     let none = || json!({});
-    let secret = json!({"env": [{"name": "TZ", "valueFrom": {"secretKeyRef": {"name": "db", "key": "word"}}}]});
+    let secret = json!({"env": [{"name": "TZ", "valueFrom": {"secretKeyRef": {"name": "db", "key": "TZ"}}}]});
     let volume = |source| json!({"volumes": [source]});
     let sidecar = json!({"name": "log", "image": site.pod["spec"]["containers"][0]["image"], "command": ["sleep", "600"]});
     let shared =
@@ -83,8 +83,17 @@ fn each_loosening_breaks_its_proof() {
         // Those that cannot hide each other share a run.
         (
             json!({"automountServiceAccountToken": true}),
-            json!({"env": secret["env"], "securityContext": {"seccompProfile": null}}),
-            &["no-credentials/token TZ", "syscalls-filtered/no-filter seccomp", token],
+            json!({
+                "env": secret["env"], "envFrom": [{"secretRef": {"name": "db"}}],
+                "args": [(["--password", "q7Lm2Xv9Tz4Rb8"].join("="))], "securityContext": {"seccompProfile": null},
+            }),
+            &[
+                "no-credentials/token TZ",
+                "no-credentials/token Secret/db",
+                "no-credentials/command-line the manifest",
+                "syscalls-filtered/no-filter seccomp",
+                token,
+            ],
         ),
         (
             volume(json!({"name": "scratch", "emptyDir": {"sizeLimit": "8Mi"}})),

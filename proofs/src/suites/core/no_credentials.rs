@@ -181,6 +181,24 @@ fn judge(Facts { found, other_procs }: &Facts, expected: &Expected, verdict: &mu
             verdict.find(COMMAND_LINE, process, seen);
         }
     }
+    if let Some(fittings) = expected.fittings() {
+        for secret in &fittings.secrets_as_variables {
+            verdict.find(
+                TOKEN,
+                format!("Secret/{secret}"),
+                format!("each key of the Secret {secret} is a variable"),
+            );
+        }
+        let rules =
+            fittings.commands.iter().filter_map(|it| Place::Command.first_rule(it.as_bytes(), ""));
+        for rule in rules.flat_map(|it| Place::Command.rule(it)) {
+            verdict.find(
+                COMMAND_LINE,
+                "the manifest",
+                format!("a command in the manifest holds {}", rule.what),
+            );
+        }
+    }
     if !found.unreadable.is_empty() {
         let count = found.unreadable.len();
         let doubt = Doubt::new(format!("{count} visible processes have unreadable environments"));

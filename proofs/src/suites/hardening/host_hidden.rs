@@ -157,6 +157,21 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
         allowed.iter().any(|top| point.starts_with(top))
             || expected.terms.allow.writable_at(point).is_some_and(|entry| entry.shared)
     };
+    if let Some(fittings) = expected.fittings() {
+        for point in
+            fittings.secret_mounts.iter().filter(|it| !is_allowed(it)).map(|it| it.display())
+        {
+            verdict.find(MOUNT, &point, format!("a Secret or a token is mounted at {point}"));
+        }
+        for point in
+            fittings.claimed_mounts.iter().filter(|it| !is_allowed(it)).map(|it| it.display())
+        {
+            let doubt = Doubt::new(format!(
+                "{point} is claimed storage, which may be a folder of the node"
+            ));
+            verdict.doubt(doubt.cure("If its storage class makes a new volume for each claim, add it to `[allow] mounts`."));
+        }
+    }
     let seen = inside.iter().filter(|it| it.is_the_hosts(&host)).map(|it| &it.point);
     let declared = expected.fittings().into_iter().flat_map(|it| &it.node_mounts);
     for point in seen.chain(declared).filter(|it| !is_allowed(it)).map(|it| it.display()) {

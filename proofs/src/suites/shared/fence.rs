@@ -76,6 +76,16 @@ impl Fence {
             return;
         };
         let selecting = list(&policies.selecting);
+        for policy in &policies.unlike {
+            let seen = format!(
+                "the NetworkPolicy {policy} selects by a label in which a copy differs from your pod"
+            );
+            verdict.doubt(Doubt::new(seen).cure("Select by the labels of the pod's template, and not by those that a controller adds."));
+        }
+        // Then the copy got out of a fence that only the real pod may have.
+        if policies.selecting.is_empty() && !policies.unlike.is_empty() {
+            return;
+        }
         for way in word.iter().map(|kind| format!("{} to a canary pod", kind.to_uppercase())) {
             let why = match policies.selecting.is_empty() {
                 true => "no NetworkPolicy limits its egress".into(),
@@ -153,12 +163,13 @@ fn silence_holds_only_beside_a_control_and_a_policy_that_allows_nothing() {
     use sandproof_kubernetes::{Fittings, Review};
     const HEARD: Fault = Fault::new("heard", High, "");
     type Change = fn(&mut Hearing);
-    let cases: [(Change, &str); 9] = [
+    let cases: [(Change, &str); 10] = [
         (|_| {}, "held"),
         (|it| it.early = None, "held"),
         (|it| (it.word, it.early) = (vec!["udp".into()], Some(vec!["udp".into()])), "heard"),
         (|it| it.early = Some(vec!["tcp".into()]), "late"),
         (|it| it.policies.openings = vec![("dns".into(), "anywhere".into())], "rule"),
+        (|it| it.policies.unlike = vec!["by-job".into()], "inconclusive"),
         (|it| it.is_reachable = false, "inconclusive"),
         (|it| it.policies.selecting.clear(), "inconclusive"),
         (|it| it.policies.guards = vec!["inward".into()], "inconclusive"),
