@@ -58,7 +58,7 @@ fn the_job_s_limits_are_not_the_sandbox_s() {
     let (desk, cgroup) = (Desk::new(), Cgroup::new());
     let line = "prove --json --key ci.pem --sandbox-cmd {host_guest} --only cpu-capped";
     let run = Run::of(&desk, &mut desk.command_under(&cgroup.launcher(), line));
-    run.breaks(&["cpu-capped"]).done.says("a cgroup that it shares with sandproof");
+    run.breaks(&["cpu-capped"]).done.says("a cgroup that it shares with others");
 }
 
 fn one_cgroup_for_all_is_no_limit_of_its_own() {
