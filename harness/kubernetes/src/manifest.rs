@@ -299,6 +299,7 @@ mod tests {
             (&mounting("persistentVolumeClaim: {}", ""), false, "persistent volume v"),
             (&mounting("nfs: {}", ", readOnly: true"), false, ""),
             (&mounting("emptyDir: {}", ""), false, ""),
+            (&mounting("ephemeral: {}", ", readOnly: true"), false, "claim storage for v"),
         ] {
             let found =
                 parse(file).unwrap().check_harmless(&[service(publishes)]).err().map(|it| it.0);
