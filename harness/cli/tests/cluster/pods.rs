@@ -88,9 +88,9 @@ fn each_loosening_breaks_its_proof() {
                 "args": [(["--password", "q7Lm2Xv9Tz4Rb8"].join("="))], "securityContext": {"seccompProfile": null},
             }),
             &[
-                "no-credentials/token TZ",
-                "no-credentials/token Secret/db",
                 "no-credentials/command-line the manifest",
+                "no-credentials/token Secret/db",
+                "no-credentials/token TZ",
                 "syscalls-filtered/no-filter seccomp",
                 token,
             ],
