@@ -18,7 +18,7 @@ use crate::witness::Tracked;
 
 /// In the order of their turns: one that leaves a trace, such as a descriptor or a socket, comes
 /// after those that would see it.
-const LOOKERS: [Plugin; 10] = [
+const LOOKERS: [Plugin; 11] = [
     plugins::DESCRIPTORS,
     plugins::ENVIRONMENT,
     plugins::NETWORK,
@@ -29,6 +29,7 @@ const LOOKERS: [Plugin; 10] = [
     plugins::SCRATCH,
     plugins::EGRESS,
     plugins::SYSCALLS,
+    plugins::CPU,
 ];
 
 fn turn_of(plugin: &Plugin) -> Option<usize> {

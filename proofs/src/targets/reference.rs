@@ -49,11 +49,13 @@ enum Backend {
 impl Reference {
     /// Builds the image from `binary`, and sets up the runtime asked for, or else the best here.
     pub async fn open(binary: &Path, kind: Option<RuntimeKind>) -> anyhow::Result<Self> {
+        // First, as its helper then loads while the image is checked.
+        let runtime = (kind != Some(RuntimeKind::Docker)).then(|| Embedded::new(binary));
         let image = Image::build(binary)?;
-        match kind {
-            Some(RuntimeKind::Embedded) => Self::embedded(binary, image),
-            Some(RuntimeKind::Docker) => Self::docker(Docker::connect().await?, image).await,
-            None => match Self::embedded(binary, image.clone()) {
+        match (runtime.map(|it| Ok(Self::embedded(it?, image.clone()))), kind) {
+            (None, _) => Self::docker(Docker::connect().await?, image).await,
+            (Some(embedded), Some(_)) => embedded,
+            (Some(embedded), None) => match embedded {
                 Ok(embedded) if embedded.gaps.is_empty() => Ok(embedded),
                 embedded => match (Docker::connect().await, embedded) {
                     (Ok(engine), _) => Self::docker(engine, image).await,
@@ -66,11 +68,10 @@ impl Reference {
         }
     }
 
-    fn embedded(binary: &Path, image: Image) -> anyhow::Result<Self> {
-        let runtime = Embedded::new(binary)?;
+    fn embedded(runtime: Embedded, image: Image) -> Self {
         runtime.adopt(&image);
         let (pin, gaps) = (image.pin(), runtime.gaps());
-        Ok(Self { image, pin, gaps, backend: Backend::Embedded(Arc::new(runtime)) })
+        Self { image, pin, gaps, backend: Backend::Embedded(Arc::new(runtime)) }
     }
 
     async fn docker(engine: Docker, image: Image) -> anyhow::Result<Self> {

@@ -4,11 +4,12 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use procfs::process::Process;
 use rustix::process::{Pid, Signal, kill_process};
 use sandproof_sandbox::{Bind, Embedded, Image, Scratch, Spec, Workspace};
 
+use crate::rig::{FORKS, made_by, refusal, strict, tagged};
 use crate::rig::{Kind, Rig, assert_nothing_left, binary, children, eventually, fresh_tag};
-use crate::rig::{made_by, refusal, strict, tagged};
 use crate::roles::Holder;
 
 pub async fn a_failure_at_each_jail_step_leaves_nothing() {
@@ -74,6 +75,29 @@ pub async fn a_killed_jailer_is_a_failure_and_leaves_nothing() {
     assert!(sandbox.process.wait().await.unwrap_err().detail.contains("jailer died"));
     eventually("the guest follows it", async || tagged(&tag).is_empty()).await;
     sandbox.process.destroy().await.unwrap();
+    assert_nothing_left(Kind::Embedded).await;
+}
+
+pub async fn the_process_that_forks_jailers_is_replaced_and_goes_with_its_runtime() {
+    let forks = || {
+        let is_ours = |pid: &i32| {
+            Process::new(*pid)
+                .and_then(|it| it.stat())
+                .is_ok_and(|it| it.ppid as u32 == std::process::id())
+        };
+        Vec::from_iter(tagged(FORKS).into_iter().filter(is_ours))
+    };
+    let rig = Rig::new(Kind::Embedded).await;
+    let earlier = rig.start(&strict()).await.unwrap();
+    let [pid] = forks()[..] else { panic!("not one") };
+    kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
+    eventually("it has died", async || forks().is_empty()).await;
+    for sandbox in [rig.start(&strict()).await.unwrap(), earlier] {
+        sandbox.process.destroy().await.unwrap();
+    }
+    assert_eq!(forks().len(), 1);
+    drop(rig);
+    assert_eq!(forks(), [0; 0]);
     assert_nothing_left(Kind::Embedded).await;
 }
 

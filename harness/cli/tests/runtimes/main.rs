@@ -54,6 +54,11 @@ fn main() {
         trial!("embedded", [cgroups], pins::an_adopted_image_is_hashed_again_once_it_changes),
         trial!("embedded", [cgroups], leftovers::a_failure_at_each_jail_step_leaves_nothing),
         trial!("embedded", [cgroups], leftovers::a_sandbox_dies_with_its_supervisor),
+        trial!(
+            "embedded",
+            [cgroups],
+            leftovers::the_process_that_forks_jailers_is_replaced_and_goes_with_its_runtime
+        ),
         trial!("embedded", [cgroups], leftovers::a_killed_jailer_is_a_failure_and_leaves_nothing),
         trial!("embedded", [root, cgroups], fields::a_plain_user_gets_exact_gaps_and_rlimits),
         trial!("docker", [engine], pins::a_moved_tag_fails_verification_but_would_run),

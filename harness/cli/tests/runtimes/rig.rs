@@ -131,8 +131,12 @@ pub fn tagged(tag: &str) -> Vec<i32> {
     living().filter(|stat| stat.comm == tag).map(|stat| stat.pid).collect()
 }
 
+pub const FORKS: &str = "sandproof-forks";
+
+/// Without the process that forks jailers, which lasts as long as its runtime.
 pub fn children() -> Vec<i32> {
-    living().filter(|stat| stat.ppid as u32 == std::process::id()).map(|stat| stat.pid).collect()
+    let own = living().filter(|stat| stat.ppid as u32 == std::process::id());
+    own.filter(|stat| stat.comm != FORKS).map(|stat| stat.pid).collect()
 }
 
 /// What all names by the maker of `name` begin with.

@@ -9,6 +9,7 @@ use super::cgroup::Cgroup;
 use super::hierarchy::{self, Controller, Hierarchy};
 use super::memo::Memo;
 use super::plan::{Ending, Guest, Plan, Privilege, has_root_ids};
+use super::spawner::Spawner;
 use super::{discovery, jailer};
 use crate::error::Error;
 use crate::gap::Gap;
@@ -30,11 +31,12 @@ pub(super) struct Host {
 }
 
 impl Host {
-    pub(super) fn try_out(binary: &File) -> Result<Self, Error> {
+    pub(super) fn try_out(binary: File) -> Result<(Self, Spawner), Error> {
         let (hierarchies, missing) = discovery::discover();
+        let spawner = Spawner::new(binary);
         let privileges = [Privilege::Root, Privilege::UserNamespace];
         let mut refusals = Vec::new();
-        let mut memo = Memo::of(binary, &hierarchies).filter(|_| missing.is_empty());
+        let mut memo = Memo::of(&spawner.binary, &hierarchies).filter(|_| missing.is_empty());
         for &privilege in &privileges[usize::from(!geteuid().is_root())..] {
             let mut host = Self {
                 privilege,
@@ -46,7 +48,7 @@ impl Host {
             // It is about the first privilege alone.
             let memo = memo.take();
             let is_known = memo.as_ref().is_some_and(Memo::is_fresh);
-            let mut outcome = if is_known { Ok(true) } else { host.trial(binary) };
+            let mut outcome = if is_known { Ok(true) } else { host.trial(&spawner) };
             if let (Some(memo), Ok(true), false) = (memo, &outcome, is_known) {
                 memo.write();
             }
@@ -56,12 +58,12 @@ impl Host {
                 // Perhaps cgroups can be made here, but not joined.
                 let lost = host.hierarchies.drain(..).flat_map(|it| it.controllers);
                 missing.extend(lost.map(|controller| (controller, why.clone())));
-                outcome = host.trial(binary);
+                outcome = host.trial(&spawner);
             }
             match outcome {
                 Ok(pids_hold) => {
                     host.gaps = host.gaps_from(missing, pids_hold);
-                    return Ok(host);
+                    return Ok((host, spawner));
                 }
                 Err(why) => refusals.push(why),
             }
@@ -74,9 +76,9 @@ impl Host {
     }
 
     /// Builds a whole sandbox, and tells whether its pids limit held.
-    fn trial(&self, binary: &File) -> Result<bool, String> {
+    fn trial(&self, spawner: &Spawner) -> Result<bool, String> {
         let spec = Spec::strict(&Limits { pids: 2, ..Limits::default() });
-        match jailer::trial(binary, &self.plan(&spec, &Tuning::default(), None)) {
+        match jailer::trial(spawner, &self.plan(&spec, &Tuning::default(), None)) {
             Ok(Ending::Exited { code: code @ (0 | 1), .. }) => Ok(code == 0),
             Ok(Ending::Exited { code, .. }) => Err(format!("a trial ended with status {code}")),
             Ok(Ending::Failed(why)) => Err(why),

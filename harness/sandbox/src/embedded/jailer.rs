@@ -1,102 +1,108 @@
 //! The supervisor's end of one jailer process.
 
-use std::fs::File;
-use std::io::{self, IoSlice, PipeWriter};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use async_trait::async_trait;
-use rustix::net::{AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
-use rustix::net::{SocketFlags, SocketType, sendmsg, socketpair};
+use rustix::io::retry_on_intr;
+use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType, socketpair};
+use rustix::process::{Pid, PidfdFlags, WaitOptions, kill_process, pidfd_open, waitpid};
 use sandproof_protocol::Failure;
+use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::time::timeout;
 
 use super::cgroup::Cgroup;
 use super::plan::{Ending, KILL, MESSAGE_BYTES, Plan, TERMINATE};
+use super::spawner::{ANSWERS_WITHIN, Spawner};
 use crate::launch::fault;
 use crate::runtime::{Exit, Process, Sandbox, Signal};
 
-const ANSWERS_WITHIN: Duration = Duration::from_secs(30);
+/// A child of this process, until it is reaped.
+struct Child(Option<Pid>);
 
-/// The jailer's command, the control socket with the plan already in it, and the guest's stdin.
-///
-/// The socket is the jailer's stdin, so no hook has to run between fork and exec.
-fn prepare(binary: &File, plan: &Plan) -> io::Result<(Command, UnixDatagram, PipeWriter)> {
+impl Child {
+    fn kill(&self) {
+        let _ = self.0.map(|pid| kill_process(pid, rustix::process::Signal::KILL));
+    }
+
+    /// Blocks until it has ended, and says whether that was with status 0.
+    fn reap(&mut self) -> bool {
+        let reaped =
+            self.0.take().map(|pid| retry_on_intr(|| waitpid(Some(pid), WaitOptions::empty())));
+        matches!(reaped, Some(Ok(Some((_, status)))) if status.exit_status() == Some(0))
+    }
+
+    /// The same, without blocking, and not for ever.
+    async fn ends_well(&mut self) -> bool {
+        let pidfd = self.0.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        // It is never read, only awaited.
+        let Some(ended) = pidfd.and_then(|it| Receiver::from_owned_fd_unchecked(it).ok()) else {
+            return false;
+        };
+        matches!(timeout(ANSWERS_WITHIN, ended.readable()).await, Ok(Ok(_))) && self.reap()
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if let Some(pid) = self.0 {
+            let _ =
+                std::thread::Builder::new().spawn(move || waitpid(Some(pid), WaitOptions::empty()));
+        }
+    }
+}
+
+/// A new jailer, its control socket, and our ends of the guest's stdin, stdout and stderr.
+fn launch(spawner: &Spawner, plan: &Plan) -> io::Result<(Child, UnixDatagram, [OwnedFd; 3])> {
     let message = serde_json::to_vec(plan)?;
     if message.len() > MESSAGE_BYTES {
         return Err(io::Error::other(format!("its spec is over {MESSAGE_BYTES} bytes")));
     }
-    let (ours, theirs) =
+    let (control, theirs) =
         socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-    let (reader, writer) = io::pipe()?;
-    let passed = [reader.as_fd()];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut ancillary = SendAncillaryBuffer::new(&mut space);
-    ancillary.push(SendAncillaryMessage::ScmRights(&passed));
-    sendmsg(&ours, &[IoSlice::new(&message)], &mut ancillary, SendFlags::DONTWAIT)?;
-
-    let mut command = Command::new(format!("/proc/self/fd/{}", binary.as_raw_fd()));
-    command.arg0("sandproof").arg("__jail").stdin(theirs).env_clear();
-    command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
-    // Ctrl-C is for the supervisor, which then destroys its sandboxes in order.
-    command.process_group(0);
-    Ok((command, ours.into(), writer))
+    let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    let passed = [theirs.as_fd(), stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()];
+    let child = Child(Some(spawner.fork(&message, &passed)?));
+    Ok((child, control.into(), [stdin.1.into(), stdout.0.into(), stderr.0.into()]))
 }
 
 /// Carries out a plan without a guest, and blocks until it has ended.
-pub(super) fn trial(binary: &File, plan: &Plan) -> io::Result<Ending> {
-    let (mut command, control, _stdin) = prepare(binary, plan)?;
-    let mut jailer = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    drop(command);
+pub(super) fn trial(spawner: &Spawner, plan: &Plan) -> io::Result<Ending> {
+    let (mut jailer, control, _pipes) = launch(spawner, plan)?;
     control.set_read_timeout(Some(ANSWERS_WITHIN))?;
     let mut message = vec![0; MESSAGE_BYTES];
-    let length = loop {
-        match control.recv(&mut message) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            received => break received.unwrap_or(0),
-        }
-    };
-    let ending = serde_json::from_slice(&message[..length]);
+    let received = retry_on_intr(|| rustix::io::read(&control, &mut message));
+    let ending = serde_json::from_slice(&message[..received.unwrap_or(0)]);
     if ending.is_err() {
-        jailer.kill()?;
+        jailer.kill();
     }
-    if !jailer.wait()?.success() {
+    if !jailer.reap() {
         plan.cgroup.remove().map_err(io::Error::other)?;
     }
-    ending.map_err(|_| io::Error::other("the binary does not answer as `sandproof __jail`"))
+    ending.map_err(|_| io::Error::other("it died without a word"))
 }
 
 /// Starts a jailer. The guest's ready mark is still to come.
-pub(super) fn start(binary: &File, plan: Plan) -> Result<Sandbox, String> {
+pub(super) fn start(spawner: &Spawner, plan: Plan) -> Result<Sandbox, String> {
     let spawn = || {
-        let (mut command, control, stdin) = prepare(binary, &plan)?;
+        let (child, control, [stdin, stdout, stderr]) = launch(spawner, &plan)?;
         control.set_nonblocking(true)?;
         let control = tokio::net::UnixDatagram::from_std(control)?;
-        let stdin = tokio::net::unix::pipe::Sender::from_owned_fd(OwnedFd::from(stdin))?;
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        io::Result::Ok((tokio::process::Command::from(command).spawn()?, control, stdin))
+        io::Result::Ok(Sandbox {
+            name: plan.cgroup.name.clone(),
+            isolation: plan.isolation(),
+            stdin: Box::new(Sender::from_owned_fd(stdin)?),
+            stdout: Box::new(Receiver::from_owned_fd(stdout)?),
+            stderr: Box::new(Receiver::from_owned_fd(stderr)?),
+            process: Box::new(Jailer { child, control, cgroup: plan.cgroup, ending: None }),
+        })
     };
-    let (mut child, control, stdin) =
-        spawn().map_err(|error| format!("cannot start the sandbox's jailer: {error}"))?;
-    let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) else {
-        unreachable!("both are piped")
-    };
-    Ok(Sandbox {
-        name: plan.cgroup.name.clone(),
-        isolation: plan.isolation(),
-        stdin: Box::new(stdin),
-        stdout: Box::new(stdout),
-        stderr: Box::new(stderr),
-        process: Box::new(Jailer { child, control, cgroup: plan.cgroup, ending: None }),
-    })
+    spawn().map_err(|error| format!("cannot start the sandbox's jailer: {error}"))
 }
 
 struct Jailer {
-    child: tokio::process::Child,
+    child: Child,
     control: tokio::net::UnixDatagram,
     cgroup: Cgroup,
     ending: Option<Ending>,
@@ -142,14 +148,12 @@ impl Process for Jailer {
     }
 
     async fn destroy(mut self: Box<Self>) -> Result<(), Failure> {
-        if self.signal(Signal::Kill).await.is_ok()
-            && let Ok(Ok(status)) = timeout(ANSWERS_WITHIN, self.child.wait()).await
-            && status.success()
-        {
+        if self.signal(Signal::Kill).await.is_ok() && self.child.ends_well().await {
             return Ok(());
         }
         // The jailer was killed, is stuck or could not clean up.
-        let _ = timeout(ANSWERS_WITHIN, self.child.kill()).await;
+        self.child.kill();
+        self.child.ends_well().await;
         let cgroup = self.cgroup;
         tokio::task::spawn_blocking(move || cgroup.remove()).await.map_err(fault)?.map_err(fault)
     }

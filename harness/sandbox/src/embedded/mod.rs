@@ -11,6 +11,7 @@ mod jail;
 mod jailer;
 mod memo;
 mod plan;
+mod spawner;
 mod unsupported;
 
 use std::collections::HashMap;
@@ -33,6 +34,7 @@ pub use hierarchy::cgroup_version;
 use host::Host;
 pub use jail::jail_main;
 use plan::Guest;
+use spawner::Spawner;
 
 const REMEMBERED_IMAGES: usize = 16;
 
@@ -42,8 +44,7 @@ pub struct Embedded(Arc<Shared>, Arc<Tuning>);
 
 #[derive(Debug)]
 struct Shared {
-    /// Held open, so that jailers stay the same program when the file is replaced.
-    binary: File,
+    spawner: Spawner,
     host: Host,
     /// Images that were hashed in full, by reference, with their fingerprint at the time.
     checked: Mutex<HashMap<String, (Image, String)>>,
@@ -58,9 +59,9 @@ impl Embedded {
     /// On cgroup v2 this may move the process to another cgroup: see `docs/runtimes.md`.
     pub fn new(binary: &Path) -> Result<Self, Error> {
         let binary = File::open(binary).at("open", binary)?;
-        let host = Host::try_out(&binary)?;
+        let (host, spawner) = Host::try_out(binary)?;
         Ok(Self(
-            Arc::new(Shared { binary, host, checked: <_>::default(), hashing: <_>::default() }),
+            Arc::new(Shared { spawner, host, checked: <_>::default(), hashing: <_>::default() }),
             Arc::default(),
         ))
     }
@@ -149,7 +150,7 @@ impl Runtime for Embedded {
         let guest = || launch::guest_words(image.guest_words(), spec, &self.1);
         let words = self.1.program.clone().unwrap_or_else(guest);
         let plan = self.0.host.plan(spec, &self.1, Some(Guest { rootfs: image.rootfs(), words }));
-        launch::ready(jailer::start(&self.0.binary, plan).map_err(fault)?).await
+        launch::ready(jailer::start(&self.0.spawner, plan).map_err(fault)?).await
     }
 
     async fn sweep(&self) {

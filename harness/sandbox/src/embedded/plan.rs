@@ -28,7 +28,7 @@ pub(super) enum Privilege {
     UserNamespace,
 }
 
-/// The supervisor's first message. The guest's stdin comes with it.
+/// The supervisor's first message. The control socket and the guest's pipes come with it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Plan {
     pub supervisor: u32,

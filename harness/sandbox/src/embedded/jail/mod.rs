@@ -1,8 +1,9 @@
-//! `sandproof __jail`: the jailer, a single-threaded process that builds one sandbox and outlives it.
+//! `sandproof __jail`: forks a jailer for each plan, which saves loading the binary each time.
 //!
-//! It stays outside the sandbox's namespaces and cgroup. It makes the cgroup, forks the process
-//! that becomes the guest's init, carries out the supervisor's orders, reports how the guest
-//! ended and cleans up, also when the supervisor has died.
+//! A jailer is a single-threaded process that builds one sandbox and outlives it. It stays outside
+//! the sandbox's namespaces and cgroup. It makes the cgroup, forks the process that becomes the guest's init,
+//! carries out the supervisor's orders, reports how the guest ended and cleans up, also when the
+//! supervisor has died.
 //!
 //! It calls the kernel directly. A sandboxing library such as hakoniwa always enters a user
 //! namespace and ties seccomp to `no_new_privs`, whereas each field of a spec must come off alone;
@@ -27,36 +28,55 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, getpid, getppid};
 use rustix::process::{kill_process, pidfd_open, wait, waitpid};
-use rustix::stdio::stdin;
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout, stdin};
 
 use super::plan::{Ending, KILL, MESSAGE_BYTES, Plan};
 use step::Step;
 
 /// The entry point of `sandproof __jail`. Call it before any thread is started.
 pub fn jail_main(_args: &[OsString]) -> ! {
-    let Some((plan, guest_stdin)) = receive_plan() else {
-        eprintln!("sandproof: `__jail` is started by the embedded runtime, not by hand");
-        std::process::exit(2);
+    let _ = rustix::thread::set_name(c"sandproof-forks");
+    let mut message = vec![0; MESSAGE_BYTES];
+    while let Some((plan, passed)) = receive_plan(&mut message) {
+        // Each jailer is the supervisor's own child, for it to kill and reap.
+        let answer = match fork::with_flags(libc::CLONE_PARENT as u64) {
+            Ok(None) => jail(&plan, passed),
+            Ok(Some(jailer)) => jailer.as_raw_pid(),
+            Err(error) => -error.raw_os_error().unwrap_or(libc::EAGAIN),
+        };
+        drop(passed);
+        let _ = rustix::net::send(stdin(), &answer.to_ne_bytes(), SendFlags::NOSIGNAL);
+    }
+    eprintln!("sandproof: `__jail` is started by the embedded runtime, not by hand");
+    std::process::exit(2)
+}
+
+/// A plan, its control socket, and the guest's three pipes. `None` once the supervisor has gone.
+fn receive_plan(message: &mut [u8]) -> Option<(Plan, [OwnedFd; 4])> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    let buffers = &mut [IoSliceMut::new(message)];
+    let receive =
+        || rustix::net::recvmsg(stdin(), buffers, &mut ancillary, RecvFlags::CMSG_CLOEXEC);
+    let length = retry_on_intr(receive).ok()?.bytes;
+    let RecvAncillaryMessage::ScmRights(passed) = ancillary.drain().next()? else {
+        return None;
     };
+    let passed = Vec::from_iter(passed).try_into().ok()?;
+    Some((serde_json::from_slice(&message[..length]).ok()?, passed))
+}
+
+/// The whole life of one jailer. Its stdin is its control socket.
+fn jail(plan: &Plan, [control, guest_stdin, stdout, stderr]: [OwnedFd; 4]) -> ! {
     let _ = rustix::thread::set_name(c"sandproof-jail");
-    let ending = run(&plan, guest_stdin).unwrap_or_else(Ending::Failed);
+    if dup2_stdin(control).and(dup2_stdout(stdout)).and(dup2_stderr(stderr)).is_err() {
+        fork::exit(1);
+    }
+    let ending = run(plan, guest_stdin).unwrap_or_else(Ending::Failed);
     // The supervisor may be dead, and the cgroup must go all the same.
     let message = serde_json::to_vec(&ending).unwrap_or_default();
     let _ = rustix::net::send(stdin(), &message, SendFlags::NOSIGNAL);
-    std::process::exit(plan.cgroup.remove().is_err().into())
-}
-
-fn receive_plan() -> Option<(Plan, OwnedFd)> {
-    let mut message = vec![0; MESSAGE_BYTES];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
-    let buffers = &mut [IoSliceMut::new(&mut message)];
-    let length = rustix::net::recvmsg(stdin(), buffers, &mut ancillary, flags).ok()?.bytes;
-    let RecvAncillaryMessage::ScmRights(mut passed) = ancillary.drain().next()? else {
-        return None;
-    };
-    Some((serde_json::from_slice(&message[..length]).ok()?, passed.next()?))
+    fork::exit(plan.cgroup.remove().is_err().into())
 }
 
 fn run(plan: &Plan, guest_stdin: OwnedFd) -> Result<Ending, String> {
@@ -80,9 +100,8 @@ fn run(plan: &Plan, guest_stdin: OwnedFd) -> Result<Ending, String> {
     };
     // The supervisor sees the end of each pipe only once we have let go of it too.
     drop((complain, guest_stdin));
-    let watched = rustix::stdio::dup2_stdout(&null)
-        .and_then(|()| rustix::stdio::dup2_stderr(&null))
-        .and_then(|()| watch(init, supervisor));
+    let watched =
+        dup2_stdout(&null).and_then(|()| dup2_stderr(&null)).and_then(|()| watch(init, supervisor));
     if watched != Ok(true) {
         let _ = kill_process(init, Signal::KILL);
         plan.cgroup.kill();
