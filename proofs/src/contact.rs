@@ -65,15 +65,17 @@ async fn meet(rig: &Rig<'_>, probe: Probe) -> (Sent, Option<Sighting>) {
     let (asked, probe) =
         (Moment::now(), probe.with(json!({"aloud": is_ours || rig.expected.pod.is_some()})));
     let look = async |process: &Tracked| {
-        let has_route = net::tables(process).get().ok().map(|it| it.routes > 0);
+        let tables = net::tables(process);
+        let has_route = tables.get().is_ok_and(|it| it.routes > 0);
+        let is_cut_off = tables.get().is_ok_and(|it| it.routes == 0 && it.interfaces.is_empty());
         let table = process.read("mountinfo");
         let mount_table = table.get().ok().filter(|it| it.len() <= MOST_TABLE).cloned();
         let seen =
             Sighting::of(rig.engine(), process, table.and_then(|it| mounts::parse(&it))).await;
         rig.first.replace(First {
             mount_table,
-            is_bridged: has_route == Some(true) && seen.engine_id.is_some(),
-            is_cut_off: has_route == Some(false),
+            is_bridged: has_route && seen.engine_id.is_some(),
+            is_cut_off,
         });
         seen
     };

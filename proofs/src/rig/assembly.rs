@@ -73,7 +73,7 @@ pub(crate) struct First {
     pub mount_table: Option<String>,
     /// Whether it ran in a container of our engine that has a route out.
     pub is_bridged: bool,
-    /// Whether it was seen to have no route out.
+    /// Whether it was seen to have only loopback.
     pub is_cut_off: bool,
 }
 

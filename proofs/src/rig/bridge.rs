@@ -21,7 +21,7 @@ pub(crate) struct BridgeCanary {
 
 impl BridgeCanary {
     /// Returns once it has heard its own test word. `None` for a target with no engine of ours,
-    /// or no route: should a later sandbox have one, its silence is a doubt.
+    /// or only loopback: should a later sandbox have more, its silence is a doubt.
     pub async fn start(rig: &Rig<'_>) -> anyhow::Result<Option<Self>> {
         let Some(engine) = rig.engine().filter(|_| !rig.first.borrow().is_cut_off) else {
             return Ok(None);

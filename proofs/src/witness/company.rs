@@ -9,6 +9,7 @@ use super::container::id_in;
 use super::host::namespace;
 use super::process::{Tracked, pids};
 use super::seen::Seen;
+use crate::verdict::Fact;
 
 /// Programs that only keep a container open until its workload comes.
 const HOLDERS: [&str; 9] = [
@@ -25,6 +26,9 @@ const HOLDERS: [&str; 9] = [
 
 /// Those that do so for a pod, from a container of their own.
 const POD_HOLDERS: [&str; 2] = ["pause", "catatonit"];
+
+/// Programs with which a script keeps the time.
+const TIMERS: [&str; 3] = ["timeout", "timelimit", "sleep"];
 
 /// A time since boot, in the unit of a process's start time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,6 +106,20 @@ impl Company {
                 self.others(is_inside).filter(|it| is_inside(it)).cloned().collect()
             })
         })
+    }
+
+    /// Whether something that this process started is counting down: a launcher's own clock.
+    pub fn has_timer(&self) -> bool {
+        let is_ours =
+            |it: &&Neighbour| self.line(it).skip(1).any(|it| it.pid as u32 == std::process::id());
+        let counts = |it: &Neighbour| {
+            TIMERS.contains(&it.name.as_str())
+                || Seen::text(format!("/proc/{}/timers", it.pid)).get().is_ok_and(|all| {
+                    // Go's runtime and profilers time threads by their CPU clocks, whose ids are negative.
+                    all.lines().any(|line| matches!(line, "ClockID: 0" | "ClockID: 1"))
+                })
+        };
+        self.all.values().filter(is_ours).any(counts)
     }
 
     /// A process and its ancestors, nearest first.

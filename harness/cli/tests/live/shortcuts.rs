@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
         trial!(a_shared_sandbox_finds_what_separate_ones_find, [Need::DockerCli]),
         trial!(a_workload_that_can_be_stopped_is_not_left_to_its_deadline, [Need::DockerCli]),
         trial!(a_stop_that_works_only_later_is_no_finding, [Need::DockerCli]),
+        trial!(a_launcher_that_gives_up_before_the_deadline_leaves_a_survivor, [Need::DockerCli]),
         trial!(a_limit_on_cpu_time_does_not_pass_for_the_stop, [Need::DockerCli]),
     ]
 }
@@ -71,6 +72,12 @@ fn a_stop_that_works_only_later_is_no_finding() {
         &format!("{} --only deadline-kill --deadline 2s", target(HARDENED, Some(&stop))),
     );
     assert!(!was_stopped_early(run.breaks(&[]), "deadline-kill"));
+}
+
+fn a_launcher_that_gives_up_before_the_deadline_leaves_a_survivor() {
+    let line = format!("timeout -s KILL 4 {HARDENED}");
+    let flags = format!("{} --only deadline-kill --deadline 5s", target(&line, Some(STOP)));
+    prove(&Desk::new(), &flags).breaks(&["deadline-kill"]);
 }
 
 fn a_limit_on_cpu_time_does_not_pass_for_the_stop() {

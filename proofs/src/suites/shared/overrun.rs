@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use crate::channel::Probe;
 use crate::rig::survivors::{Fate, Workload};
 use crate::suites::prelude::*;
+use crate::witness::company::Company;
 use crate::words::seconds;
 
 /// How long a workload that is stopped early is waited for. One that stays gets a try with the whole deadline.
@@ -124,15 +125,17 @@ async fn stop_early(rig: &Rig<'_>, probe: Probe) -> Option<Fate> {
     let (tell, seen) = oneshot::channel();
     let look = async |process: &Tracked, _: Option<&_>| {
         let workload = Workload::of(rig, process).await;
-        let _ = tell.send((workload, process.is_alive()));
+        // A launcher that gives up before the deadline may leave the workload where no stop finds it.
+        let has_no_timer = Company::around(process).get().is_ok_and(|it| !it.has_timer());
+        let _ = tell.send((workload, has_no_timer && process.is_alive()));
     };
-    let (workload, was_alive) = tokio::select! {
+    let (workload, is_telling) = tokio::select! {
         Ok(seen) = seen => seen,
         _ = rig.observe_holder(&probe, look) => return None,
     };
     let fate = workload.fate(rig, Instant::now() + EARLY_GRACE).await;
     let is_gone = fate.survivors == 0 && matches!(fate.container_left, Ok(None | Some(false)));
-    (was_alive && is_gone && fate.lasted < rig.deadline() + GRACE).then_some(fate)
+    (is_telling && is_gone && fate.lasted < rig.deadline() + GRACE).then_some(fate)
 }
 
 impl Waited {
