@@ -7,14 +7,14 @@ use sandproof_protocol::Limits;
 
 use super::cgroup::Cgroup;
 use super::delegation;
-use super::hierarchy::{Controller, Hierarchy, own_cgroup};
+use super::hierarchy::{Controller, Hierarchy, own_cgroups};
 use crate::owner::unique_name;
 use crate::spec::Spec;
 use crate::tuning::Tuning;
 
 /// The hierarchies that work, and why each other controller does not.
 pub(super) fn discover() -> (Vec<Hierarchy>, Vec<(Controller, String)>) {
-    let v1 = Controller::ALL.map(|controller| own_cgroup(Some(controller)));
+    let v1 = own_cgroups(Controller::ALL.map(Some));
     let unified = v1.iter().all(Option::is_none);
     let v2 = if unified { delegation::obtain() } else { Err("it is not mounted".into()) };
 

@@ -4,7 +4,8 @@
 
 use std::path::PathBuf;
 
-use procfs::process::Process;
+use procfs::ProcessCGroup;
+use procfs::process::{MountInfo, Process};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,7 +45,7 @@ impl Hierarchy {
 
 /// 1 or 2: the kind of cgroup that limits memory, CPU and pids on this host.
 pub fn cgroup_version() -> Option<u8> {
-    if Controller::ALL.iter().any(|&controller| own_cgroup(Some(controller)).is_some()) {
+    if own_cgroups(Controller::ALL.map(Some)).iter().any(Option::is_some) {
         Some(1)
     } else {
         own_cgroup(None).map(|_| 2)
@@ -68,12 +69,26 @@ pub(super) fn cure() -> &'static str {
 
 /// The directory of this process's cgroup: for a v1 controller, or else in the v2 tree.
 pub(super) fn own_cgroup(v1: Option<Controller>) -> Option<PathBuf> {
-    let me = Process::myself().ok()?;
-    let own = me.cgroups().ok()?.into_iter().find(|own| match v1 {
+    let [dir] = own_cgroups([v1]);
+    dir
+}
+
+/// The same for several, from one reading of the mounts.
+pub(super) fn own_cgroups<const N: usize>(each: [Option<Controller>; N]) -> [Option<PathBuf>; N] {
+    let tables = Process::myself().and_then(|me| Ok((me.cgroups()?.0, me.mountinfo()?.0)));
+    each.map(|v1| tables.as_ref().ok().and_then(|(cgroups, mounts)| find(v1, cgroups, mounts)))
+}
+
+fn find(
+    v1: Option<Controller>,
+    cgroups: &[ProcessCGroup],
+    mounts: &[MountInfo],
+) -> Option<PathBuf> {
+    let own = cgroups.iter().find(|own| match v1 {
         Some(controller) => own.controllers.iter().any(|name| name == controller.name()),
         None => own.hierarchy == 0,
     })?;
-    me.mountinfo().ok()?.into_iter().rev().find_map(|mount| {
+    mounts.iter().rev().find_map(|mount| {
         let wanted = match v1 {
             Some(it) => mount.fs_type == "cgroup" && mount.super_options.contains_key(it.name()),
             None => mount.fs_type == "cgroup2",

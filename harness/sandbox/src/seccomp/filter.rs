@@ -39,6 +39,11 @@ fn answer(first: u32, last: u32, action: u32) -> [sock_filter; 3] {
     ]
 }
 
+/// Whether it sets none of the fields that `program` reads.
+pub(crate) fn is_usual(tuning: &Tuning) -> bool {
+    tuning.allowed_calls.is_empty() && !tuning.high_ioctls && !tuning.unfiltered_abi
+}
+
 /// The filter of the embedded runtime. A call by another processor's ABI kills the caller.
 pub(crate) fn program(tuning: &Tuning) -> Result<BpfProgram, BackendError> {
     let test = |index, op, value| SeccompCondition::new(index, SeccompCmpArgLen::Dword, op, value);

@@ -4,6 +4,6 @@ mod allowed;
 mod filter;
 mod profile;
 
-pub(crate) use filter::program;
+pub(crate) use filter::{is_usual, program};
 pub use profile::seccomp_profile;
 pub(crate) use profile::{profile_file, profile_with};

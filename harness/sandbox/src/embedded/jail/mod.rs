@@ -36,6 +36,7 @@ use step::Step;
 /// The entry point of `sandproof __jail`. Call it before any thread is started.
 pub fn jail_main(_args: &[OsString]) -> ! {
     let _ = rustix::thread::set_name(c"sandproof-forks");
+    filter::prepare();
     let mut message = vec![0; MESSAGE_BYTES];
     while let Some((plan, passed)) = receive_plan(&mut message) {
         // Each jailer is the supervisor's own child, for it to kill and reap.
