@@ -7,34 +7,38 @@ use serde_json::Value;
 use crate::wire::{Change, Collection, Stream};
 
 #[derive(Clone)]
-pub(crate) enum Api {}
+pub(crate) struct Api;
+
+fn absent<T>() -> Result<T> {
+    anyhow::bail!("this sandproof was built without its feature `kubernetes`")
+}
 
 impl Api {
     pub async fn connect(_: Option<&str>) -> Result<Self> {
-        anyhow::bail!("this sandproof was built without its feature `kubernetes`")
+        absent()
     }
 
     pub fn usual_namespace(&self) -> &str {
-        match *self {}
+        "default"
     }
 
     pub async fn list(&self, _: &Collection) -> Result<Value> {
-        match *self {}
+        absent()
     }
 
     pub async fn watch(&self, _: &Collection, _: &str) -> Result<BoxStream<'static, Change>> {
-        match *self {}
+        absent()
     }
 
     pub async fn create(&self, _: &Collection, _: &Value) -> Result<Value> {
-        match *self {}
+        absent()
     }
 
     pub async fn delete(&self, _: &Collection, _: &str) -> Result<()> {
-        match *self {}
+        absent()
     }
 
     pub async fn open(&self, _: [&str; 3], _: &[String]) -> Result<Stream> {
-        match *self {}
+        absent()
     }
 }
