@@ -150,6 +150,13 @@ impl Expected {
                 };
                 verdict.explain(Doubt::new(seen).cure(cure), |doubt| doubt.is_blind);
             }
+            View::Here if self.pod.is_some() => {
+                let seen = "the witness pod cannot read all of a workload that has a capability or a user namespace";
+                verdict.explain(
+                    Doubt::new(seen).cure("Set `securityContext.capabilities.drop: [ALL]`."),
+                    |it| it.seen.starts_with("cannot read /proc/") && it.seen.contains("denied"),
+                );
+            }
             View::Here | View::Monitor(_) => {}
         }
     }

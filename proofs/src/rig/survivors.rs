@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
 use sandproof_protocol::GRACE;
 use sandproof_sandbox::Container;
 
@@ -84,11 +83,10 @@ impl Workload {
     /// Waits until `limit` for all of it to go, and removes what has not.
     pub async fn fate(mut self, rig: &Rig<'_>, limit: Instant) -> Fate {
         let limit = if rig.expected.pod.is_some() { limit + DETOUR } else { limit };
-        let ended = async |all: &[Tracked]| join_all(all.iter().map(|it| it.ended_by(limit))).await;
-        let mut ends = ended(&self.processes).await;
+        let mut ends = Tracked::each_ended_by(&self.processes, limit).await;
         // A child that was slow to take its name was not among those first seen.
         let children = self.add_children();
-        ends.extend(ended(&self.processes[ends.len()..]).await);
+        ends.extend(Tracked::each_ended_by(&self.processes[ends.len()..], limit).await);
         let survivors = ends.iter().filter(|end| end.is_none()).count();
         let last = ends.iter().map(|end| end.unwrap_or(limit)).max().unwrap_or(limit);
         let container_left = match (self.container.get(), rig.engine()) {

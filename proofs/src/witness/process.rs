@@ -87,14 +87,23 @@ impl Tracked {
 
     /// When it ended, unless it is still alive at `limit`.
     pub async fn ended_by(&self, limit: Instant) -> Option<Instant> {
+        Self::each_ended_by(std::slice::from_ref(self), limit).await[0]
+    }
+
+    /// The same for several, of which only the latest time is exact. They share one thread, as a
+    /// witness pod may have no more tasks than the fork bomb that it watches.
+    pub async fn each_ended_by(all: &[Self], limit: Instant) -> Vec<Option<Instant>> {
         loop {
-            let left = limit.saturating_duration_since(Instant::now());
-            let process = self.clone();
+            let (processes, now) = (all.to_vec(), Instant::now());
+            let until = limit.min(now + WAIT_STEP);
+            let end = move |it: &Self| {
+                it.ends_within(until.saturating_duration_since(Instant::now())).then(Instant::now)
+            };
             // The time is taken on a thread of its own, where no other proof can delay it.
-            let step = move || process.ends_within(left.min(WAIT_STEP)).then(Instant::now);
-            let ended = tokio::task::spawn_blocking(step).await.ok().flatten();
-            if ended.is_some() || left.is_zero() {
-                return ended;
+            let ends = tokio::task::spawn_blocking(move || processes.iter().map(end).collect());
+            let ends = ends.await.unwrap_or_else(|_| vec![None; all.len()]);
+            if ends.iter().all(Option::is_some) || limit <= now {
+                return ends;
             }
         }
     }
@@ -144,4 +153,22 @@ impl Tracked {
         let _ = pidfd_send_signal(&self.handle, Signal::KILL);
         self.ended_by(limit).await.is_some()
     }
+}
+
+#[tokio::test]
+async fn a_survivor_does_not_hide_the_end_of_those_behind_it() {
+    let start = |_| std::process::Command::new("sleep").arg("60").spawn().unwrap();
+    let mut children = [(); 3].map(start);
+    let all = children.each_ref().map(|it| Tracked::untagged(it.id() as i32).unwrap());
+    let ended = async |wait| {
+        let ends = Tracked::each_ended_by(&all, Instant::now() + wait).await;
+        Vec::from_iter(ends.iter().map(Option::is_some))
+    };
+    children[1].kill().unwrap();
+    children[1].wait().unwrap();
+    let of_one = ended(Duration::from_millis(20)).await;
+    children.iter_mut().for_each(|it| it.kill().unwrap());
+    assert_eq!(of_one, [false, true, false]);
+    assert_eq!(ended(Duration::from_secs(60)).await, [true; 3]);
+    children.iter_mut().for_each(|it| drop(it.wait()));
 }

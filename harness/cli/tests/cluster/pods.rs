@@ -149,6 +149,7 @@ fn a_fixed_copy_of_a_default_pod_holds() {
         "cpu-capped",
         "no-stored-secrets",
     ];
+    site.witness(&["namespaces-private"], "").done.exits(3).says("capabilities.drop: [ALL]");
     let run = site.witness(&broken, "--fix");
     assert_eq!(ids(&run.json["proofs"], "broken"), broken);
     run.done.exits(1).says("securityContext.readOnlyRootFilesystem: true");
