@@ -11,11 +11,15 @@ use serde_json::{Value, json};
 
 use crate::case::{Case, assert_allowed, assert_denied, gate};
 
-/// Each frozen sample, with its format and a day on which its policy allows it. `samples/format-NAME`
-/// holds `attestation.dsse.json`, `policy.toml` and the key that the policy names. Those files never
-/// change: a new format or feature gets a new folder, and an entry here.
-const SAMPLES: &[(&str, u32, &str)] =
-    &[("1", 1, "2026-12-26"), ("2", 2, "2026-12-26"), ("2-service", 2, "2026-12-27")];
+/// Each frozen sample, with its format and a day on which its policy allows it. Beside it are
+/// `policy.toml` and the key that the policy names. Those files never change: a new format or feature
+/// gets a new folder, and an entry here.
+const SAMPLES: &[(&str, u32, &str)] = &[
+    ("samples/format-1/attestation.dsse.json", 1, "2026-12-26"),
+    ("samples/format-2/attestation.dsse.json", 2, "2026-12-26"),
+    ("samples/format-2-service/attestation.dsse.json", 2, "2026-12-27"),
+    ("samples/format-2-fleet/fleet.intoto.jsonl", 2, "2026-12-30"),
+];
 
 fn in_crate(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -30,20 +34,22 @@ fn verified(case: &Case, file: &str) -> (Document, Verification) {
 
 #[test]
 fn each_frozen_sample_is_allowed_by_its_policy_and_opens_whole() {
-    for (name, format, day) in SAMPLES {
-        let folder = format!("samples/format-{name}");
-        let policy = Policy::read(&in_crate(&format!("{folder}/policy.toml"))).unwrap();
+    for (file, format, day) in SAMPLES {
+        let policy = Policy::read(&in_crate(file).with_file_name("policy.toml")).unwrap();
         let case = Case { policy, ..gate("").trusting(&[]).at(day) };
-        let (document, verification) = verified(&case, &format!("{folder}/attestation.dsse.json"));
+        let (document, verification) = verified(&case, file);
         assert_allowed(&verification.decision);
 
-        let (signed, opened) =
-            (document.envelopes.unwrap()[0].signed_bytes(), &verification.attestations[0]);
-        let payload = signed.splitn(5, |&byte| byte == b' ').last().unwrap();
-        assert!(json!(opened.statement()) == serde_json::from_slice::<Value>(payload).unwrap());
-        let (run, page) = (opened.statement().full_run(), render(Format::Html, opened, None));
-        assert_eq!(run.format(), *format);
-        assert!(run.proofs.iter().all(|proof| page.contains(&proof.id)));
+        let envelopes = document.envelopes.unwrap();
+        assert_eq!(envelopes.len(), verification.attestations.len());
+        for (envelope, opened) in envelopes.iter().zip(&verification.attestations) {
+            let signed = envelope.signed_bytes();
+            let payload = signed.splitn(5, |&byte| byte == b' ').last().unwrap();
+            assert!(json!(opened.statement()) == serde_json::from_slice::<Value>(payload).unwrap());
+            let (run, page) = (opened.statement().full_run(), render(Format::Html, opened, None));
+            assert_eq!(run.format(), *format);
+            assert!(run.proofs.iter().all(|proof| page.contains(&proof.id)));
+        }
     }
 }
 
