@@ -5,6 +5,7 @@
 
 mod baseline;
 mod bench;
+mod cluster;
 #[path = "../../tests/serve/crowds.rs"]
 mod crowds;
 mod exhaustion;
@@ -32,7 +33,7 @@ use table::Row;
 
 type Measure = fn(&Bench) -> Result<Vec<Row>>;
 
-const MEASURES: [(&str, Measure); 15] = [
+const MEASURES: [(&str, Measure); 16] = [
     ("pooled", latency::pooled),
     ("unpooled", latency::unpooled),
     ("pooled-docker", latency::pooled_docker),
@@ -41,6 +42,7 @@ const MEASURES: [(&str, Measure); 15] = [
     ("prove", |bench| proving::prove(bench, "embedded", 1.35)),
     ("prove-docker", |bench| proving::prove(bench, "docker", 1.8)),
     ("prove-lines", lines::prove),
+    ("prove-cluster", cluster::prove),
     ("calibrate", |bench| proving::calibrate(bench, "embedded", 6.0)),
     ("calibrate-docker", |bench| proving::calibrate(bench, "docker", 15.0)),
     ("verify", gate::verify),
