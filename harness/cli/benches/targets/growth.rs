@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use sandproof_attestations::envelope::Document;
+use sandproof_attestations::run::Outcome;
 use sandproof_attestations::{Attestation, PrivateKey, Statement, sha256};
 
 use crate::bench::Bench;
@@ -42,7 +43,7 @@ pub fn request(bench: &Bench) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-/// A real run grows by copies of its proofs, as custom ones, and is signed again.
+/// A real run grows by copies of its held proofs, as custom ones, and is signed again.
 pub fn attestation(bench: &Bench) -> Result<Vec<Row>> {
     let key = PrivateKey::read(&bench.path("ci.pem"))?;
     let envelopes = Document::read(&usual_attestation(bench)?)?.envelopes.ok();
@@ -52,12 +53,11 @@ pub fn attestation(bench: &Bench) -> Result<Vec<Row>> {
     let mut sizes = [0; 3];
     for (step, scale) in SCALES.into_iter().enumerate() {
         let mut run = usual.run().clone();
-        for copy in 1..scale {
-            run.proofs.extend(usual.run().proofs.iter().cloned().map(|mut proof| {
-                (proof.id, proof.suite) = (format!("custom/{}-{copy}", proof.id), "custom".into());
-                proof.digest = Some(sha256(proof.id.as_bytes()));
-                proof
-            }));
+        let held = usual.run().proofs.iter().filter(|proof| proof.outcome == Outcome::Held);
+        for (copy, mut proof) in (0..run.proofs.len() * (scale - 1)).zip(held.cloned().cycle()) {
+            (proof.id, proof.suite) = (format!("custom/{}-{copy}", proof.id), "custom".into());
+            proof.digest = Some(sha256(proof.id.as_bytes()));
+            run.proofs.push(proof);
         }
         let text = Statement::new(run, usual.subjects().to_vec()).seal(&key).to_json();
         sizes[step] = text.len();
