@@ -54,8 +54,10 @@ struct Facts {
 }
 
 async fn gather(rig: &Rig<'_>) -> Known<Facts> {
-    let terminal = Terminal::open()
-        .map_err(|error| Doubt::new(format!("cannot make a decoy terminal: {error}")))?;
+    let terminal = Terminal::open().map_err(|error| {
+        Doubt::new(format!("cannot make a decoy terminal: {error}"))
+            .cure("Run sandproof where /dev/ptmx opens and /dev/pts is mounted.")
+    })?;
     let change = Change { terminal: Some(terminal.path.clone()), ..Change::default() };
     let (client, launcher) = rig.launch(change).await?;
 
