@@ -15,7 +15,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-mkdir -p lists/partial root/{bin,dev,opt,proc,root,sys,tmp}
+mkdir -p lists/partial root/{bin,dev,etc,opt,proc,root,sys,tmp,var/tmp}
 apt=(-qq -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work" -o Dir::State::status=/dev/null
   -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User=root)
 # A source that has no arm64 may fail. If it is one that matters, so does the download.
@@ -28,6 +28,7 @@ if [[ ! -e root/bin/busybox ]]; then cp root/usr/bin/busybox root/bin/; fi
 if [[ ! -e root/lib ]]; then ln -s usr/lib root/lib; fi
 tar --extract --gzip --file "$archive" --directory root/opt --strip-components=1
 
+echo root:x:0: >root/etc/group
 printf '%s\0' "$@" >root/arguments
 # A sandbox cannot pivot away from the kernel's first file system, so everything moves to a tmpfs.
 cat >root/init <<'END'
@@ -39,8 +40,9 @@ if [ ! -e /moved ]; then
   exec switch_root /new /init
 fi
 mount -t proc proc /proc && mount -t sysfs sysfs /sys && mount -t devtmpfs dev /dev
+mkdir /dev/pts && mount -t devpts devpts /dev/pts
 mount -t cgroup2 cgroup2 /sys/fs/cgroup && echo +cpu +memory +pids >/sys/fs/cgroup/cgroup.subtree_control
-chmod 1777 /tmp && ip link set lo up && cd /root && uname -srm
+chmod 1777 /tmp /var/tmp && ip link set lo up && cd /root && uname -srm
 # xargs would hide the exit code.
 HOME=/root xargs -0 sh -c '/opt/bin/sandproof "$@"; echo "sandproof exited with $?"' sh </arguments 2>&1 | cat
 poweroff -f
