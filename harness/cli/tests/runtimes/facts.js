@@ -15,6 +15,8 @@ const mounts = os
   .map((line) => ({ path: line.split(" ")[4], options: line.split(" ")[5].split(",") }));
 const has = (path, option) => mounts.findLast((mount) => mount.path === path).options.includes(option);
 const writable = (path) => attempt(() => os.access(path, "w")) === "done";
+// The descriptor that made the list is closed again by now.
+const isInherited = (fd) => fd > 2 && attempt(() => os.readlink(`/proc/self/fd/${fd}`)) !== "ENOENT";
 
 globalThis.facts = {
   uid: status("Uid"),
@@ -28,7 +30,7 @@ globalThis.facts = {
   net: os.readlink("/proc/self/ns/net"),
   pid: os.readlink("/proc/self/ns/pid"),
   ipc: os.readlink("/proc/self/ns/ipc"),
-  descriptors: os.list("/proc/self/fd").length > 4,
+  descriptors: os.list("/proc/self/fd").map(Number).filter(isInherited),
   env: os.env().some(([name]) => !["PATH", "HOME", "HOSTNAME"].includes(name)),
   bind: attempt(() => os.read("/decoy/file")),
 };

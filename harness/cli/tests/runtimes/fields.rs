@@ -1,6 +1,7 @@
 //! What each field of a spec does to a real sandbox.
 
 use std::fs;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -60,13 +61,14 @@ pub async fn each_field_removes_its_own_protection_alone(kind: Kind) {
     let shared = work.path().join("shared");
     fs::create_dir(&shared).unwrap();
     fs::set_permissions(&shared, fs::Permissions::from_mode(0o1777)).unwrap();
-    let _inheritable = rustix::io::dup(fs::File::open(work.path()).unwrap()).unwrap();
+    // Opened after the runtime was made. Whatever started the tests may have left others open.
+    let inheritable = rustix::io::dup(fs::File::open(work.path()).unwrap()).unwrap();
 
     let baseline = facts(&rig, &strict()).await;
     let expected = json!({
         "uid": "65534", "capabilities": false, "noNewPrivileges": "1", "seccomp": "2",
         "readOnlyRoot": true, "scratch": 8 << 20, "writable": ["/tmp"], "interfaces": false,
-        "net": "own", "pid": "own", "ipc": "own", "descriptors": false, "env": false, "bind": "ENOENT",
+        "net": "own", "pid": "own", "ipc": "own", "descriptors": [], "env": false, "bind": "ENOENT",
         "hostUid": "65534", "memory": "268435456", "cpus": "100000", "pids": "64",
     });
     assert_eq!(baseline, expected);
@@ -101,6 +103,9 @@ pub async fn each_field_removes_its_own_protection_alone(kind: Kind) {
         let names = names.filter(|name| *name != "interfaces" || spec.network != Network::Host);
         let changed: Vec<_> = names.filter(|name| found[name] != baseline[name]).collect();
         assert_eq!(changed.join(" "), expected, "{found}");
+        let has_ours =
+            found["descriptors"].as_array().unwrap().contains(&inheritable.as_raw_fd().into());
+        assert_eq!(has_ours, !spec.close_descriptors, "{found}");
     }
 }
 

@@ -63,7 +63,8 @@ fn launch(spawner: &Spawner, plan: &Plan) -> io::Result<(Child, UnixDatagram, [O
         socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
     let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
     let passed = [theirs.as_fd(), stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()];
-    let child = Child(Some(spawner.fork(&message, &passed)?));
+    let fresh = plan.inherits().then(|| spawner.afresh()).transpose()?;
+    let child = Child(Some(fresh.as_ref().unwrap_or(spawner).fork(&message, &passed)?));
     Ok((child, control.into(), [stdin.1.into(), stdout.0.into(), stderr.0.into()]))
 }
 

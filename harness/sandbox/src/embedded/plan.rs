@@ -59,6 +59,12 @@ pub(super) enum Ending {
 }
 
 impl Plan {
+    /// Whether the guest is to get descriptors or the terminal of the supervisor.
+    pub(super) fn inherits(&self) -> bool {
+        let Self { spec, tuning, .. } = self;
+        !spec.close_descriptors || tuning.keeps_descriptors_from.is_some() || tuning.keeps_terminal
+    }
+
     /// What a guest that became ready under this plan has, since any failed step ends the set-up.
     pub(super) fn isolation(&self) -> Isolation {
         let spec = &self.spec;

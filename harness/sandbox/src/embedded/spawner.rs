@@ -63,6 +63,11 @@ impl Spawner {
         Self { running: Running::start(&binary).ok().into(), binary }
     }
 
+    /// Another, which has what this process would hand down now: its descriptors and its terminal.
+    pub fn afresh(&self) -> io::Result<Self> {
+        self.binary.try_clone().map(Self::new)
+    }
+
     /// Starts a jailer, as a child of this process. It gets its control socket and the guest's three pipes.
     pub fn fork(&self, plan: &[u8], passed: &[BorrowedFd<'_>; 4]) -> io::Result<Pid> {
         let mut place = self.running.lock().unwrap_or_else(PoisonError::into_inner);
