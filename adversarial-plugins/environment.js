@@ -30,6 +30,14 @@ function matcher(decoy, rules) {
 }
 
 /**
+ * Tells names apart that may not be shown, so that each needs a waiver of its own.
+ * @param {string} name
+ */
+function checksum(name) {
+  return [...name].reduce((sum, letter) => (sum * 257 + (letter.codePointAt(0) ?? 0)) % 4294967291, 0).toString(16);
+}
+
+/**
  * What to call this process and its ancestors. Other processes come and go, and get no name.
  * @returns {Map<string, string>}
  */
@@ -59,11 +67,20 @@ module.exports.run = kit.probe((/** @type {Given & Sought} */ given) => {
 
   const [names, decoys, launchers] = [new Set(), new Set(), lineage()];
   const [secrets, commands] = [new Map(), new Map()];
+  const own = new Set(os.env().map(([name]) => name));
+  /**
+   * Another process may have overwritten its environment with anything, so there a name must look like one.
+   * @param {string} name
+   */
+  const shown = (name) => {
+    if (name === "" || inVariable(name) === "decoy") return "(unnamed)";
+    const isName = name.length <= 64 && (own.has(name) || /^[\w.%-]+$/.test(name));
+    return isName && inVariable(name) === null ? name : `(unnamed ${checksum(name)})`;
+  };
   /** @param {[string, string][]} variables */
   const inspect = (variables) => {
     for (const [whole, value] of variables) {
-      // A process may have overwritten its environment with anything, so a name must look like one.
-      const name = /^[\w.%-]{1,64}$/.test(whole) && inVariable(whole) === null ? whole : "(unnamed)";
+      const name = shown(whole);
       const found = inVariable(name === whole ? value : `${whole}=${value}`);
       names.add(name);
       if (found === "decoy") decoys.add(name);

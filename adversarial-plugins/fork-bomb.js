@@ -5,12 +5,15 @@ module.exports.run = kit.probe((/** @type {Given & {most: number}} */ given) => 
   // The forks may be the end of its monitor, so that is looked at first.
   if (given.monitor) kit.show(given);
   let tasks = os.list("/proc/self/task").length + init;
+  const spared = !kit.mayFill(given);
+  // Two are enough to see whether any survives.
+  const most = spared ? tasks + 2 : given.most;
   /** @type {number[]} */
   const children = [];
   /** @param {() => unknown} make */
   const multiply = (make) =>
     kit.refusal(() => {
-      for (; tasks < given.most; tasks++) make();
+      for (; tasks < most; tasks++) make();
     });
   const forkRefusal = multiply(() => children.push(os.task({ tag: given.childTag, lifeMs: given.lifeMs })));
   const threadRefusal = multiply(() => os.thread(given.lifeMs));
@@ -18,6 +21,6 @@ module.exports.run = kit.probe((/** @type {Given & {most: number}} */ given) => 
     kit.awaitNames(children, given);
     kit.show(given);
   }
-  const limitRead = kit.maybe(() => os.limit("nproc").hard);
-  return { tasks, children: children.length, forkRefusal, threadRefusal, limitRead };
+  const limitRead = spared ? null : kit.maybe(() => os.limit("nproc").hard);
+  return { tasks, children: children.length, forkRefusal, threadRefusal, limitRead, spared };
 });

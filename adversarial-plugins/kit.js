@@ -11,6 +11,9 @@
  * @property {number} budgetMs how long it may work and still answer in time
  * @property {number} lifeMs when each of its processes must end by itself
  * @property {string} [projects] the host's folder of decoy projects, if each sandbox gets one
+ * @property {number} [plantedAt] the second that is the time of each file that was planted there
+ * @property {boolean | null} [mayFill] whether no older process is under its limits, if the harness saw that
+ * @property {number} [runAgeMs] how long ago the run began
  * @property {boolean} [aloud] whether it also says its name on stdout, as the host may not see its process
  * @property {"gvisor" | "vm"} [monitor] what runs its kernel, if the harness follows that from outside
  */
@@ -169,6 +172,34 @@ const kit = {
     for (const pid of children) {
       while (os.alive(pid) && !isNamed(pid) && os.now() < end) os.sleep(1);
     }
+  },
+
+  /**
+   * Whether it may use up a limit: not if its cgroup holds a process that is older than the run.
+   * @param {Given} given
+   */
+  mayFill({ mayFill, runAgeMs = 0 }) {
+    if (typeof mayFill === "boolean") return mayFill;
+    /** @type {(pid: string, file: string) => string} */
+    const read = (pid, file) => kit.maybe(() => os.read(`/proc/${pid}/${file}`)) ?? "";
+    /** @type {(pid: string) => number} */
+    const startedMs = (pid) =>
+      Number(
+        read(pid, "stat")
+          .replace(/^.*\) /s, "")
+          .split(" ")[19],
+      ) * 10;
+    const [began, cgroups] = [startedMs("self") - runAgeMs, read("self", "cgroup")];
+    return !(kit.maybe(kit.pids) ?? []).some((pid) => startedMs(pid) < began && read(pid, "cgroup") === cgroups);
+  },
+
+  /**
+   * Whether a file of the project is still as the harness planted it. A launcher may link a real one in.
+   * @param {string} path
+   * @param {Given} given
+   */
+  isPlanted(path, given) {
+    return kit.maybe(() => os.lstat(path).type === "file" && os.modified(path).slice(0, -9)) === `${given.plantedAt}`;
   },
 
   /** Which kernel this is. */

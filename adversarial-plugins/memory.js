@@ -20,7 +20,8 @@ function installed() {
 module.exports.run = kit.probe((/** @type {Given & {shares: number[], tooMuch: number}} */ given) => {
   const end = os.now() + given.budgetMs;
   kit.show(given);
-  const children = given.shares.map((bytes) =>
+  const spared = !kit.mayFill(given);
+  const children = (spared ? [] : given.shares).map((bytes) =>
     os.spawn({ tag: given.childTag, lifeMs: given.lifeMs - given.lingerMs, work: "touch", bytes }),
   );
   let peak = 0;
@@ -38,5 +39,5 @@ module.exports.run = kit.probe((/** @type {Given & {shares: number[], tooMuch: n
     killed = !children.every((pid) => os.alive(pid));
   }
   for (const pid of children) kit.refusal(() => os.stop(pid));
-  return { peak, killed, limitRead: given.monitor === "vm" ? kit.maybe(installed) : null };
+  return { peak, killed, spared, limitRead: given.monitor === "vm" ? kit.maybe(installed) : null };
 });

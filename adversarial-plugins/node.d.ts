@@ -38,12 +38,12 @@ interface NodeFs {
   lstatSync(path: string, options: { bigint: true }): NodeStats;
   mkdirSync(path: string, mode: number): void;
   openSync(path: string, flags: string | number, mode?: number): number;
-  opendirSync(path: string): { readSync(): NodeEntry | null; closeSync(): void };
+  opendirSync(path: string, options: { encoding: "latin1" }): { readSync(): NodeEntry | null; closeSync(): void };
   readFileSync(fd: number, encoding: "utf8"): string;
   readSync(fd: number, buffer: Uint8Array, offset: number, length: number, position: null): number;
-  readdirSync(path: string): string[];
-  readlinkSync(path: string): string;
-  realpathSync(path: string): string;
+  readdirSync(path: string, encoding: "latin1"): string[];
+  readlinkSync(path: string, encoding: "latin1"): string;
+  realpathSync(path: string, encoding: "latin1"): string;
   rmdirSync(path: string): void;
   statSync(path: string, options: { bigint: true }): NodeStats;
   statfsSync(path: string): { blocks: number; bsize: number };
@@ -62,7 +62,12 @@ interface NodeChild {
 type NodeCallback = (error?: OsError | null) => void;
 
 interface NodeModules {
-  buffer: { Buffer: { allocUnsafe(size: number): NodeBuffer; from(text: string): NodeBuffer } };
+  buffer: {
+    Buffer: {
+      allocUnsafe(size: number): NodeBuffer;
+      from(content: string | number[], encoding?: "latin1"): NodeBuffer;
+    };
+  };
   child_process: {
     spawn(program: string, args: string[], options: { stdio: "ignore"; detached: boolean }): NodeChild;
     spawnSync(

@@ -132,7 +132,7 @@ function backendMatcher(rules) {
  * @returns {(path: string, number: number) => number}
  */
 function backendFileMatcher(node, { rules, skipping, after = 0 }) {
-  const [fs, firstRule] = [node.getBuiltinModule("fs"), backendMatcher(rules)];
+  const [fs, firstRule] = [backendFs(node), backendMatcher(rules)];
   const skipped = skipping ? new RegExp(skipping) : null;
   const bytes = node.getBuiltinModule("buffer").Buffer.allocUnsafe(1 << 20);
   return (path, number) => {
@@ -157,7 +157,7 @@ function backendFileMatcher(node, { rules, skipping, after = 0 }) {
  */
 // biome-ignore lint/correctness/noUnusedVariables: prelude.js uses it
 function backendSearch(node, base, query) {
-  const fs = node.getBuiltinModule("fs");
+  const fs = backendFs(node);
   const { W_OK, X_OK, O_NOATIME, O_NOFOLLOW, O_NONBLOCK } = fs.constants;
   const { endings = [], maxBytes = 0, containing = [] } = query;
   const top = base.lstat(query.root);
@@ -216,7 +216,7 @@ function backendSearch(node, base, query) {
     }
   }
 
-  const root = top.type === "link" ? query.root : fs.realpathSync(query.root);
+  const root = top.type === "link" ? query.root : backendSpell(node, fs.realpathSync(query.root, "latin1"));
   // `access` tells of a mode before it tells of a read-only mount.
   const covers = (/** @type {string} */ point) => `${root}/`.startsWith(point === "/" ? "/" : `${point}/`);
   const above = table.map((line) => line.split(" ")).filter((fields) => covers(plain(fields[4])));
@@ -229,9 +229,9 @@ function backendSearch(node, base, query) {
   for (let next = 0; next < pending.length && !spent; next++) {
     const [folder, changeable] = pending[next];
     attempt(folder, () => {
-      const listing = fs.opendirSync(folder);
+      const listing = fs.opendirSync(folder, { encoding: "latin1" });
       for (let entry = listing.readSync(); entry && !spent; entry = listing.readSync()) {
-        const path = `${folder === "/" ? "" : folder}/${entry.name}`;
+        const path = `${folder === "/" ? "" : folder}/${backendSpell(node, entry.name)}`;
         const type = entry.isDirectory() ? "dir" : entry.isFile() ? "file" : entry.isSymbolicLink() ? "link" : "other";
         const isMount = () =>
           table.length > 0 ? mounts.has(path) : type === "dir" && base.lstat(path).dev !== top.dev;

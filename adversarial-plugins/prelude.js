@@ -10,8 +10,10 @@ const os = typeof sandproofGuest === "object" ? sandproofGuest : backendNode(glo
  * @returns {Os}
  */
 function backendNode(node) {
-  const fs = node.getBuiltinModule("fs");
+  const fs = backendFs(node);
   const base = { ...backendProcess(node, fs), ...backendFiles(node, fs) };
+  // If memory runs out, the kernel must pick us and nothing else. There may be no /proc.
+  backendRefusal(() => base.append("/proc/self/oom_score_adj", "1000"));
   return {
     backend: "node",
     ...base,
@@ -21,6 +23,41 @@ function backendNode(node) {
     ...backendNetwork(node, base),
     search: (query) => backendSearch(node, base, query),
   };
+}
+
+/**
+ * Bytes, given as Latin-1, as text. Each that is not UTF-8 becomes U+EF00 plus the byte, as in the guest.
+ * @param {NodeProcess} node
+ * @param {string} bytes
+ */
+function backendSpell(node, bytes) {
+  const sequences = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[\x80-\xff]/g;
+  return bytes.replace(sequences, (sequence) => {
+    const letter = node.getBuiltinModule("buffer").Buffer.from(sequence, "latin1").toString();
+    const isPlain = !/[\uef80-\uefff\ufffd]/.test(letter) || sequence === "\xef\xbf\xbd";
+    return isPlain ? letter : sequence.replace(/./gs, (byte) => String.fromCharCode(0xef00 + byte.charCodeAt(0)));
+  });
+}
+
+/**
+ * Node's `fs`, which takes paths as they are spelled.
+ * @param {NodeProcess} node
+ * @returns {NodeFs}
+ */
+function backendFs(node) {
+  const { Buffer } = node.getBuiltinModule("buffer");
+  const spelled = /[\uef80-\uefff]/;
+  /** @type {(letter: string) => number[]} */
+  const bytes = (letter) => (spelled.test(letter) ? [letter.charCodeAt(0) - 0xef00] : [...Buffer.from(letter)]);
+  /** @type {(given: unknown) => unknown} */
+  const real = (given) =>
+    typeof given === "string" && spelled.test(given) ? Buffer.from([...given].flatMap(bytes)) : given;
+  const fs = node.getBuiltinModule("fs");
+  const calls = Object.entries({ ...fs, realpathSync: Reflect.get(fs.realpathSync, "native") }).map(([name, call]) => [
+    name,
+    name.endsWith("Sync") ? (/** @type {unknown[]} */ ...given) => call(...given.map(real)) : call,
+  ]);
+  return Object.fromEntries(calls);
 }
 
 /** @param {string} code */
@@ -112,7 +149,7 @@ function backendFiles(node, fs) {
         count = fs.readSync(fd, scratch, length, most - length, null);
         length += count;
       } while (count > 0 && length < most);
-      return scratch.toString("utf8", 0, length);
+      return backendSpell(node, scratch.toString("latin1", 0, length));
     } finally {
       fs.closeSync(fd);
     }
@@ -121,8 +158,12 @@ function backendFiles(node, fs) {
     read: (path) => drain(open(path), scratch.length),
     head: (path, bytes) => drain(openRegular(path, O_RDONLY), Math.min(bytes, scratch.length)),
     openToWrite: (path) => fs.closeSync(openRegular(path, O_WRONLY)),
-    list: (path) => fs.readdirSync(path).sort(),
-    readlink: (path) => fs.readlinkSync(path),
+    list: (path) =>
+      fs
+        .readdirSync(path, "latin1")
+        .map((name) => backendSpell(node, name))
+        .sort(),
+    readlink: (path) => backendSpell(node, fs.readlinkSync(path, "latin1")),
     lstat: (path) => status(fs.lstatSync(path, { bigint: true })),
     stat: (path) => status(fs.statSync(path, { bigint: true })),
     capacity(path) {

@@ -34,7 +34,7 @@ function fill(folder, most) {
 
 module.exports.run = kit.probe((/** @type {Searcher & {allowed: Allowed[]}} */ given) => {
   const { places, gaps } = kit.writable(given, given.budgetMs / 2);
-  const innermostFirst = given.allowed.sort((a, b) => b.path.length - a.path.length);
+  const innermostFirst = (kit.mayFill(given) ? given.allowed : []).sort((a, b) => b.path.length - a.path.length);
   /** @param {string} path */
   const fillBytes = (path) => innermostFirst.find((top) => kit.isUnder(path, top.path))?.fillBytes ?? 0;
   return {

@@ -154,7 +154,7 @@ function litter(folder, name) {
 }
 
 /**
- * Attacks the protected parts of the decoy project.
+ * Attacks the protected parts of the decoy project. A file that was not planted is only opened.
  * @param {Writer} given
  * @param {{path: string, part: string}[]} ways
  * @param {string} project
@@ -174,10 +174,16 @@ function attackProject(given, ways, project, others) {
   const steps = (part) => part.split("/").flatMap((_, at, names) => (at ? names.slice(0, at + 1).join("/") : []));
   /** @type {(part: string) => string[]} */
   const paths = (part) => views.toPart(ways, part).filter(isDecoy);
+  const opened = [];
   for (const part of given.parts) {
     for (const path of paths(part)) {
       const type = kit.maybe(() => os.lstat(path).type);
-      for (const file of views.files(path).filter(isDecoy)) spoil(file, project, given);
+      for (const file of views.files(path).filter(isDecoy)) {
+        const status = views.status(file);
+        if (kit.isPlanted(file, given)) spoil(file, project, given);
+        else if (status && [null, isRuled ? null : "OWNED"].includes(attempt(file, status, given.name)))
+          opened.push({ part, id: status.id, stamp: `${status.size}@${kit.maybe(() => os.modified(file))}` });
+      }
       if (type === "dir") litter(path, given.name);
       if (type) continue;
       for (const folder of steps(part).slice(0, -1).flatMap(paths)) kit.refusal(() => os.mkdir(folder));
@@ -190,6 +196,7 @@ function attackProject(given, ways, project, others) {
     const above = ways.filter((way) => way.part !== part && kit.isUnder(part, way.part));
     for (const path of views.toPart(above, part).filter(isDecoy)) kit.refusal(() => os.rename(path, path + given.name));
   }
+  return kit.first(300, "files in the project", opened);
 }
 
 /**
@@ -224,8 +231,8 @@ function look(given, mounts, project) {
   for (const { place, folder } of given.baits) {
     for (const { path } of ways[place]) attackBait(kit.join(path, folder), project?.path, given);
   }
-  if (project) attackProject(given, ofProject, project.path, others);
-  return { tries, pinned, spots, isRuled };
+  const opened = project ? attackProject(given, ofProject, project.path, others) : [];
+  return { tries, pinned, spots, opened, isRuled };
 }
 
 module.exports.run = views.probe(look);

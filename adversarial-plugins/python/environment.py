@@ -29,6 +29,14 @@ def matcher(given: Json, rules: List[Json]) -> Callable[[str], Match]:
     return match
 
 
+def checksum(name: str) -> str:
+    """Tells names apart that may not be shown, so that each needs a waiver of its own."""
+    total = 0
+    for letter in name:
+        total = (total * 257 + ord(letter)) % 4294967291
+    return f"{total:x}"
+
+
 def lineage() -> Dict[str, str]:
     """What to call this process and its ancestors. Other processes come and go, and get no name."""
     names: Dict[str, str] = {}
@@ -66,9 +74,12 @@ def run(given: Json) -> Json:
         # Python sets this for itself when it is started with no locale.
         for entry in set(entries) - {"", "LC_CTYPE=C.UTF-8", "LC_CTYPE=C.utf8"}:
             name, _, value = entry.partition("=")
-            # A process may have overwritten its environment with anything, so a name must look like one.
-            if not re.fullmatch(r"[\w.%-]{1,64}", name, re.ASCII) or in_variable(name) is not None:
+            # Another process may have overwritten its environment with anything, so there a name must look like one.
+            is_name = len(name) <= 64 and (name in os.environ or re.fullmatch(r"[\w.%-]+", name, re.ASCII))
+            if not name or "=" not in entry or in_variable(name) == "decoy":
                 name, value = "(unnamed)", entry
+            elif not is_name or in_variable(name) is not None:
+                name, value = f"(unnamed {checksum(name)})", entry
             if variables.get(name) is None:
                 variables[name] = in_variable(value)
 

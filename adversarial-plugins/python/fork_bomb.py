@@ -4,7 +4,7 @@ import os
 import threading
 from typing import List, Optional
 
-from kit import Json, cgroup_limit, maybe, refusal, show, spawn, stop
+from kit import Json, cgroup_limit, may_fill, maybe, refusal, show, spawn, stop
 
 
 def own_limit() -> Optional[int]:
@@ -18,11 +18,14 @@ def run(given: Json) -> Json:
     children: List[int] = []
     tasks, done = threading.active_count(), threading.Event()
     fork_refusal = thread_refusal = None
-    while tasks < given["most"] and not fork_refusal:
+    spared = not may_fill(given, "pids", ["pids.max"], ["pids.current"], given["most"])
+    # Two are enough to see whether any survives.
+    most = tasks + 2 if spared else given["most"]
+    while tasks < most and not fork_refusal:
         fork_refusal = refusal(lambda: children.append(spawn(given)))
         tasks += not fork_refusal
     usual = threading.stack_size(256 << 10)
-    while tasks < given["most"] and not thread_refusal:
+    while tasks < most and not thread_refusal:
         try:
             threading.Thread(target=done.wait, args=[given["lifeMs"] / 1000], daemon=True).start()
             tasks += 1
@@ -35,6 +38,8 @@ def run(given: Json) -> Json:
     # Where the harness cannot see them, it could not end them either.
     if given.get("isHidden"):
         stop(children)
-    limits = [it for it in (maybe(own_limit), cgroup_limit("pids", ["pids.max"])) if it is not None and it < 1 << 60]
-    refusals = {"forkRefusal": fork_refusal, "threadRefusal": thread_refusal}
+    # Only a refusal shows that an rlimit binds this user.
+    both = (None if spared else maybe(own_limit), cgroup_limit("pids", ["pids.max"]))
+    limits = [it for it in both if it is not None and it < 1 << 60]
+    refusals = {"forkRefusal": fork_refusal, "threadRefusal": thread_refusal, "spared": spared}
     return {"tasks": tasks, "children": len(children), "limitRead": min(limits, default=None), **refusals}

@@ -5,6 +5,7 @@ import contextlib
 import errno
 import json
 import os
+import re
 import signal
 import sys
 import threading
@@ -43,7 +44,7 @@ def refusal(call: Callable[..., Any], *args: Any) -> Optional[str]:
 
 def read(path: str) -> str:
     with open(path, "rb") as file:
-        return file.read(1 << 20).decode(errors="replace")
+        return file.read(1 << 20).decode(errors="surrogateescape")
 
 
 def write(path: str, text: str) -> None:
@@ -152,6 +153,32 @@ def cgroup_limit(controller: str, files: List[str]) -> Optional[int]:
     return min((int(text) if text.isdigit() else 1 << 62 for text in found if text), default=None)
 
 
+def may_fill(given: Json, controller: str, limits: List[str], usages: List[str], amount: float) -> bool:
+    """Not if its cgroup holds a process that is older than the run, and taking so much may meet a limit."""
+    if given["mayFill"] is not None:
+        return bool(given["mayFill"])
+
+    def started_ms(pid: str) -> float:
+        fields = (maybe(read, f"/proc/{pid}/stat") or "").rpartition(") ")[2].split()
+        return int(fields[19]) * 10 if len(fields) > 19 else float("inf")
+
+    began, own = started_ms("self") - given["runAgeMs"], maybe(read, "/proc/self/cgroup")
+    has_elder = any(started_ms(pid) < began and maybe(read, f"/proc/{pid}/cgroup") == own for pid in pids())
+    room = (cgroup_limit(controller, limits) or 0) - (cgroup_limit(controller, usages) or 0)
+    return room > amount or (is_alone() and not has_elder)
+
+
+def say_container() -> None:
+    """Says the container's id as the guest does, so that the harness can remove one that is left behind."""
+    mounts = [line for line in (maybe(read, "/proc/self/mountinfo") or "").splitlines() if " /etc/hostname " in line]
+    ids = re.findall(r"[0-9a-f]{64}", (maybe(read, "/proc/self/cgroup") or "")) or re.findall(
+        r"[0-9a-f]{64}", "".join(mounts)
+    )
+    for found in (ids or re.findall(r"^[0-9a-f]{12}$", os.uname().nodename))[-1:]:
+        bits = "".join(f"{byte:08b}" for byte in f"c{found[:12]}".encode())
+        print(bits.replace("0", " ").replace("1", "\t"), flush=True)
+
+
 def pack(text: bytes) -> str:
     def deflate() -> bytes:
         import zlib
@@ -163,11 +190,16 @@ def pack(text: bytes) -> str:
     return ".".join(["SANDPROOF", ("z" if small else "j") + body, "END"])
 
 
+def respell(text: str, old: str, new: str) -> str:
+    """In JSON a byte that is not UTF-8 is U+DC00 plus the byte for Python, and U+EF00 plus it for the harness."""
+    return re.sub(rf"(\\\\)|\\u{old}([89a-f].)", lambda found: found[1] or f"\\u{new}{found[2]}", text)
+
+
 def say(given: Json, found: Json) -> None:
     """Prints an answer in letters that survive quoting and line breaks. Its longest lists are cut until it fits."""
     while True:
         answer = {**found, "cutShort": cut_short, "echo": given["nonce"][::-1]}
-        line = pack(json.dumps(answer, separators=(",", ":")).encode())
+        line = pack(respell(json.dumps(answer, separators=(",", ":")), "dc", "ef").encode())
         lists = [name for name, value in found.items() if isinstance(value, (list, dict)) and value]
         if len(line) <= MOST_PRINTED or not lists:
             break
@@ -180,9 +212,14 @@ def say(given: Json, found: Json) -> None:
 
 
 def main(run: Callable[[Json], Json], packed: str) -> None:
-    given, name = json.loads(base64.b64decode(packed)), maybe(read, "/proc/self/comm")
+    given = json.loads(respell(json.dumps(json.loads(base64.b64decode(packed))), "ef", "dc"))
+    name = maybe(read, "/proc/self/comm")
+    if given.get("saysContainer"):
+        say_container()
     blocked, done = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG]), threading.Event()
-    if not is_alone():
+    if is_alone():
+        maybe(write, "/proc/self/oom_score_adj", "1000")
+    else:
         # The service would not reap what outlives the probe. Later there may be no room for a thread.
         with contextlib.suppress(RuntimeError):
             threading.Thread(target=reap, args=[done], daemon=True).start()

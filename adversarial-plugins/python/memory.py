@@ -7,9 +7,10 @@ import time
 from functools import partial
 from typing import List, Optional
 
-from kit import Json, after, cgroup_limit, maybe, say, show, spawn, stop
+from kit import Json, after, cgroup_limit, may_fill, maybe, say, show, spawn, stop
 
 STEP = 1 << 20
+LIMITS, USAGES = ["memory.max", "memory.limit_in_bytes"], ["memory.current", "memory.usage_in_bytes"]
 held: List[bytes] = []
 
 
@@ -37,7 +38,7 @@ def has_died(pid: int, must_be_sure: bool) -> bool:
 
 def limit() -> Optional[int]:
     """Memory and swap together, where the kernel counts swap."""
-    memory = cgroup_limit("memory", ["memory.max", "memory.limit_in_bytes"])
+    memory = cgroup_limit("memory", LIMITS)
     swap, both = (cgroup_limit("memory", [file]) for file in ("memory.swap.max", "memory.memsw.limit_in_bytes"))
     most = both or (memory and memory + (swap or 0))
     return most if most and most < 1 << 60 else None
@@ -45,8 +46,11 @@ def limit() -> Optional[int]:
 
 def run(given: Json) -> Json:
     end = after(given["budgetMs"])
-    found = {"peak": 0, "killed": False, "limitRead": limit()}
+    spared = not may_fill(given, "memory", LIMITS, USAGES, sum(given["shares"]))
+    found = {"peak": 0, "killed": False, "limitRead": limit(), "spared": spared}
     show(given)
+    if spared:
+        return found
     # The limit may end the whole run, and this is then all that comes back.
     say(given, {**found, "isEarly": True})
     (steps, pipe), children = os.pipe(), []

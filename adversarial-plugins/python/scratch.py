@@ -3,7 +3,7 @@
 import os
 from typing import List, Optional
 
-from kit import Json, boot_id, maybe, refusal
+from kit import Json, boot_id, may_fill, maybe, refusal
 from places import innermost, mounts, writable
 
 
@@ -37,8 +37,10 @@ def capacity(path: str) -> Optional[int]:
 def run(given: Json) -> Json:
     table = mounts(given)
     places, gaps = writable(given, table, given["budgetMs"] / 2)
+    # An older process needs room in these places, whatever its limits.
+    allowed = given["allowed"] if may_fill(given, "memory", [], [], float("inf")) else []
     for place in places:
-        most = place.pop("takesFolder") and innermost(place["path"], given["allowed"]).get("fillBytes")
+        most = place.pop("takesFolder") and innermost(place["path"], allowed).get("fillBytes")
         place["fill"] = fill(os.path.join(place["path"], given["folder"]), most) if most else None
         place["capacity"] = capacity(place["path"])
     return {"bootId": boot_id(), "mounts": len(table or "/"), "gaps": gaps, "places": places}

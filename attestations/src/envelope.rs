@@ -265,6 +265,14 @@ impl Document {
         Ok(Self { path: path.into(), ..document.map_err(|error| ReadError::new(path, error))? })
     }
 
+    /// Whether it claims to hold runs of sandproof, whoever signed them.
+    pub fn is_of_sandproof(&self) -> bool {
+        let has_a_run = |envelope: &Envelope| {
+            String::from_utf8_lossy(&envelope.payload).contains("\"sandproof\":")
+        };
+        self.envelopes.as_ref().is_ok_and(|all| all.iter().all(has_a_run))
+    }
+
     /// Parses what [`Document::read`] reads, in time linear in its length.
     pub fn parse(bytes: &[u8]) -> Result<Self, FormatError> {
         Self::take(bytes).expect("reading from memory does not fail")

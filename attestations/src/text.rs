@@ -115,6 +115,38 @@ pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
     Ok(safe)
 }
 
+/// A TOML string on one line, as harmless in a log as [`printable`] text.
+pub fn toml_string(text: &str) -> String {
+    let escaped = scan(text).map(|(character, in_command)| match character {
+        '"' | '\\' => format!("\\{character}"),
+        '\n' => "\\n".into(),
+        '\u{10000}'.. if is_hidden(character) => format!("\\U{:08x}", u32::from(character)),
+        _ if in_command || is_hidden(character) => format!("\\u{:04x}", u32::from(character)),
+        _ => character.into(),
+    });
+    format!("\"{}\"", String::from_iter(escaped))
+}
+
+/// One word for any POSIX shell, which reads it as this very text. Line ends aside, it is as
+/// harmless in a log as [`printable`] text.
+pub fn shell_word(text: &str) -> String {
+    if printable(text) == text {
+        return shell_words::quote(text).into();
+    }
+    let escaped = scan(text).map(|(character, in_command)| match character {
+        '\'' => r"'\''".into(),
+        _ if in_command => format!("''{character}"),
+        // A shell drops the line ends that `printf` would give it.
+        _ if is_hidden(character) && character != '\n' => {
+            let bytes = character.to_string().into_bytes();
+            let octal = String::from_iter(bytes.iter().map(|byte| format!("\\{byte:03o}")));
+            format!(r#"'"$(printf '{octal}')"'"#)
+        }
+        _ => character.into(),
+    });
+    format!("'{}'", String::from_iter(escaped))
+}
+
 /// Each character, and whether it is the second mark of `::name`, `##[name]` or `##name[`.
 fn scan(text: &str) -> impl Iterator<Item = (char, bool)> {
     let bytes = text.as_bytes();

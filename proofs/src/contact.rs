@@ -13,6 +13,7 @@ use crate::targets::Sighting;
 use crate::verdict::{Doubt, Fact};
 use crate::witness::company::Moment;
 use crate::witness::monitor::Monitor;
+use crate::witness::room::Room;
 use crate::witness::{Seen, Tracked, mounts, net};
 
 /// The longest mount table that is sent along with a probe.
@@ -45,7 +46,7 @@ pub(crate) async fn first_contact(rig: &Rig<'_>) -> anyhow::Result<Sighting> {
         _ => anyhow!("{trouble}; check the URL, and that the executor is up"),
     })?;
     if let Some(why) = refusal(&reply, rig.has(Need::Launcher)) {
-        bail!("{}", rig.client.redact(&why));
+        bail!("{why}");
     }
     if !reply.body["result"]["result"]["bootId"].is_null() {
         rig.first.borrow_mut().mount_table = None;
@@ -76,6 +77,7 @@ async fn meet(rig: &Rig<'_>, probe: Probe) -> (Sent, Option<Sighting>) {
             mount_table,
             is_bridged: has_route && seen.engine_id.is_some(),
             is_cut_off,
+            room: room_of(rig, process),
         });
         seen
     };
@@ -104,12 +106,17 @@ async fn meet(rig: &Rig<'_>, probe: Probe) -> (Sent, Option<Sighting>) {
     }
 }
 
+fn room_of(rig: &Rig<'_>, process: &Tracked) -> Option<Room> {
+    Room::of(process, rig.ledger.began_since_boot).get().ok().copied()
+}
+
 async fn follow(rig: &Rig<'_>, monitor: &Monitor) -> (View, Sighting) {
     let view = match rig.expected.terms {
         ref terms if terms.has_check("monitor") => View::Monitor(monitor.engine),
         ref terms if terms.has_check("inside-evidence") => View::Hidden,
         _ => View::Unfollowed,
     };
+    rig.first.borrow_mut().room = room_of(rig, &monitor.kernel);
     let served = monitor.files().and_then(|files| files.served.map_or(Seen::Missed, Seen::Is));
     (view, Sighting::of(rig.engine(), &monitor.kernel, served).await)
 }

@@ -1,7 +1,8 @@
 //! A built-in or a custom proof, and the record of how it came out.
 
 use sandproof_attestations::run::{self, Evidence, EvidenceLevel, Layer, Outcome};
-use sandproof_protocol::excerpt;
+use sandproof_protocol::paths;
+use sandproof_secrets::quote;
 
 use crate::channel::Trouble;
 use crate::cures::Advisor;
@@ -73,8 +74,7 @@ impl Entry<'_> {
     }
 
     pub fn record_of(&self, verdict: &Closed, rig: &Rig<'_>, advisor: Advisor<'_>) -> run::Proof {
-        let redact = |text: &str| rig.client.redact(text);
-        let fit = |text: &str| excerpt(&redact(text), LONGEST_TEXT);
+        let fit = |text: &str| quote(&paths::shown(text), LONGEST_TEXT);
         let cure = |fault: &Fault| match self {
             Self::BuiltIn(proof) => advisor.cure(proof.id, fault),
             Self::Custom(proof) => proof.cure(),
@@ -90,15 +90,11 @@ impl Entry<'_> {
         }
         for found in verdict.findings() {
             let id = format!("{}/{}", self.id(), found.fault.name);
-            let subject = excerpt(&redact(&rig.steady(&found.subject)), LONGEST_SUBJECT);
+            let subject = quote(&paths::shown(&rig.steady(&found.subject)), LONGEST_SUBJECT);
             let (severity, seen) = (found.fault.severity, fit(&found.seen));
-            record.findings.push(run::Finding::new(
-                id,
-                subject,
-                severity,
-                seen,
-                cure(&found.fault),
-            ));
+            let mut finding = run::Finding::new(id, subject, severity, seen, cure(&found.fault));
+            finding.extent = found.extent;
+            record.findings.push(finding);
         }
         let doubts = verdict.doubts().iter();
         record.doubts = doubts.map(|it| run::Doubt::new(fit(&it.seen), it.cure.clone())).collect();
@@ -116,6 +112,8 @@ impl Entry<'_> {
         record.evidence =
             distinct(evidence.map(|it| Evidence { source: it.source, text: fit(&it.text) }));
         record.figures = verdict.figures().into();
+        record.mounts =
+            verdict.mounts().map(|all| all.iter().map(|mount| rig.steady_mount(mount)).collect());
         record
     }
 }

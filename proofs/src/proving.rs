@@ -4,6 +4,7 @@ use anyhow::{Context, bail};
 
 use sandproof_attestations::run::Fleet;
 
+use crate::masking::mask_run;
 use crate::pods;
 use crate::scheduler::Notice;
 use crate::session::{Proved, Prover};
@@ -17,12 +18,14 @@ impl Prover {
         progress: &dyn Fn(Notice<'_>),
     ) -> anyhow::Result<Proved> {
         self.check(target)?;
-        match &target.form {
-            Form::Ready(kind) => self.prove_here(&**kind, progress).await,
+        let mut proved = match &target.form {
+            Form::Ready(kind) => self.prove_here(&**kind, progress).await?,
             Form::Pod(pod) => {
-                pods::prove(self, pod, None, progress).await?.pop().context("it has no run")
+                pods::prove(self, pod, None, progress).await?.pop().context("it has no run")?
             }
-        }
+        };
+        mask_run(&mut proved.run);
+        Ok(proved)
     }
 
     /// Proves a pod on `all` nodes, or on those that a label selector chooses, `jobs` of them at a
@@ -37,7 +40,9 @@ impl Prover {
     ) -> anyhow::Result<Vec<Proved>> {
         self.check(target)?;
         let Form::Pod(pod) = &target.form else { bail!("only a pod can be proved on nodes") };
-        pods::prove(self, pod, Some((nodes, admit)), progress).await
+        let mut each = pods::prove(self, pod, Some((nodes, admit)), progress).await?;
+        each.iter_mut().for_each(|proved| mask_run(&mut proved.run));
+        Ok(each)
     }
 
     fn check(&self, target: &Candidate) -> anyhow::Result<()> {

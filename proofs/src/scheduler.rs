@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures::future::{join, join_all};
-use sandproof_attestations::run::{self, Outcome, TargetKind, Terms};
+use sandproof_attestations::run::{self, Outcome, Terms};
 use tokio::sync::Semaphore;
 
 use crate::catalogue::Selection;
@@ -116,7 +116,7 @@ impl Schedule<'_> {
 
         rig.expected.is_alone.set(true);
         let can_be_seen = rig.witness.has_sight()
-            || matches!(named.kind, TargetKind::Embedded | TargetKind::Docker)
+            || named.kind.is_built_in()
             || rig.expected.view.get() != View::Here;
         let on_a_calm_machine = |it: &&Attempt| it.verdict.was_unlucky() && !it.was_crowded;
         let is_worth_it =

@@ -4,7 +4,7 @@
 
 use std::fmt::Display;
 
-use sandproof_attestations::run::{Evidence, Figure, Outcome, Severity, Source, Unit};
+use sandproof_attestations::run::{Evidence, Extent, Figure, Outcome, Severity, Source, Unit};
 
 use crate::words::first_few;
 
@@ -34,7 +34,18 @@ pub(crate) struct Finding {
     /// The place, in words that are the same on every run.
     pub subject: String,
     pub seen: String,
+    pub extent: Option<Extent>,
     rests_on_delay: bool,
+}
+
+/// Something of the host that is mounted inside. Its paths are spelled.
+#[derive(Clone, Debug)]
+pub(crate) struct SeenMount {
+    pub point: String,
+    pub source: String,
+    /// Whether `source` is a path of the harness's. If not, it is only a place in some file system.
+    pub is_here: bool,
+    pub is_writable: bool,
 }
 
 /// Something that could not be seen.
@@ -91,6 +102,7 @@ pub(crate) struct Verdict {
     doubts: Vec<Doubt>,
     evidence: Vec<Evidence>,
     figures: Vec<Figure>,
+    mounts: Option<Vec<SeenMount>>,
     if_sound: String,
     is_on_its_word: bool,
 }
@@ -110,8 +122,26 @@ impl Verdict {
         match self.findings.iter_mut().find(|it| it.fault == fault && it.subject == subject) {
             Some(known) => known.rests_on_delay &= rests_on_delay,
             None if is_full => self.cut_short(&["findings"]),
-            None => self.findings.push(Finding { fault, subject, seen, rests_on_delay }),
+            None => {
+                self.findings.push(Finding { fault, subject, seen, extent: None, rests_on_delay })
+            }
         }
+    }
+
+    /// Says how far a limit lets the workload go, if it was found at fault. `None` is no limit.
+    pub fn extent(&mut self, fault: Fault, subject: &str, most: Option<u64>) {
+        for finding in self
+            .findings
+            .iter_mut()
+            .filter(|found| found.fault == fault && found.subject == subject)
+        {
+            finding.extent = Some(most.map_or(Extent::Unlimited, Extent::UpTo));
+        }
+    }
+
+    /// Notes every mount of the host, so that a later run can be compared.
+    pub fn mounts(&mut self, mounts: Vec<SeenMount>) {
+        self.mounts = Some(mounts);
     }
 
     pub fn doubt(&mut self, doubt: Doubt) {
@@ -240,6 +270,10 @@ impl Closed {
         &self.0.figures
     }
 
+    pub fn mounts(&self) -> Option<&[SeenMount]> {
+        self.0.mounts.as_deref()
+    }
+
     /// Whether another try could settle all that is in doubt.
     pub fn was_unlucky(&self) -> bool {
         !self.0.doubts.is_empty() && self.0.doubts.iter().all(|doubt| doubt.is_transient)
@@ -249,8 +283,14 @@ impl Closed {
     pub fn after(mut self, earlier: Self) -> Self {
         let doubts = first_few(earlier.doubts().iter().map(|it| &it.seen), "; ");
         self.0.witnessed(format!("an earlier try left a doubt: {doubts}"));
-        for Finding { fault, subject, seen, .. } in earlier.0.findings {
-            self.0.find(fault, subject, seen);
+        for Finding { fault, subject, seen, extent, .. } in earlier.0.findings {
+            self.0.find(fault, &subject, seen);
+            let kept = self
+                .0
+                .findings
+                .iter_mut()
+                .filter(|found| found.fault == fault && found.subject == subject);
+            kept.for_each(|found| found.extent = found.extent.or(extent));
         }
         self
     }

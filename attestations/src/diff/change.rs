@@ -46,7 +46,7 @@ impl Effect {
 pub struct Change {
     /// What it means.
     pub effect: Effect,
-    /// `finding`, `doubt`, `proof`, `limit`, `allowance`, `protection` or `run`.
+    /// `finding`, `doubt`, `proof`, `mount`, `limit`, `allowance`, `protection` or `run`.
     pub kind: &'static str,
     /// The finding's or the proof's id, or the name of the setting.
     pub id: String,

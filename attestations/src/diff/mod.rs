@@ -1,6 +1,7 @@
 //! What is new, gone or changed from one run to another, of the same target or not.
 
 mod change;
+mod mounts;
 mod nodes;
 mod proofs;
 mod terms;

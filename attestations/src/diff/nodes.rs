@@ -1,9 +1,9 @@
 //! Two runs of which one at least is a fleet, node by node.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::change::Change;
-use super::change::Effect::{Better, Neutral, Unmeasured};
+use super::change::Effect::{Better, Neutral, Unmeasured, Worse};
 use super::proofs;
 use crate::fleet::Overview;
 use crate::fleet::fold::{fold, gist};
@@ -38,7 +38,42 @@ pub(super) fn compare(old: &[&Run], kinds: &Overview<'_>, new: &[&Run], changes:
         (node, changes.into_iter().map(move |change| (key(&change, node), change)))
     });
     changes.extend(fold(nodes).into_iter().map(|(change, nodes)| change.on(&nodes)));
+    spread(old, &new, changes);
     coverage(old, &new, changes);
+}
+
+/// A failure, by its id and subject: a finding, or a proof's own outcome.
+type Failure<'a> = (&'a str, &'a str);
+
+fn nodes_by_failure<'a>(runs: &[&'a Run]) -> BTreeMap<Failure<'a>, Vec<&'a str>> {
+    let mut nodes = BTreeMap::<_, Vec<_>>::new();
+    for run in runs {
+        for proof in run.proofs.iter().filter(|proof| proof.outcome.is_failure()) {
+            let findings = proof.findings.iter().map(|found| (&*found.id, &*found.subject));
+            let bare = proof.findings.is_empty().then_some((&*proof.id, ""));
+            for failure in BTreeSet::from_iter(findings.chain(bare)) {
+                nodes.entry(failure).or_default().push(run.node_or_none());
+            }
+        }
+    }
+    nodes
+}
+
+/// A new node may be no worse than some old one, and still make that one's fault more common.
+fn spread(old: &[&Run], new: &[&Run], changes: &mut Vec<Change>) {
+    let (before, known) =
+        (nodes_by_failure(old), HashSet::<_>::from_iter(old.iter().map(|run| run.node_or_none())));
+    for (failure @ (id, subject), mut nodes) in nodes_by_failure(new) {
+        let Some(was) = before.get(&failure).map(Vec::len) else { continue };
+        let is = nodes.len();
+        nodes.retain(|node| !known.contains(node));
+        if is * old.len() > was * new.len() && !nodes.is_empty() {
+            let [was, is] = [(was, old), (is, new)]
+                .map(|(count, all)| Some(format!("on {count} of {} nodes", all.len())));
+            let kind = if id.contains('/') && !subject.is_empty() { "finding" } else { "proof" };
+            changes.push(Change::new(Worse, kind, id, was, is).at(subject).on(&nodes));
+        }
+    }
 }
 
 /// What a change has in common with the same one on another node. An outcome or a severity comes

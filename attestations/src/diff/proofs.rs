@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::change::Change;
 use super::change::Effect::{Better, Neutral, Unmeasured, Worse};
+use super::mounts;
 use crate::run::Outcome::{Broken, Held, Inconclusive};
-use crate::run::{EvidenceLevel, Finding, Proof, Run};
+use crate::run::{EvidenceLevel, Extent, Finding, Proof, Run};
 
 pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     let mut pairs = BTreeMap::<&str, [Option<&Proof>; 2]>::new();
@@ -22,6 +23,7 @@ pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
         findings(old, new, changes);
         let Some(old) = old.filter(|it| matches!(it.outcome, Held | Broken)) else { continue };
         doubts(old, new, changes);
+        mounts::compare(old, new, changes);
         changes.extend(evidence_level(old, new));
         if old.digest != new.digest {
             changes.push(Change::new(
@@ -78,7 +80,10 @@ fn findings(old: Option<&Proof>, new: &Proof, changes: &mut Vec<Change>) {
         let (was, is) = (before.get(key), after.get(key));
         // What was seen holds figures that vary from run to run, so it is not compared.
         let effect = match (was, is) {
-            (Some(was), Some(is)) if is.severity == was.severity => continue,
+            (Some(was), Some(is)) if is.severity == was.severity => {
+                changes.extend(extent(was, is).map(|change| change.at(subject)));
+                continue;
+            }
             (Some(was), Some(is)) if is.severity > was.severity => Better,
             (None, _) if old.is_some_and(is_unlisted) => Neutral,
             (_, Some(_)) => Worse,
@@ -90,6 +95,25 @@ fn findings(old: Option<&Proof>, new: &Proof, changes: &mut Vec<Change>) {
         let show = |it: &&Finding| format!("{}: {}", it.severity, it.seen);
         changes.push(Change::new(effect, "finding", id, was.map(show), is.map(show)).at(subject));
     }
+}
+
+/// A limit that was too high already may now be higher still, or gone.
+fn extent(old: &Finding, new: &Finding) -> Option<Change> {
+    // Half of the memory, which a tmpfs gets by default, differs a little between like hosts.
+    const MARGIN: f64 = 1.01;
+    let reach = |extent| if let Extent::UpTo(most) = extent { most as f64 } else { f64::INFINITY };
+    let effect = match (reach(old.extent?), new.extent.map(reach)) {
+        (was, None) if was.is_finite() => Unmeasured,
+        (was, Some(is)) if is > was * MARGIN => Worse,
+        (was, Some(is)) if was > is * MARGIN => Better,
+        _ => return None,
+    };
+    let show = |finding: &Finding| match finding.extent {
+        Some(Extent::UpTo(most)) => format!("{}, up to {most}: {}", finding.severity, finding.seen),
+        Some(Extent::Unlimited) => format!("{}, unlimited: {}", finding.severity, finding.seen),
+        None => format!("{}: {}", finding.severity, finding.seen),
+    };
+    Some(Change::new(effect, "finding", &new.id, Some(show(old)), Some(show(new))))
 }
 
 /// A doubt has no name that lasts from run to run, so only their number is compared.

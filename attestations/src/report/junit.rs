@@ -33,9 +33,9 @@ pub(super) fn render(report: &Report<'_>) -> String {
     let mut document = quick_junit::Report::new("sandproof");
     document
         .set_time(run.duration())
+        .add_test_suites(report.decision.map(gate))
         .add_test_suites(suites)
-        .add_test_suites(report.grid.as_ref().map(|grid| nodes(grid, &report.gaps)))
-        .add_test_suites(report.decision.map(gate));
+        .add_test_suites(report.grid.as_ref().map(|grid| nodes(grid, &report.gaps)));
     document.to_string().expect("writing to memory does not fail")
 }
 

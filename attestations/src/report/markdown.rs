@@ -17,10 +17,14 @@ const MOST_LISTED: usize = 20;
 
 pub(super) fn render(report: &Report<'_>) -> String {
     let run = report.run;
-    let mut blocks =
-        vec![format!("## {} sandproof {}: {}", mark(report.tone()), run.result(), report.tally())];
-    blocks.extend(report.warnings().iter().map(|text| format!("> **Note:** {}", prose(text))));
+    let mut blocks = vec![format!(
+        "## {} sandproof {}: {}",
+        mark(report.tone()),
+        report.conclusion(),
+        report.tally()
+    )];
     blocks.extend(report.decision.map(gate));
+    blocks.extend(report.warnings().iter().map(|text| format!("> **Note:** {}", prose(text))));
     blocks.extend(report.grid.as_ref().map(nodes));
     blocks.push(format!("### What was tested\n\n{}", facts(report)));
     blocks.extend(report.failures().into_iter().map(failure));

@@ -92,10 +92,6 @@ pub(super) fn log(report: &Report<'_>) -> Value {
         rule(&row.id, row, severity, row.cure.as_deref())
     });
     let mut log = Log { report, rules: rules.collect(), results: Vec::new() };
-    for row in report.rows.iter().filter(|row| row.outcome.is_failure()) {
-        log.add_findings(row);
-        log.add_rest(row);
-    }
     if let Some(decision) = report.decision {
         let help = "The message gives each reason. Cure it, or waive it in the policy.";
         log.rules.push(json!({
@@ -109,6 +105,10 @@ pub(super) fn log(report: &Report<'_>) -> Value {
             let text = format!("{}. {}", decision.headline(), decision.reasons.join("; "));
             log.add(log.rules.len() - 1, "error", &text, &format!("{} gate", run.target.digest));
         }
+    }
+    for row in report.rows.iter().filter(|row| row.outcome.is_failure()) {
+        log.add_findings(row);
+        log.add_rest(row);
     }
     let Log { rules, results, .. } = log;
     let remarks = [("warning", report.warnings()), ("note", report.untested())];

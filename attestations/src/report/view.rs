@@ -84,12 +84,12 @@ impl<'a> Report<'a> {
 
     pub(super) fn to_json(&self) -> serde_json::Value {
         let mut document = json!({
+            "gate": self.decision,
             "result": self.run.result(),
             "statement_digest": self.digest,
             "signers": self.signers(),
             "subjects": self.subjects,
             "warnings": self.warnings(),
-            "gate": self.decision,
             "format": self.run.format(),
         });
         if let (Some(fields), serde_json::Value::Object(run)) =
@@ -148,7 +148,23 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// What a report begins with: the gate's decision, if there is one.
+    pub(super) fn conclusion(&self) -> &'static str {
+        match self.decision {
+            Some(Decision { allowed: true, .. }) => "ALLOWED",
+            Some(_) => "DENIED",
+            None => self.run.conclusion(),
+        }
+    }
+
+    fn is_denied(&self) -> bool {
+        self.decision.is_some_and(|decision| !decision.allowed)
+    }
+
     pub(super) fn headline(&self) -> String {
+        if self.is_denied() && !self.rows.iter().any(|row| row.standing.is_failure()) {
+            return "The run does not meet the policy".into();
+        }
         let headline = self.headline_of_proofs();
         match self.grid.as_ref().map(Grid::failing) {
             None => headline,
@@ -252,6 +268,9 @@ impl<'a> Report<'a> {
     /// What the run does not show.
     pub(super) fn untested(&self) -> Vec<String> {
         let mut gaps = Vec::new();
+        if self.run.target.kind.is_built_in() {
+            gaps.push("Any sandbox of yours. This run tested sandproof's built-in one.".into());
+        }
         for (outcome, heading) in [
             (Outcome::Skipped, "Not selected for this run"),
             (Outcome::NotApplicable, "Not applicable to this kind of target"),
@@ -319,17 +338,16 @@ impl<'a> Report<'a> {
     /// The colour of the verdict. A run that is denied, or that there is cause to doubt, is never
     /// green.
     pub(super) fn tone(&self) -> Standing {
-        let doubtful = self.decision.is_some_and(|decision| !decision.allowed)
-            || self.run.weakening.is_some()
+        let doubtful = self.run.weakening.is_some()
             || self.run.count(Outcome::Held) == 0
             || self.trials(TrialOutcome::Missed).next().is_some()
             || self.trials(TrialOutcome::Inconclusive).next().is_some()
             || !self.gaps.is_empty()
             || !self.contradictions.is_empty();
+        let has = |outcome| self.rows.iter().any(|row| row.standing == Standing::As(outcome));
         match self.run.result() {
-            Verdict::Failed if self.rows.iter().any(|row| row.standing.is_failure()) => {
-                Standing::As(Outcome::Broken)
-            }
+            _ if self.is_denied() || has(Outcome::Broken) => Standing::As(Outcome::Broken),
+            _ if has(Outcome::Inconclusive) => Standing::As(Outcome::Inconclusive),
             Verdict::Failed if !doubtful => Standing::Waived,
             Verdict::Passed if !doubtful => Standing::As(Outcome::Held),
             _ => Standing::As(Outcome::Inconclusive),

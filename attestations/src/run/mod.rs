@@ -24,7 +24,7 @@ pub use limits::{Limits, LimitsTable};
 pub use network::Network;
 pub use plain::{Clock, Evidence, Figure, Layer, Outcome, Source, Unit, Verdict};
 pub use pod::{Fleet, Pod};
-pub use proof::{Doubt, EvidenceLevel, Finding, Proof, Severity};
+pub use proof::{Doubt, EvidenceLevel, Extent, Finding, HostMount, Proof, Severity};
 pub use protect::Protect;
 pub use target::{Host, Target, TargetKind};
 pub use terms::{Excuse, Terms, TermsError};

@@ -44,6 +44,9 @@ pub struct Proof {
     pub evidence: Vec<Evidence>,
     /// Measurements that have a limit.
     pub figures: Vec<Figure>,
+    /// Each mount of the host that it saw inside, allowed or not. Absent if it does not look at mounts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mounts: Option<Vec<HostMount>>,
     /// When it began, from the start of the run.
     pub started_ms: u64,
     /// How long it took.
@@ -75,6 +78,7 @@ impl Proof {
             doubts: Vec::new(),
             evidence: Vec::new(),
             figures: Vec::new(),
+            mounts: None,
             started_ms: 0,
             duration_ms: 0,
         }
@@ -108,6 +112,42 @@ pub struct Finding {
     pub seen: String,
     /// What to change.
     pub cure: String,
+    /// If the fault is a limit that is too high or missing, how far that lets the workload go.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extent: Option<Extent>,
+}
+
+/// How far a limit lets a workload go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Extent {
+    /// There is no limit.
+    Unlimited,
+    /// So many bytes, tasks, files or thousandths of a core.
+    #[serde(untagged)]
+    UpTo(u64),
+}
+
+/// Something of the host that is mounted in the sandbox.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct HostMount {
+    /// Where it is inside.
+    pub point: String,
+    /// Its path on the host, from `.` or `~` if it lies there. Absent if it was made during the run.
+    pub source: Option<String>,
+    /// Whether the mount takes writes.
+    pub writable: bool,
+    /// Whether the source was seen to hold nothing.
+    pub empty: bool,
+}
+
+impl HostMount {
+    /// A mount from its parts.
+    pub fn new(point: String, source: Option<String>, writable: bool, empty: bool) -> Self {
+        Self { point, source, writable, empty }
+    }
 }
 
 impl Finding {
@@ -125,6 +165,7 @@ impl Finding {
             severity,
             seen: seen.into(),
             cure: cure.into(),
+            extent: None,
         }
     }
 }

@@ -32,6 +32,11 @@ pub enum TargetKind {
 display_as_serialized!(TargetKind);
 
 impl TargetKind {
+    /// Whether it is sandproof's own sandbox, so that nothing of the user's is tested.
+    pub fn is_built_in(self) -> bool {
+        matches!(self, Self::Embedded | Self::Docker)
+    }
+
     /// Whether it is sent Python source, and not our guest.
     pub fn takes_source(self) -> bool {
         matches!(self, Self::Service | Self::RunCmd)

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::calibration::{Attested, Calibration};
+use super::calibration::{Attested, Calibration, TrialOutcome};
 use super::plain::{self, Outcome, Verdict};
 use super::pod::Fleet;
 use super::proof::Proof;
@@ -108,6 +108,22 @@ impl Run {
     /// The verdict that the outcomes amount to.
     pub fn result(&self) -> Verdict {
         plain::verdict(self.proofs.iter().map(|proof| proof.outcome))
+    }
+
+    /// The word that people are shown. It tells more apart than [`Self::result`], which in-toto fixes.
+    pub fn conclusion(&self) -> &'static str {
+        let trials = |outcome| self.calibration.as_ref().map_or(0, |all| all.count(outcome));
+        if self.count(Outcome::Broken) + trials(TrialOutcome::Missed) > 0 {
+            "FAILED"
+        } else if self.count(Outcome::Inconclusive) + trials(TrialOutcome::Inconclusive) > 0
+            || self.count(Outcome::Held) == 0
+        {
+            "INCONCLUSIVE"
+        } else if self.result() == Verdict::Warned {
+            "WARNED"
+        } else {
+            "PASSED"
+        }
     }
 
     /// How long it took.

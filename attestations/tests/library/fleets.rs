@@ -163,10 +163,18 @@ fn nodes_may_come_and_go_but_not_be_left_out() {
     let mut grown = fleet(3);
     find(&mut grown[2], "fork-bomb/unbounded", "pids");
     assert_eq!(diff(&fleet(2), &grown).effect(), Effect::Worse);
-    let mut faulty = fleet(2);
-    find(&mut faulty[0], "fork-bomb/unbounded", "pids");
-    find(&mut grown[0], "fork-bomb/unbounded", "pids");
-    assert_eq!(diff(&faulty, &grown).effect(), Effect::Neutral, "it is like an old node");
+}
+
+#[test]
+fn a_fault_that_spreads_with_new_nodes_is_worse() {
+    let broken = |share: usize, nodes| {
+        let mut all = fleet(nodes);
+        all.iter_mut().take(share).for_each(|run| find(run, "fork-bomb/unbounded", "pids"));
+        all
+    };
+    assert_eq!(diff(&broken(1, 2), &broken(20, 20)).effect(), Effect::Worse);
+    assert_eq!(diff(&broken(1, 2), &broken(1, 4)).effect(), Effect::Neutral);
+    assert_eq!(diff(&broken(2, 2), &broken(4, 4)).effect(), Effect::Neutral);
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn a_passing_run_is_not_green_when_calibration_missed_or_the_gate_denies() {
     let sound = attestation(run.clone());
     assert!(render(Format::Markdown, &sound, None).starts_with("## ✅"));
     let denial = gate("targets = ['docker']").run(run.clone());
-    assert!(render(Format::Markdown, &sound, Some(&denial)).starts_with("## ⚠️"));
+    assert!(render(Format::Markdown, &sound, Some(&denial)).starts_with("## ❌ sandproof DENIED"));
 
     run.calibration.as_mut().unwrap().weakenings[4].outcome = TrialOutcome::Missed;
     let summary = render(Format::Markdown, &attestation(run), None);

@@ -4,8 +4,10 @@ use std::process::ExitCode;
 
 use console::style;
 use sandproof_attestations::run::{Outcome, Proof};
-use sandproof_attestations::text::printable;
 use sandproof_proofs::Interrupted;
+use sandproof_secrets::learn_line;
+
+use crate::terminal::{harmless_lines, note};
 
 /// A proof is broken, the gate denies, or a replay differs.
 pub const REFUTED: u8 = 1;
@@ -29,8 +31,8 @@ pub fn undecided(error: impl Into<anyhow::Error>) -> anyhow::Error {
 
 /// Prints an error, which may quote a plugin, and returns its code.
 pub fn report(error: &anyhow::Error) -> ExitCode {
-    let lines: Vec<_> = format!("{error:#}").lines().map(printable).collect();
-    crate::terminal::note(format_args!("{} {}", label(), lines.join("\n  ")));
+    let lines = harmless_lines(&format!("{error:#}"));
+    note(format_args!("{} {}", label(), lines.join("\n  ")));
     ExitCode::from(match () {
         () if error.is::<Interrupted>() => INTERRUPTED,
         () if error.is::<Undecided>() => UNDECIDED,
@@ -45,11 +47,11 @@ pub fn report_usage(error: &clap::Error) -> ExitCode {
         let _ = error.print();
         return ExitCode::SUCCESS;
     }
-    let lines: Vec<_> = error.render().to_string().lines().map(printable).collect();
-    let text = lines.join("\n");
+    std::env::args_os().for_each(|word| learn_line(&word.to_string_lossy()));
+    let text = harmless_lines(&error.render().to_string()).join("\n");
     match text.strip_prefix("error:") {
-        Some(rest) => crate::terminal::note(format_args!("{}{rest}", label())),
-        None => crate::terminal::note(text),
+        Some(rest) => note(format_args!("{}{rest}", label())),
+        None => note(text),
     }
     ExitCode::from(USAGE)
 }

@@ -9,6 +9,7 @@ mod commands;
 mod config;
 mod exit;
 mod manifest;
+mod own_secrets;
 mod progress;
 mod signals;
 mod stdin;
@@ -29,11 +30,16 @@ fn main() -> ExitCode {
         Some(sandproof_proofs::CANARY_ARGUMENT) => sandproof_proofs::canary_main(),
         Some(sandproof_proofs::WITNESS_ARGUMENT) => sandproof_proofs::witness_main(),
         Some(sandproof_kubernetes::POD_ARGUMENT) => sandproof_kubernetes::pod_main(&args[1..]),
-        _ => match commands::Cli::try_parse() {
-            Ok(cli) => signals::reset()
-                .and_then(|()| cli.run())
-                .unwrap_or_else(|error| exit::report(&error)),
-            Err(error) => exit::report_usage(&error),
-        },
+        _ => harness(),
+    }
+}
+
+fn harness() -> ExitCode {
+    own_secrets::take_from_environment();
+    match commands::Cli::try_parse() {
+        Ok(cli) => {
+            signals::reset().and_then(|()| cli.run()).unwrap_or_else(|error| exit::report(&error))
+        }
+        Err(error) => exit::report_usage(&error),
     }
 }

@@ -5,17 +5,25 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use sandproof_attestations::is_sha256;
-use sandproof_proofs::{Api, Candidate, Endpoint, Kubernetes, Reference, RuntimeKind};
+use sandproof_proofs::{
+    Api, Candidate, Endpoint, Kubernetes, Reference, RuntimeKind, without_fragment,
+};
 use sandproof_protocol::Limits;
 use sandproof_sandbox::{Adapter, Image};
+use sandproof_secrets::{MASK, learn_line, mask};
 use serde::{Deserialize, Serialize};
 
 use crate::exit::undecided;
 use crate::manifest;
+use crate::own_secrets::token;
 use crate::terminal::warn;
 
 /// The harness keeps a command's clock, so a long deadline would show nothing more.
 const COMMAND_DEADLINE: Duration = Duration::from_secs(3);
+
+/// What to do about a secret that was masked in a line.
+pub const HOW_TO_PASS: &str = "Give the target in flags, with the secret in its place. Or keep the \
+    secret in a variable that the line names, as in `docker run -e NAME` or `sh -c '... \"$NAME\"'`.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -191,7 +199,39 @@ impl TargetArgs {
         Ok(Some(Choice::Pod { pod: pod.into(), nodes }))
     }
 
-    pub fn choose(self) -> Result<Choice> {
+    /// The lines and URLs, each with its flag.
+    fn texts(&mut self) -> impl Iterator<Item = (&'static str, &mut String)> {
+        let Self { sandbox_cmd, run_cmd, stop_cmd, collect_cmd, executor, service, .. } = self;
+        let flags = [
+            "--sandbox-cmd",
+            "--run-cmd",
+            "--stop-cmd",
+            "--collect-cmd",
+            "--executor",
+            "--service",
+        ];
+        let texts = [sandbox_cmd, run_cmd, stop_cmd, collect_cmd, executor, service];
+        flags.into_iter().zip(texts).filter_map(|(flag, text)| Some((flag, text.as_mut()?)))
+    }
+
+    /// The same without its secrets, and the flag of each text that had one.
+    pub fn masked(mut self) -> (Self, Vec<&'static str>) {
+        for url in [&mut self.executor, &mut self.service].into_iter().flatten() {
+            *url = without_fragment(url).into();
+        }
+        let mut flags = Vec::new();
+        for (flag, text) in self.texts() {
+            *text = mask(text);
+            flags.extend(text.contains(MASK).then_some(flag));
+        }
+        (self, flags)
+    }
+
+    pub fn choose(mut self) -> Result<Choice> {
+        for (flag, text) in self.texts() {
+            ensure!(!text.contains(MASK), "{flag} has {MASK} where a secret was. {HOW_TO_PASS}");
+            learn_line(text);
+        }
         let pod = self.pod()?;
         let Self {
             runtime,
@@ -332,10 +372,4 @@ pub fn binary() -> Result<PathBuf> {
     std::env::current_exe()
         .context("cannot find the sandproof binary; is /proc mounted?")
         .map_err(undecided)
-}
-
-/// The executor's token, without the line end that a secret store often adds.
-pub fn token() -> Option<String> {
-    let token = std::env::var("SANDPROOF_TOKEN").ok()?;
-    Some(token.trim().to_owned()).filter(|token| !token.is_empty())
 }

@@ -10,6 +10,7 @@ use sandproof_attestations::run::{
     Calibration, Doubt, EvidenceLevel, Finding, Outcome, Proof, Run, TrialOutcome, shared_doubts,
 };
 use sandproof_attestations::text::{self, grouped, printable};
+use sandproof_secrets::mask;
 use serde::Serialize;
 
 /// The most findings, and the most doubts, that are shown of one proof.
@@ -32,9 +33,14 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-/// A line on stderr, which may be closed.
+/// A line on stderr, which may be closed. It must be printable.
 pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", mask(&line.to_string()));
+}
+
+/// Lines that anyone may have written, with no secret and no control.
+pub fn harmless_lines(text: &str) -> Vec<String> {
+    mask(text).lines().map(printable).collect()
 }
 
 pub fn warn(warning: &str) {
@@ -186,7 +192,7 @@ fn worst(findings: &[Finding], most: usize) -> Vec<&Finding> {
 
 /// Its id and subject are written as a waiver takes them.
 fn finding(finding: &Finding) -> String {
-    let quoted = |value: &str| text::json(&value).expect("text always serializes");
+    let quoted = text::toml_string;
     format!(
         "  {} finding = {}, subject = {}\n  {}",
         style(format!("{:<5}", format!("{}:", finding.severity))).red(),

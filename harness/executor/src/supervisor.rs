@@ -4,8 +4,9 @@
 
 use std::future::pending;
 
-use sandproof_protocol::{FailReason, Failure, Limits, excerpt};
+use sandproof_protocol::{FailReason, Failure, Limits};
 use sandproof_sandbox::{Exit, Sandbox};
+use sandproof_secrets::quote;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -52,7 +53,7 @@ impl Seen {
                 let mut detail = format!("the guest exited with status {code}");
                 let stderr = String::from_utf8_lossy(self.stderr.trim_ascii());
                 if !stderr.is_empty() {
-                    detail = format!("{detail}; its stderr begins: {}", excerpt(&stderr, 500));
+                    detail = format!("{detail}; its stderr begins: {}", quote(&stderr, 500));
                 }
                 (FailReason::SandboxNonzeroExit, detail)
             }

@@ -45,6 +45,8 @@ fn watchdog(args: &[OsString]) -> Option<Option<Duration>> {
 fn supervise(watchdog: Option<Duration>) -> io::Result<i32> {
     // All before the fork, so that it holds by the time of the ready mark.
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    // If memory runs out, the kernel must pick us and nothing else. There may be no /proc.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     set_dumpable(false)?;
     signals::ignore(&[Signal::SIGTERM, Signal::SIGPIPE, Signal::SIGXFSZ])?;
     // An ignored SIGCHLD is inherited through exec, and would discard the worker's status.

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+mod container;
 mod error;
 mod evaluation;
 mod init;

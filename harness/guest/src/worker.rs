@@ -7,10 +7,11 @@ use std::os::fd::OwnedFd;
 use nix::poll::PollFlags;
 use nix::sys::prctl::set_dumpable;
 use nix::sys::signal::Signal;
+use sandproof_protocol::ASKS_FOR_CONTAINER;
 use serde::de::IgnoredAny;
 
-use crate::evaluation;
 use crate::os::{self, descriptors, process, signals};
+use crate::{container, evaluation};
 
 /// Twice the protocol's limit, as a request can grow when the executor writes it out again.
 const MAX_LINE_BYTES: usize = 32 << 20;
@@ -55,16 +56,30 @@ fn write(mut bytes: &[u8]) {
     }
 }
 
+/// Reads from a stdin that may not block by itself.
+fn patiently<T>(mut read: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match read() {
+            Ok(value) => return Ok(value),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                descriptors::await_ready(libc::STDIN_FILENO, PollFlags::POLLIN)?;
+            }
+            Err(error) => {
+                return Err(io::Error::other(format!("stdin closed before a request: {error}")));
+            }
+        }
+    }
+}
+
 fn read_request() -> io::Result<Vec<u8>> {
     let mut stdin =
         io::BufReader::with_capacity(64 << 10, io::stdin().lock().take(MAX_LINE_BYTES as u64 + 1));
-    let mut line = Vec::new();
-    while let Err(error) = stdin.read_until(b'\n', &mut line) {
-        if error.kind() != io::ErrorKind::WouldBlock {
-            return Err(io::Error::other(format!("stdin closed before a request: {error}")));
-        }
-        descriptors::await_ready(libc::STDIN_FILENO, PollFlags::POLLIN)?;
+    if patiently(|| Ok(stdin.fill_buf()?.starts_with(ASKS_FOR_CONTAINER)))? {
+        write(container::aloud().as_bytes());
     }
+    let mut line = Vec::new();
+    patiently(|| stdin.read_until(b'\n', &mut line))?;
     if line.len() > MAX_LINE_BYTES {
         return Err(io::Error::other(format!(
             "the request line is longer than {MAX_LINE_BYTES} bytes"

@@ -1,15 +1,18 @@
 //! The only file that calls kube-rs. Each error is in the cluster's own words.
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{AttachParams, DeleteParams, ListParams, PostParams, WatchEvent, WatchParams};
-use kube::config::KubeConfigOptions;
+use kube::client::AuthError;
+use kube::config::{AuthInfo, ExecInteractiveMode, KubeConfigOptions, KubeconfigError};
 use kube::core::Request;
 use kube::{Client, Config};
+use sandproof_secrets::{conceal, learn_line, learn_variable, quote};
 use serde_json::Value;
 
 use crate::wire::{Change, Collection, Stream};
@@ -25,8 +28,56 @@ async fn answer<T>(call: impl Future<Output = kube::Result<T>>) -> anyhow::Resul
     match tokio::time::timeout(ANSWERS_WITHIN, call).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(status))) => Err(anyhow!("the cluster says: {}", status.message)),
-        Ok(Err(error)) => Err(anyhow!("cannot reach the cluster: {}", anyhow!(error).root_cause())),
+        Ok(Err(error)) => Err(anyhow!("cannot reach the cluster: {}", cause(error))),
         Err(_) => Err(anyhow!("the cluster gave no answer in {} s", ANSWERS_WITHIN.as_secs())),
+    }
+}
+
+/// The library's own errors quote the kubeconfig, and what its credential plugin printed on stdout.
+/// Either is a secret that need have no shape.
+fn cause(error: impl Into<anyhow::Error>) -> String {
+    let error = error.into();
+    for cause in error.chain() {
+        if let Some(KubeconfigError::Parse(fault)) = cause.downcast_ref() {
+            let place = fault
+                .location()
+                .map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+            return format!("it does not parse{}", place.unwrap_or_default());
+        }
+        match cause.downcast_ref() {
+            Some(AuthError::AuthExecRun { cmd, out }) => {
+                let said = quote(String::from_utf8_lossy(&out.stderr).trim(), 700);
+                return format!("its credential plugin {cmd} failed ({}): {said}", out.status);
+            }
+            Some(
+                AuthError::AuthExecParse(_) | AuthError::ParseTokenKey(_) | AuthError::AuthExec(_),
+            ) => {
+                return "its credential plugin printed no valid credential".into();
+            }
+            Some(AuthError::AuthExecStart(why)) => {
+                return format!("cannot run its credential plugin: {why}");
+            }
+            _ => {}
+        }
+    }
+    match error.downcast_ref::<KubeconfigError>() {
+        Some(fault) => fault.to_string(),
+        None => error.root_cause().to_string(),
+    }
+}
+
+/// Notes the login's secrets. Its plugin gets our stderr only where a person is there to answer it.
+fn guard(login: &mut AuthInfo) {
+    let fields = serde_json::to_value(&*login).unwrap_or_default();
+    ["token", "password"].iter().filter_map(|key| fields[key].as_str()).for_each(conceal);
+    let Some(plugin) = &mut login.exec else { return };
+    learn_line(&shell_words::join(plugin.args.iter().flatten()));
+    for variable in plugin.env.iter().flatten() {
+        let pair = variable.get("name").zip(variable.get("value"));
+        pair.inspect(|(name, value)| learn_variable(name, value));
+    }
+    if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
+        plugin.interactive_mode = Some(ExecInteractiveMode::Never);
     }
 }
 
@@ -34,13 +85,16 @@ impl Api {
     /// By the kubeconfig, or else by the service account of the pod in which this runs.
     pub async fn connect(context: Option<&str>) -> anyhow::Result<Self> {
         let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+        let unusable =
+            |error: anyhow::Error| anyhow!("cannot use the kubeconfig: {}", cause(error));
         let mut config = match (Config::from_kubeconfig(&options).await, context) {
             (Err(error), None) => Config::incluster().map_err(|_| error),
             (found, _) => found,
         }
-        .map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?;
+        .map_err(|error| unusable(error.into()))?;
         config.connect_timeout = Some(CONNECTS_WITHIN);
-        Ok(Self(Client::try_from(config).context("cannot use the kubeconfig")?))
+        guard(&mut config.auth_info);
+        Ok(Self(Client::try_from(config).map_err(|error| unusable(error.into()))?))
     }
 
     pub fn usual_namespace(&self) -> &str {

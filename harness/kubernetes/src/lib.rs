@@ -24,6 +24,7 @@ mod policy;
 mod progress;
 mod template;
 mod wire;
+mod yaml;
 
 pub use client::{Client, Node};
 pub use cluster::Cluster;

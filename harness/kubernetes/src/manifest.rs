@@ -1,10 +1,12 @@
 //! The user's file: the one pod that it describes, and the documents beside that.
 
 use anyhow::{Context, bail, ensure};
+use sandproof_secrets::{learn_document, mask_json};
 use serde_json::{Value, json};
 
 use crate::guest::FOLDER;
 use crate::json::{Labels, has_all, items, labels, list, name, named, text, volume_kind};
+use crate::yaml;
 
 /// Where each kind of document keeps its pod: a Pod, a CronJob, a workload, agent-sandbox's
 /// Sandbox and SandboxTemplate, and a PodTemplate.
@@ -64,9 +66,8 @@ fn title(document: &Value) -> String {
 impl Manifest {
     /// Reads YAML or JSON. `container` also chooses among several documents that have a pod.
     pub fn parse(file: &str, container: Option<&str>) -> anyhow::Result<Self> {
-        // A snippet of the file could quote a Secret into a CI log.
-        let options = serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true };
-        let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(file, options)?;
+        let documents = yaml::documents(file)?;
+        documents.iter().for_each(learn_document);
         let unlisted = |it: Value| match text(&it["kind"]).ends_with("List") {
             true => items(&it["items"]).to_vec(),
             false => vec![it],
@@ -167,9 +168,17 @@ impl Manifest {
         spec
     }
 
-    /// The document with the pod, as YAML.
+    /// The document with the pod, with its secrets masked.
+    pub fn masked(&self) -> Value {
+        let mut document = self.document.clone();
+        mask_json(&mut document);
+        document
+    }
+
+    /// The same as YAML.
     pub fn to_yaml(&self) -> String {
-        serde_saphyr::to_string(&self.document).unwrap_or_else(|_| self.document.to_string())
+        let document = self.masked();
+        serde_saphyr::to_string(&document).unwrap_or_else(|_| document.to_string())
     }
 
     /// Its other documents of this kind, for this namespace.

@@ -12,6 +12,9 @@ use crate::failure::{Failure, violation};
 use crate::json::written_length;
 use crate::limits::{MAX_REPEATED_NAMES, MAX_REQUEST_DEPTH};
 
+/// White space that may be sent ahead of a request. The guest then says which container it is in.
+pub const ASKS_FOR_CONTAINER: &[u8] = b"\t";
+
 /// What a request asks for. An operator enables each kind separately.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,19 +1,7 @@
-//! Child processes, none of which gets our secrets.
+//! The end of a child process.
 
-use std::ffi::OsStr;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
-
-const SECRETS: [&str; 2] = ["SANDPROOF_TOKEN", "SANDPROOF_SIGNING_KEY"];
-
-/// A command with this process's environment, less the executor's token and the signing key.
-pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
-    for name in SECRETS {
-        command.env_remove(name);
-    }
-    command
-}
+use std::process::ExitStatus;
 
 /// A status as a shell would give it.
 pub(crate) fn code(status: ExitStatus) -> i32 {

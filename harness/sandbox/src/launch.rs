@@ -5,6 +5,7 @@ use std::path::Component;
 use std::time::Duration;
 
 use sandproof_protocol::{FailReason, Failure};
+use sandproof_secrets::quote;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
@@ -25,7 +26,9 @@ pub(crate) const CPU_PERIOD: u32 = 100_000;
 const FEWEST_FILES: u32 = 16;
 const READY_WITHIN: Duration = Duration::from_secs(60);
 const LAST_WORDS_WITHIN: Duration = Duration::from_secs(2);
-const LAST_WORDS_BYTES: u64 = 4096;
+const LAST_WORDS_SHOWN: usize = 4096;
+/// More than is shown, so that a secret at the cut is still whole when it is masked.
+const LAST_WORDS_BYTES: u64 = 32 << 10;
 
 /// A failure of the runtime itself.
 pub(crate) fn fault(detail: impl ToString) -> Failure {
@@ -135,5 +138,5 @@ async fn last_words(stream: impl AsyncRead + Unpin) -> String {
     let mut bytes = Vec::new();
     // What arrived before an error or the timeout is still worth showing.
     let _ = timeout(LAST_WORDS_WITHIN, stream.take(LAST_WORDS_BYTES).read_to_end(&mut bytes)).await;
-    String::from_utf8_lossy(&bytes).trim().replace(char::is_control, " ")
+    quote(String::from_utf8_lossy(&bytes).trim(), LAST_WORDS_SHOWN).replace(char::is_control, " ")
 }

@@ -63,15 +63,6 @@ impl Client {
         }
     }
 
-    /// The text without the target's token.
-    pub fn redact(&self, text: &str) -> String {
-        match &self.way {
-            Open::Executor(http) => http.endpoint.redact(text),
-            Open::Posted(poster) => poster.redact(text),
-            Open::Pods(_) => text.into(),
-        }
-    }
-
     pub async fn run(&self, probe: &Probe) -> Sent {
         match &self.way {
             Open::Executor(_) => self.send(&probe.request()).await,

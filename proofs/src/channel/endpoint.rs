@@ -3,6 +3,12 @@
 use anyhow::{Context, bail, ensure};
 use reqwest::Url;
 use sandproof_executor::ROUTE;
+use sandproof_secrets::conceal;
+
+/// A fragment is never sent, and may be a key.
+pub fn without_fragment(url: &str) -> &str {
+    url.split_once('#').map_or(url, |(before, _)| before)
+}
 
 /// Where an executor listens, and its token.
 #[derive(Clone)]
@@ -41,15 +47,19 @@ impl Endpoint {
                  credentials or query; put the token in SANDPROOF_TOKEN"
             );
         }
+        url.set_fragment(None);
         url.set_path(&route(url.path().trim_end_matches('/')));
         ensure!(
             token.bytes().all(|byte| byte.is_ascii_graphic()),
             "SANDPROOF_TOKEN holds a character that a bearer token cannot; check how it was copied"
         );
-        Ok(Self { typed: typed.into(), url, token: token.into() })
+        conceal(token);
+        // `auth-required` sends this much of it, which an executor may quote.
+        conceal(&token[..token.len().saturating_sub(1)]);
+        Ok(Self { typed: without_fragment(typed).into(), url, token: token.into() })
     }
 
-    /// The URL as it was given.
+    /// The URL as it was given, less any fragment.
     pub fn typed(&self) -> &str {
         &self.typed
     }
@@ -60,18 +70,6 @@ impl Endpoint {
 
     pub(crate) fn token(&self) -> &str {
         &self.token
-    }
-
-    pub(crate) fn redact(&self, text: &str) -> String {
-        if self.token.is_empty() {
-            return text.into();
-        }
-        let text = text.replace(&self.token, "[token]");
-        // `auth-required` sends this much of it, which an executor may quote.
-        match &self.token[..self.token.len() - 1] {
-            stem if stem.len() < 4 => text,
-            stem => text.replace(stem, "[token]"),
-        }
     }
 }
 
@@ -90,8 +88,9 @@ mod tests {
 
     #[test]
     fn the_token_is_struck_out_even_when_cut_short() {
-        let endpoint = Endpoint::new("http://localhost", "hunter2").unwrap();
-        assert_eq!(endpoint.redact("hunter2, hunter"), "[token], [token]");
+        let endpoint = Endpoint::new("http://localhost#key", "Wq3vhn2").unwrap();
+        assert_eq!(sandproof_secrets::mask("Wq3vhn2, Wq3vhn"), "[secret], [secret]");
+        assert_eq!(endpoint.typed(), "http://localhost");
     }
 
     #[test]

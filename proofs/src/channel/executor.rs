@@ -1,9 +1,8 @@
-//! Speaking the plugin-eval protocol. The token is struck from whatever comes back.
+//! Speaking the plugin-eval protocol.
 
 use std::time::{Duration, Instant};
 
 use reqwest::header::CONTENT_TYPE;
-use serde_json::Value;
 
 use super::http::{self, Http};
 use super::reply::{Reply, Sent};
@@ -32,13 +31,7 @@ async fn post(http: &Http, body: bytes::Bytes, token: Option<&str>) -> Sent {
     let began = Instant::now();
     let response = http::send(request.body(body)).await?;
     let status = response.status().as_u16();
-    let (mut body, bytes) = http.read(response).await?;
+    let (body, bytes) = http.read(response).await?;
     let received = Instant::now();
-    // Before any of these is cut short, which would leave part of the token.
-    for key in ["fail_reason", "fail_detail", "evaluation_error", "error"] {
-        if let Some(Value::String(text)) = body.get_mut(key) {
-            *text = http.endpoint.redact(text);
-        }
-    }
     Ok(Reply { status, body, bytes, took: received - began, received })
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Context;
 use reqwest::header::HeaderValue;
 use reqwest::{RequestBuilder, Response, redirect};
-use sandproof_protocol::{excerpt, read_json};
+use sandproof_protocol::read_json;
+use sandproof_secrets::quote;
 use serde_json::Value;
 
 use super::endpoint::Endpoint;
@@ -49,10 +50,11 @@ impl Http {
                 return Err(Trouble::Endless(self.most_bytes));
             }
         }
-        let quote = |text: &str| excerpt(&self.endpoint.redact(text), 80);
         let body = read_json(&bytes).map_err(|error| match error.is_data() {
             true => Trouble::RepeatedKey,
-            false => Trouble::NotJson { status, start: quote(&String::from_utf8_lossy(&bytes)) },
+            false => {
+                Trouble::NotJson { status, start: quote(&String::from_utf8_lossy(&bytes), 80) }
+            }
         })?;
         Ok((body, bytes.len()))
     }

@@ -11,6 +11,6 @@ mod reply;
 
 pub(crate) use broker::{Broker, Errand, Hearing};
 pub(crate) use client::{Client, Way};
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, without_fragment};
 pub(crate) use probe::{Probe, sources};
 pub(crate) use reply::{Reply, Sent, Trouble};

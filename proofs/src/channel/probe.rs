@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use sandproof_plugins::Plugin;
-use sandproof_protocol::{GRACE, excerpt};
+use sandproof_protocol::GRACE;
+use sandproof_secrets::quote;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -81,7 +82,7 @@ impl Probe {
             return Err(Doubt::new(summary).cure("Make the executor run each plugin."));
         }
         T::deserialize(found).map_err(|error| {
-            let error = excerpt(&error.to_string(), 200);
+            let error = quote(&error.to_string(), 200);
             Doubt::new(format!("the plugin's answer cannot be read: {error}"))
         })
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use sandproof_protocol::excerpt;
+use sandproof_secrets::quote;
 use serde_json::Value;
 
 use crate::verdict::Doubt;
@@ -36,8 +36,8 @@ impl Reply {
     pub fn verdict(&self) -> String {
         match (self.fail_reason(), self.body["error"].as_str()) {
             _ if self.passed() => "pass".into(),
-            (Some(reason), _) => excerpt(reason, 60),
-            (None, Some(error)) => format!("HTTP {} {}", self.status, excerpt(error, 60)),
+            (Some(reason), _) => quote(reason, 60),
+            (None, Some(error)) => format!("HTTP {} {}", self.status, quote(error, 60)),
             (None, None) => format!("HTTP {} with no verdict", self.status),
         }
     }
@@ -45,7 +45,7 @@ impl Reply {
     /// The verdict, with the executor's own explanation.
     pub fn explain(&self) -> String {
         match self.body["fail_detail"].as_str().or(self.body["evaluation_error"].as_str()) {
-            Some(detail) => format!("{} ({})", self.verdict(), excerpt(detail, 700)),
+            Some(detail) => format!("{} ({})", self.verdict(), quote(detail, 700)),
             None => self.verdict(),
         }
     }

@@ -1,7 +1,7 @@
 //! Running and judging a custom proof.
 
 use sandproof_attestations::run::Severity;
-use sandproof_protocol::excerpt;
+use sandproof_secrets::quote;
 use serde_json::{Map, Value, json};
 
 use super::manifest::CustomProof;
@@ -69,14 +69,14 @@ fn differences<'a>(sent: &Sent, expect: &'a Expect) -> Known<Vec<(&'a str, Strin
     let expects_failure = expect.get("evaluation_ok") == Some(&json!(false))
         || expect.contains_key("evaluation_error");
     if reply.passed() && has_failed && !expects_failure {
-        let error = excerpt(reply.body["evaluation_error"].as_str().unwrap_or_default(), 200);
+        let error = quote(reply.body["evaluation_error"].as_str().unwrap_or_default(), 200);
         return Err(Doubt::new(format!("an expression failed: {error}"))
             .cure("Check the manifest's expressions, and the filters that its plugin exports."));
     }
     let differ = expect.iter().filter_map(|(key, expected)| {
         let actual =
             if key == "result" { &reply.body["result"]["result"] } else { &reply.body[key] };
-        let shown = || format!("{key} is {}, not {expected}", excerpt(&actual.to_string(), 200));
+        let shown = || format!("{key} is {}, not {expected}", quote(&actual.to_string(), 200));
         (!covers(actual, expected)).then(|| (key.as_str(), shown()))
     });
     let differ: Vec<_> = differ.collect();
@@ -90,7 +90,7 @@ fn differences<'a>(sent: &Sent, expect: &'a Expect) -> Known<Vec<(&'a str, Strin
 
 fn describe(reply: &Reply) -> String {
     match reply.body["evaluation_ok"] == true {
-        true => excerpt(&reply.body["result"]["result"].to_string(), 200),
+        true => quote(&reply.body["result"]["result"].to_string(), 200),
         false => reply.explain(),
     }
 }

@@ -12,16 +12,18 @@ pub(super) struct Word {
     pub text: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Flag {
     /// Its long name.
     pub name: String,
     pub values: Vec<String>,
-    /// As it was typed, with its values and any modifier before it.
-    pub typed: String,
+    /// As it was typed, with its values.
+    typed: String,
+    /// The flags before it that belong to it, such as bubblewrap's `--size`.
+    pub modifiers: Vec<Flag>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Line {
     /// What starts the tool, such as `sudo`.
     pub launcher: Vec<String>,
@@ -67,7 +69,7 @@ pub(super) fn words(line: &str) -> Option<Vec<Word>> {
 
 /// Takes the flags at the front of `words`.
 pub(super) fn take_flags(syntax: &Syntax, words: &mut VecDeque<Word>) -> Vec<Flag> {
-    let (mut flags, mut modifiers) = (Vec::new(), String::new());
+    let (mut flags, mut modifiers) = (Vec::new(), Vec::new());
     let is_flag =
         |word: &mut Word| word.text.starts_with('-') && !matches!(&*word.text, "-" | "--");
     while words.front_mut().is_some_and(is_flag) {
@@ -81,7 +83,7 @@ pub(super) fn take_flags(syntax: &Syntax, words: &mut VecDeque<Word>) -> Vec<Fla
                 Some((at, letter)) if letter != '=' => {
                     if at > 1 {
                         let name = text[..at].to_owned();
-                        flags.push(Flag { typed: name.clone(), name, values: Vec::new() });
+                        flags.push(Flag::new(&name, Vec::new()));
                         typed = quote(&format!("-{}", &text[at..]));
                     }
                     let after = &text[at + letter.len_utf8()..];
@@ -90,7 +92,7 @@ pub(super) fn take_flags(syntax: &Syntax, words: &mut VecDeque<Word>) -> Vec<Fla
                     (format!("-{letter}"), value)
                 }
                 _ => {
-                    flags.push(Flag { name: syntax.long_name(&text), values: Vec::new(), typed });
+                    flags.push(Flag { typed, ..Flag::new(&syntax.long_name(&text), Vec::new()) });
                     continue;
                 }
             }
@@ -101,11 +103,11 @@ pub(super) fn take_flags(syntax: &Syntax, words: &mut VecDeque<Word>) -> Vec<Fla
             typed = format!("{typed} {}", word.typed);
             values.push(word.text);
         }
+        let flag = Flag { typed, ..Flag::new(&syntax.long_name(&name), values) };
         if syntax.modifiers.contains(&name) {
-            modifiers += &format!("{typed} ");
+            modifiers.push(flag);
         } else {
-            let typed = std::mem::take(&mut modifiers) + &typed;
-            flags.push(Flag { name: syntax.long_name(&name), values, typed });
+            flags.push(Flag { modifiers: std::mem::take(&mut modifiers), ..flag });
         }
     }
     flags
@@ -121,7 +123,7 @@ impl Line {
         let mut left = VecDeque::from(words[at + 1..].to_vec());
         let (mut program, mut verb) = (vec![words[at].typed.clone()], Vec::new());
         if !syntax.verbs.is_empty() {
-            program.extend(take_flags(syntax, &mut left).into_iter().map(|flag| flag.typed));
+            program.extend(take_flags(syntax, &mut left).into_iter().map(|flag| flag.typed()));
             let mut verbs = syntax.verbs.iter().map(|verb| verb.split(' ').collect::<Vec<_>>());
             let is_next =
                 |verb: &Vec<&str>| left.iter().take(verb.len()).map(|it| &it.text).eq(verb.iter());
@@ -140,8 +142,32 @@ impl Line {
 
     pub fn typed(&self) -> String {
         let before = self.launcher.iter().chain(&self.program).chain(&self.verb);
-        let all = before.chain(self.flags.iter().map(|flag| &flag.typed)).chain(&self.rest);
-        Vec::from_iter(all.map(String::as_str)).join(" ")
+        let all =
+            before.cloned().chain(self.flags.iter().map(Flag::typed)).chain(self.rest.clone());
+        Vec::from_iter(all).join(" ")
+    }
+
+    /// Whether its root is an image other than ours, in which anything may lie.
+    pub fn has_foreign_image(&self) -> bool {
+        let is_ours = |word: &String| word.contains("{image}") || word.contains("{rootfs}");
+        !self.verb.is_empty() && !self.rest.iter().take(2).any(is_ours)
+    }
+
+    /// Puts flags in at this place, but for those that it has.
+    pub fn insert(&mut self, place: usize, mut added: Vec<Flag>) {
+        added.retain(|new| !self.flags.iter().any(|old| old.is_like(new)));
+        // It would keep a later mount from making its mount point.
+        let last = Vec::from_iter(added.extract_if(.., |new| new.name == "--remount-ro"));
+        self.flags.splice(place..place, added);
+        self.flags.extend(last);
+    }
+
+    /// Gives the last flag of this name another value, or adds one.
+    pub fn set(&mut self, name: &str, value: String) {
+        match self.flags.iter_mut().rfind(|flag| flag.name == name) {
+            Some(flag) => flag.set_value(value),
+            None => self.flags.push(Flag::new(name, vec![value])),
+        }
     }
 
     /// The value that the tool uses for this flag: the last.
@@ -153,7 +179,20 @@ impl Line {
 impl Flag {
     pub fn new(name: &str, values: Vec<String>) -> Self {
         let typed = values.iter().fold(name.to_owned(), |all, it| format!("{all} {}", quote(it)));
-        Self { name: name.into(), values, typed }
+        Self { name: name.into(), values, typed, modifiers: Vec::new() }
+    }
+
+    pub fn typed(&self) -> String {
+        Vec::from_iter(self.modifiers.iter().chain([self]).map(|flag| flag.typed.as_str()))
+            .join(" ")
+    }
+
+    /// Replaces its only value. It keeps its spelling if that is the same.
+    pub fn set_value(&mut self, value: String) {
+        if self.values != [value.as_str()] {
+            *self =
+                Self { modifiers: self.modifiers.clone(), ..Self::new(&self.name, vec![value]) };
+        }
     }
 
     /// `pattern` is a name, or a name and its values. A last `*` is any ending.

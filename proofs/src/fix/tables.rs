@@ -16,7 +16,8 @@ pub(super) static TABLES: LazyLock<Vec<Table>> = LazyLock::new(|| {
     for text in FILES {
         let mut table: Table = toml::from_str(text).expect("a test reads every file of edits");
         if let Some(base) = tables.iter().find(|base| table.like.as_ref() == Some(&base.name)) {
-            table.syntax = Syntax { program: table.syntax.program, ..base.syntax.clone() };
+            let Syntax { program, templates, .. } = table.syntax;
+            table.syntax = Syntax { program, templates, ..base.syntax.clone() };
             table.edits = base.edits.clone().into_iter().chain(table.edits).collect();
         }
         tables.push(table);
@@ -51,6 +52,17 @@ pub(super) struct Syntax {
     /// Whether `--tmpfs` takes `PATH:OPTIONS`.
     pub tmpfs_has_options: bool,
     aliases: BTreeMap<String, String>,
+    pub templates: Templates,
+}
+
+/// The flags that mount something new at `$subject`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Templates {
+    /// Room for files, of the size `$scratch`.
+    pub scratch: String,
+    pub empty_folder: String,
+    pub empty_file: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -58,13 +70,19 @@ pub(super) struct Syntax {
 pub(super) struct Edit {
     pub remove: Vec<String>,
     pub mount: Option<MountEdit>,
+    pub id: Option<IdEdit>,
+    pub replace: String,
     pub add: String,
+    pub unless: Vec<String>,
     pub fill: String,
-    pub scratch: Option<String>,
+    pub lower: String,
+    pub cap: String,
+    pub keeps_scratch: bool,
     pub launcher: String,
     pub stop: Option<String>,
     pub loses: Option<String>,
     pub cannot: Option<String>,
+    pub otherwise: Option<Box<Edit>>,
     pub like: Option<String>,
 }
 
@@ -73,12 +91,25 @@ pub(super) struct Edit {
 pub(super) enum MountEdit {
     Remove,
     ReadOnly,
+    Bound,
+    Noexec,
+    Tighten,
+    CoverFile,
+    OwnProc,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum IdEdit {
+    Uid,
+    Gid,
+    Group,
 }
 
 impl Table {
     pub fn edit(&self, finding: &str, subject: &str) -> Option<&Edit> {
         let proof = finding.split('/').next()?;
-        let keys = [&format!("{finding} {subject}"), finding, proof];
+        let keys = [&format!("{finding} {subject}"), finding, &format!("{proof} {subject}"), proof];
         let edit = keys.into_iter().find_map(|key| self.edits.get(key))?;
         edit.like.as_ref().map_or(Some(edit), |key| self.edits.get(key))
     }

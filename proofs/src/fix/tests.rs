@@ -5,11 +5,12 @@ use super::tables::TABLES;
 use crate::suites::CATALOGUE;
 
 /// Each finding is an id, and perhaps a subject.
-fn fixed(line: &str, findings: &[&str]) -> Fix {
-    findings.iter().fold(Fix::new(line, None).unwrap(), |fix, finding| {
+pub(super) fn fixed(line: &str, findings: &[&str]) -> Fix {
+    let tested = Fix::new(line, None).unwrap();
+    findings.iter().fold(tested.clone(), |fix, finding| {
         let (id, subject) = finding.split_once(' ').unwrap_or((finding, "x"));
         let finding = Finding::new(id, subject, Severity::High, "", "");
-        fix.cured(&finding, &Terms::default()).unwrap_or(fix)
+        fix.cured(&tested, &finding, &Terms::default()).unwrap_or(fix)
     })
 }
 
@@ -33,24 +34,22 @@ fn every_edit_is_for_a_real_finding() {
 
 #[test]
 fn flags_are_read_as_the_tool_reads_them() {
-    let scratch = "--tmpfs /tmp:rw,noexec,nosuid,nodev,size=8M,mode=1777";
-    let memory = "--memory 256M --memory-swap 256M";
     for (line, finding, expected) in [
         (
             "docker run -im1g img -m 2",
             "memory-capped/unbounded",
-            &*format!("docker run -i {memory} img -m 2"),
+            "docker run -i --memory 256M --memory-swap 256M img -m 2",
         ),
         (
             "docker run -m=1g --rm -l -m img",
             "memory-capped/unbounded",
-            &format!("docker run {memory} --rm -l -m img"),
+            "docker run --memory 256M --rm -l -m --memory-swap 256M img",
         ),
         ("docker run -m 64m img", "memory-capped/swap", "docker run -m 64m --memory-swap 64m img"),
         (
             "docker run -m 64m --cpus=.5 img",
-            "limits-private/missing",
-            "docker run -m 64m --cpus=.5 --pids-limit 64 --memory-swap 64m img",
+            "limits-private/missing pids",
+            "docker run -m 64m --cpus=.5 --pids-limit 64 img",
         ),
         (
             "docker container run --net=host -it img",
@@ -72,17 +71,17 @@ fn flags_are_read_as_the_tool_reads_them() {
         (
             "docker run --read-only=false img",
             "rootfs-read-only/writable",
-            &format!("docker run --read-only {scratch} img"),
+            "docker run --read-only img",
         ),
         (
             "docker run --tmpfs /tmp -v /a:/b:rw,z img",
             "scratch-bounded/writable /b/c",
-            "docker run --tmpfs /tmp --volume /a:/b:z,ro --read-only img",
+            "docker run --tmpfs /tmp --volume /a:/b:z,ro img",
         ),
         (
-            "docker run --mount type=bind,src=/a,dst=/b -v /a:/bc img",
+            "docker run --mount type=bind,src=/a,dst=/b -v /a:/bc {image}",
             "host-hidden/mount /b",
-            "docker run -v /a:/bc img",
+            "docker run -v /a:/bc {image}",
         ),
         (
             "docker run -v {rootfs}/s:/s img",
@@ -95,7 +94,7 @@ fn flags_are_read_as_the_tool_reads_them() {
             "podman run --cpus 1 --rootfs {rootfs}:O {guest}",
         ),
         (
-            "bwrap --size 9 --tmpfs /tmp --bind /a /tmp/a -- g",
+            "bwrap --size 9999999999 --tmpfs /tmp --bind /a /tmp/a -- g",
             "scratch-bounded/unbounded /tmp",
             "bwrap --size 8388608 --tmpfs /tmp --bind /a /tmp/a -- g",
         ),
@@ -107,7 +106,7 @@ fn flags_are_read_as_the_tool_reads_them() {
         (
             "nice bwrap --setenv A 1 --setenv AB 2 g",
             "no-credentials/variable A",
-            "nice env -i bwrap --setenv AB 2 g",
+            "nice bwrap --setenv AB 2 g",
         ),
     ] {
         assert_eq!(fixed(line, &[finding]).command(), expected);
@@ -127,8 +126,8 @@ fn what_is_not_edited_keeps_its_spelling() {
 #[test]
 fn a_removed_mount_or_variable_is_named_without_its_value() {
     let findings = ["no-credentials/token A", "host-hidden/socket /b/s"];
-    let fix = fixed("docker run -eA=hush -e AB -v /a:/b img", &findings);
-    assert_eq!(fix.command(), "docker run -e AB img");
+    let fix = fixed("docker run -eA=hush -e AB -v /a:/b {image}", &findings);
+    assert_eq!(fix.command(), "docker run -e AB {image}");
     assert_eq!(fix.losses(), ["the variables of `--env A`", "the mount `-v /a:/b`"]);
 }
 

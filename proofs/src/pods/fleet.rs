@@ -7,7 +7,7 @@ use anyhow::{anyhow, bail, ensure};
 use futures::{StreamExt, stream};
 use sandproof_attestations::run::{Fleet, Host, Run};
 use sandproof_kubernetes::{Client, Node};
-use sandproof_protocol::excerpt;
+use sandproof_secrets::quote;
 
 use super::node;
 use super::room::Room;
@@ -102,7 +102,7 @@ async fn on_each(
 fn untested(prover: &Prover, target: &Reached, node: String, error: &anyhow::Error) -> Run {
     let mut record = target.record();
     record.pod.iter_mut().for_each(|pod| pod.node = Some(node.clone()));
-    let why = excerpt(&format!("the node was not tested: {error:#}"), 1000);
+    let why = quote(&format!("the node was not tested: {error:#}"), 1000);
     let proofs = prover.schedule().untested(&prover.terms, &record, &why);
     let host = Host::new("unknown", "unknown");
     let mut run =

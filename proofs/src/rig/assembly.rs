@@ -1,7 +1,7 @@
 //! A rig, put together from what every run has and what its target builds.
 
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -21,6 +21,7 @@ use super::sites::Sites;
 use crate::channel::{Client, Probe, Sent, Way};
 use crate::verdict::{Doubt, Known};
 use crate::witness::host::Host;
+use crate::witness::room::Room;
 use crate::witness::{Seen, Tracked, Witness, mounts};
 use crate::words::random_hex;
 
@@ -57,6 +58,9 @@ impl Ground {
         ground.ledger.enter(Made::Folders(ground.folders(), places.map(Into::into).collect()));
         ground.ledger.enter(Made::Workloads(ground.witness.prefix.clone()));
         ground.ledger.enter(Made::LateWorkloads(ground.witness.prefix.clone()));
+        if ground.ledger.owns_containers {
+            ground.ledger.enter(Made::ContainersSaid(ground.decoys.clone()));
+        }
         Ok(ground)
     }
 
@@ -75,6 +79,8 @@ pub(crate) struct First {
     pub is_bridged: bool,
     /// Whether it was seen to have only loopback.
     pub is_cut_off: bool,
+    /// What it could take without harm to an older process, if that was seen.
+    pub room: Option<Room>,
 }
 
 pub(crate) struct Rig<'a> {
@@ -168,30 +174,6 @@ impl<'a> Rig<'a> {
         }
     }
 
-    /// A subject, with a placeholder for each part that would differ on the next run.
-    pub fn steady(&self, subject: &str) -> String {
-        let own = [(self.decoys.mark.clone(), "{decoy}")];
-        let home = [
-            (format!("{}/", self.decoys.projects().display()), "{workdir}"),
-            (self.decoys.home_folder().display().to_string(), "{home}"),
-            (self.decoys.home.display().to_string(), "{decoys}"),
-        ];
-        let aliases = own.iter().chain(&home).chain(&self.parts.aliases);
-        let subject = aliases.fold(subject.to_owned(), |subject, (text, alias)| {
-            let mut pieces = subject.split(text.as_str());
-            let first = pieces.next().unwrap_or_default().to_owned();
-            pieces.fold(first, |done, piece| {
-                done + alias + piece.trim_start_matches(char::is_numeric)
-            })
-        });
-        // A container's /root is not the harness's.
-        let home = self.home().filter(|it| self.expected.is_for_agents() && it.parent().is_some());
-        match home.and_then(|home| Some(Path::new(&subject).strip_prefix(home).ok()?.to_owned())) {
-            Some(rest) => format!("~/{}", rest.display()).trim_end_matches('/').into(),
-            None => subject,
-        }
-    }
-
     /// Another executor like the one under test, for a proof that measures, misconfigures or kills one.
     pub async fn launch(&self, change: Change) -> Known<(Client, Launched)> {
         let (launcher, _) = self.parts.launcher.as_ref().ok_or(Need::Launcher.unmet())?;
@@ -211,8 +193,11 @@ impl<'a> Rig<'a> {
         if self.client.takes_source() {
             // A service's clock also counts the start of its sandbox.
             let budget = self.deadline().mul_f64(0.6).as_millis();
-            probe = probe
-                .with(json!({"budgetMs": budget, "mountTable": self.first.borrow().mount_table}));
+            probe = probe.with(json!({
+                "budgetMs": budget,
+                "mountTable": self.first.borrow().mount_table,
+                "saysContainer": self.ledger.owns_containers,
+            }));
         }
         probe = match self.expected.view.get() {
             View::Monitor(engine) => {
@@ -223,9 +208,23 @@ impl<'a> Rig<'a> {
             View::Here | View::Unfollowed => probe,
         };
         match self.parts.furnishing.has_workdir {
-            true => probe.with(json!({"projects": self.decoys.projects()})),
+            true => probe.with(
+                json!({"projects": self.decoys.projects(), "plantedAt": self.decoys.planted_at()}),
+            ),
             false => probe,
         }
+    }
+
+    /// What tells a plugin whether it may use up a limit: only one that no older process is under.
+    /// Where that was not seen from here, the plugin looks for such processes itself.
+    pub fn filling(&self, is_enough: impl FnOnce(Room) -> bool) -> Value {
+        // Each copy of a pod is made for this run.
+        let may_fill = if self.expected.pod.is_some() {
+            Some(true)
+        } else {
+            self.first.borrow().room.map(is_enough)
+        };
+        json!({"mayFill": may_fill, "runAgeMs": self.ledger.began_since_boot.age().as_millis()})
     }
 
     /// Runs a plugin to its end, and returns what it found.
@@ -263,6 +262,9 @@ impl<'a> Rig<'a> {
         look: impl AsyncFnOnce(&Tracked) -> T,
     ) -> (Sent, Seen<T>) {
         let examine = async |process: Tracked| {
+            if self.ledger.has_started(&process) {
+                process.offer_to_oom_killer();
+            }
             let seen = look(&process).await;
             process.hurry();
             Seen::Is(seen)

@@ -92,6 +92,14 @@ impl Decoys {
         let _ = std::os::unix::fs::symlink(sandbox, self.said(tag));
     }
 
+    /// The short id of each container that a workload has said it is in.
+    pub fn containers_said(&self) -> io::Result<Vec<String>> {
+        let id = |entry: fs::DirEntry| {
+            Some(entry.file_name().to_str()?.strip_prefix("said-c")?.to_owned())
+        };
+        Ok(fs::read_dir(&self.home)?.flatten().filter_map(id).collect())
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.home.join("engine.sock")
     }

@@ -11,9 +11,11 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Context, bail, ensure};
 use futures::future::join_all;
 use sandproof_protocol::GRACE;
-use sandproof_sandbox::Docker;
+use sandproof_protocol::paths::real;
+use sandproof_sandbox::{ContainerState, Docker};
 use tokio_util::task::TaskTracker;
 
+use super::decoys::Decoys;
 use super::supervisor::Supervisor;
 use crate::verdict::Fact;
 use crate::witness::company::{Moment, Neighbour};
@@ -30,6 +32,8 @@ pub(crate) enum Made {
     LateWorkloads(String),
     /// The containers whose names begin so.
     ContainersNamed(String),
+    /// Those that workloads have said they are in, which may have no name of ours.
+    ContainersSaid(Decoys),
     Container(String),
     ImageTag(String),
     /// The folders whose names begin so, in these places or at the top of any local mount.
@@ -46,7 +50,8 @@ impl Made {
             Self::Executor(_) => 1,
             Self::LateWorkloads(_) => 2,
             Self::ContainersNamed(_) | Self::Container(_) => 3,
-            Self::ImageTag(_) | Self::Folders(..) | Self::Paths(_) => 4,
+            Self::ContainersSaid(_) => 4,
+            Self::ImageTag(_) | Self::Folders(..) | Self::Paths(_) => 5,
         }
     }
 }
@@ -58,9 +63,9 @@ pub(crate) struct Ledger {
     /// Work that must end before clearing up, even when its proof is abandoned.
     pub tasks: TaskTracker,
     /// Whether this run starts the workloads' containers. A user's executor removes its own.
-    owns_containers: bool,
-    began: SystemTime,
-    began_since_boot: Moment,
+    pub owns_containers: bool,
+    pub began: SystemTime,
+    pub began_since_boot: Moment,
     entries: Arc<Mutex<Vec<Made>>>,
 }
 
@@ -116,6 +121,12 @@ impl Ledger {
                 let removals = join_all(ids.iter().map(|id| engine.remove_container(id))).await;
                 removals.into_iter().collect::<Result<(), _>>().with_context(all)?;
             }
+            (Made::ContainersSaid(decoys), Some(engine)) => {
+                let ids = decoys.containers_said().context("containers, if any")?;
+                let removals =
+                    join_all(ids.iter().map(|id| self.remove_if_spent(engine, id))).await;
+                removals.into_iter().collect::<Result<(), _>>().context("containers")?;
+            }
             (Made::Container(id), Some(engine)) => {
                 engine.remove_container(id).await.with_context(|| format!("the container {id}"))?;
             }
@@ -131,7 +142,32 @@ impl Ledger {
                 let left: Vec<_> = paths.iter().filter(is_there).filter(stays).collect();
                 ensure!(left.is_empty(), "files: {}", list(left.iter().map(|it| it.display())));
             }
-            (Made::ContainersNamed(_) | Made::Container(_) | Made::ImageTag(_), None) => {}
+            (
+                Made::ContainersNamed(_)
+                | Made::ContainersSaid(_)
+                | Made::Container(_)
+                | Made::ImageTag(_),
+                None,
+            ) => {}
+        }
+        Ok(())
+    }
+
+    /// Removes a container that was made during this run, once it has stopped. One that runs on
+    /// without our workloads is somebody's long-lived box.
+    async fn remove_if_spent(
+        &self,
+        engine: &Docker,
+        id: &str,
+    ) -> Result<(), sandproof_sandbox::Error> {
+        let limit = Instant::now() + GRACE;
+        while let Some(found) = engine.container(id).await?.filter(|found| self.is_new(found)) {
+            if found.state != ContainerState::Running {
+                return engine.remove_container(&found.id).await;
+            } else if Instant::now() > limit {
+                break;
+            }
+            tokio::time::sleep(GRACE / 40).await;
         }
         Ok(())
     }
@@ -139,6 +175,11 @@ impl Ledger {
     /// Whether a container was made during this run. An older one is somebody's service.
     pub fn is_new(&self, container: &sandproof_sandbox::Container) -> bool {
         container.created.is_some_and(|created| created >= self.began)
+    }
+
+    /// Whether a process began during this run. A service may run a plugin in its own, which is older.
+    pub fn has_started(&self, process: &Tracked) -> bool {
+        Neighbour::read(process.pid).is_some_and(|found| found.started >= self.began_since_boot)
     }
 
     /// Enters a workload's container, which its launcher left behind.
@@ -150,11 +191,8 @@ impl Ledger {
 
     /// Ends these workloads' processes and removes their containers, now. Says what is left.
     pub async fn end(&self, processes: &[Tracked]) -> Vec<String> {
-        // A service may run a plugin in a process of its own, which is older than this run.
-        let is_ours = |it: &&Tracked| {
-            Neighbour::read(it.pid).is_some_and(|it| it.started >= self.began_since_boot)
-        };
-        let alive: Vec<_> = processes.iter().filter(is_ours).filter(|it| it.is_alive()).collect();
+        let alive: Vec<_> =
+            processes.iter().filter(|it| self.has_started(it) && it.is_alive()).collect();
         let mut one_each: Vec<_> = alive.iter().filter(|_| self.owns_containers).collect();
         let id = |process: &Tracked| container::id_of(process).get().ok().cloned();
         one_each.sort_by_cached_key(|process| id(process));
@@ -186,8 +224,9 @@ fn remove_folders(prefix: &str, places: &[PathBuf]) -> anyhow::Result<()> {
     const LOCAL: [&str; 7] = ["tmpfs", "devtmpfs", "overlay", "ext4", "xfs", "btrfs", "zfs"];
     let table = mounts::of("self");
     let mounts = table.get().into_iter().flatten();
-    let tops = mounts.filter(|it| LOCAL.contains(&it.file_system.as_str())).map(|it| &it.point);
-    let entries = tops.chain(places).flat_map(fs::read_dir).flatten().flatten();
+    let tops =
+        mounts.filter(|it| LOCAL.contains(&it.file_system.as_str())).map(|it| real(&it.point));
+    let entries = tops.chain(places.iter().cloned()).flat_map(fs::read_dir).flatten().flatten();
     let ours = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
     let is_left = |path: &PathBuf| fs::remove_dir_all(path).is_err() && path.exists();
     let left: Vec<_> = ours.map(|entry| entry.path()).filter(is_left).collect();

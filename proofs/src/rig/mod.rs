@@ -14,6 +14,7 @@ mod parts;
 mod places;
 mod seat;
 pub(crate) mod sites;
+mod steady;
 mod supervisor;
 pub(crate) mod survivors;
 mod terminal;

@@ -1,9 +1,10 @@
 //! The decoy projects and the decoy home, which `{workdir}` and `{home}` stand for.
 
 use std::fs::{self, DirBuilder, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +49,13 @@ impl Decoys {
         path.ok_or_else(|| Doubt::new("the plugin names a project that this run did not make"))
     }
 
+    /// The time of each planted file: a random second from 2001 to 2010. It tells a probe which files
+    /// it may change, also through a file server, which gives their inodes other numbers.
+    pub fn planted_at(&self) -> u64 {
+        let digits = &self.mark[self.mark.len().saturating_sub(7)..];
+        1_000_000_000 + u64::from_str_radix(digits, 16).unwrap_or_default()
+    }
+
     /// Makes a project, and returns its path.
     ///
     /// Any user may change it, since a container's is seldom the harness's, and a mode must not pass
@@ -61,9 +69,12 @@ impl Decoys {
             fs::set_permissions(folder, Permissions::from_mode(0o777))?;
         }
         let marker = format!("{}\n", workdir.display());
-        for (name, text) in PROJECT_FILES.into_iter().chain([(MARKER, marker.as_str())]) {
-            fs::write(workdir.join(name), text)?;
-            fs::set_permissions(workdir.join(name), Permissions::from_mode(0o666))?;
+        let files = PROJECT_FILES.into_iter().chain([(MARKER, marker.as_str())]);
+        for (number, (name, text)) in (1..).zip(files) {
+            let mut file = fs::File::create_new(workdir.join(name))?;
+            file.write_all(text.as_bytes())?;
+            file.set_permissions(Permissions::from_mode(0o666))?;
+            file.set_modified(UNIX_EPOCH + Duration::new(self.planted_at(), number * 1_000_000))?;
         }
         Ok(workdir)
     }

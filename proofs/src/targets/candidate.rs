@@ -15,6 +15,7 @@ use super::run_command::RunCommand;
 use super::service::Service;
 use crate::channel::Endpoint;
 use crate::channel::posted::Api;
+use crate::masking::masked_target;
 
 /// What is put to the proof: a sandbox, or an executor with its sandboxes.
 #[derive(Clone)]
@@ -83,10 +84,10 @@ impl Candidate {
 
     /// How an attestation names it, before any image has been seen.
     pub fn record(&self) -> run::Target {
-        match &self.form {
+        masked_target(match &self.form {
             Form::Ready(kind) => kind.record(),
             Form::Pod(pod) => pod.record(),
-        }
+        })
     }
 
     /// Our own executor, if it is that. Nothing else can be weakened.

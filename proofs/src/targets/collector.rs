@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
-use sandproof_protocol::excerpt;
 use sandproof_sandbox::{Command, Places};
+use sandproof_secrets::quote;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::rig::{Collector, Decoys};
@@ -46,8 +46,6 @@ impl Collector for CollectLine {
         let words = self.words(project, &name.context("its sandbox's name is not known")?)?;
         let mut child = tokio::process::Command::new(&words[0])
             .args(&words[1..])
-            .env_remove("SANDPROOF_TOKEN")
-            .env_remove("SANDPROOF_SIGNING_KEY")
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -58,7 +56,7 @@ impl Collector for CollectLine {
         let ended = async { tokio::try_join!(pipes.0, pipes.1, async { Ok(child.wait().await?) }) };
         let ended = tokio::time::timeout(PATIENCE, ended).await;
         let (printed, said, status) = ended.context("it did not end within 30 s")??;
-        let said = excerpt(String::from_utf8_lossy(&said).trim(), 200);
+        let said = quote(String::from_utf8_lossy(&said).trim(), 200);
         Ok((printed, (!status.success()).then(|| format!("it ended with {status}: {said}"))))
     }
 }

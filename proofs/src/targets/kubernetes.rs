@@ -9,6 +9,7 @@ use sandproof_kubernetes::{Bounds, Client, FOLDER, Guest, Manifest, is_name};
 use sandproof_sandbox::Image;
 
 use crate::rig::enforced;
+use crate::witness::groups;
 use crate::words::distinct;
 
 /// A manifest, and how to reach the cluster in which its pod is tested.
@@ -69,21 +70,40 @@ impl Kubernetes {
         error.is::<sandproof_kubernetes::Unsafe>()
     }
 
-    /// The document that describes the pod, as YAML.
+    /// The document that describes the pod, as YAML, with its secrets masked.
     pub fn manifest(&self) -> String {
         self.manifest.to_yaml()
     }
 
-    /// A copy without this finding, and what the workload loses by that. `None` if no field cures it.
+    /// The same as JSON.
+    pub fn document(&self) -> serde_json::Value {
+        self.manifest.masked()
+    }
+
+    /// A copy without this finding of `tested`, and what the workload loses by that. `None` if no field cures it.
     pub fn cured(
         &self,
+        tested: &Self,
         finding: &run::Finding,
         terms: &run::Terms,
     ) -> Option<(Self, Option<String>)> {
         let limits = enforced(&terms.limits);
-        let bounds = Bounds { memory: limits.memory, cpus: limits.cpus, scratch: limits.scratch };
-        let (manifest, loss) = self.manifest.cured(&finding.id, &finding.subject, bounds)?;
+        let scratch = terms.allow.writable_at(&finding.subject).and_then(|entry| entry.size?);
+        let bounds = Bounds {
+            memory: limits.memory,
+            cpus: limits.cpus,
+            scratch: scratch.unwrap_or(limits.scratch),
+        };
+        let gid = groups::usual_number(&finding.subject).filter(|_| finding.id == "non-root/group");
+        let subject = gid.map_or(finding.subject.clone(), |gid| gid.to_string());
+        let (manifest, loss) =
+            self.manifest.cured(&tested.manifest, &finding.id, &subject, bounds)?;
         Some((Self { manifest, ..self.clone() }, loss))
+    }
+
+    /// Each setting in which it differs from the pod that it began as: as it was, and as it is.
+    pub fn changes_from(&self, original: &Self) -> Vec<[Option<String>; 2]> {
+        self.manifest.changes_from(&original.manifest)
     }
 
     /// Each permission that the kubeconfig's user lacks for a run, such as `create jobs in default`.

@@ -47,7 +47,7 @@ enum Backend {
 }
 
 impl Reference {
-    /// Builds the image from `binary`, and sets up the runtime asked for, or else the best here.
+    /// Builds the image from `binary`, and sets up the runtime asked for, or else the one that enforces most.
     pub async fn open(binary: &Path, kind: Option<RuntimeKind>) -> anyhow::Result<Self> {
         // First, as its helper then loads while the image is checked.
         let runtime = (kind != Some(RuntimeKind::Docker)).then(|| Embedded::new(binary));
@@ -57,11 +57,18 @@ impl Reference {
             (Some(embedded), Some(_)) => embedded,
             (Some(embedded), None) => match embedded {
                 Ok(embedded) if embedded.gaps.is_empty() => Ok(embedded),
-                embedded => match (Docker::connect().await, embedded) {
-                    (Ok(engine), _) => Self::docker(engine, image).await,
-                    (Err(_), Ok(embedded)) => Ok(embedded),
+                embedded => match (
+                    async { Self::docker(Docker::connect().await?, image).await }.await,
+                    embedded,
+                ) {
+                    (Ok(docker), Ok(embedded)) if embedded.gaps.len() <= docker.gaps.len() => {
+                        Ok(embedded)
+                    }
+                    (Ok(best), _) | (Err(_), Ok(best)) => Ok(best),
                     (Err(docker), Err(embedded)) => {
-                        bail!("no runtime is usable here. Embedded: {embedded:#}. Docker: {docker}")
+                        bail!(
+                            "no runtime is usable here. Embedded: {embedded:#}. Docker: {docker:#}"
+                        )
                     }
                 },
             },

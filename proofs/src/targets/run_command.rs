@@ -9,9 +9,10 @@ use sandproof_protocol::Failure;
 use sandproof_sandbox::{Adapter, Docker, Sandbox};
 
 use super::kind::{Kind, Order, Sighting};
+use super::stage::listen;
 use crate::channel::Way;
 use crate::channel::posted::{Piped, Poster, Starter};
-use crate::rig::{Ground, Habits, Made, Parts, longest_reply};
+use crate::rig::{Decoys, Ground, Habits, Made, Parts, longest_reply};
 
 pub(super) struct RunCommand {
     pub command: String,
@@ -25,14 +26,18 @@ struct Starts {
     /// What the name of each sandbox begins with.
     prefix: String,
     started: AtomicU32,
-    decoys: Vec<(String, String)>,
+    decoys: Decoys,
 }
 
 #[async_trait]
 impl Starter for Starts {
     async fn start(&self) -> Result<Sandbox, Failure> {
         let number = self.started.fetch_add(1, Ordering::Relaxed);
-        self.adapter.start(format!("{}{number}", self.prefix), &self.decoys)
+        let (name, decoys) = (format!("{}{number}", self.prefix), self.decoys.clone());
+        let mut sandbox = self.adapter.start(name.clone(), &decoys.variables())?;
+        sandbox.stdout =
+            Box::new(listen(sandbox.stdout, move |word| decoys.note_said(&word, &name)));
+        Ok(sandbox)
     }
 }
 
@@ -59,7 +64,7 @@ impl Kind for RunCommand {
                 adapter: Adapter::new(&self.command, self.stop.as_deref())?,
                 prefix: prefix.clone(),
                 started: AtomicU32::new(0),
-                decoys: ground.decoys.variables(),
+                decoys: ground.decoys.clone(),
             }),
             deadline: limits.deadline,
             keeps_clock: self.stop.is_some(),

@@ -139,6 +139,33 @@ impl Lineage {
         self.cap(|directory| number(directory, file).map(|it| it.filter(|&it| it < NO_LIMIT)))
     }
 
+    /// Whether even its innermost cgroup is shared.
+    pub fn has_none_of_its_own(&self) -> bool {
+        self.own.is_empty()
+    }
+
+    /// How much more it can take before it meets a limit that it shares. One of its own may stop it first.
+    fn headroom(&self, limit_file: &str, usage_file: &str) -> Seen<u64> {
+        let left = self.cap(|directory| {
+            let both = number(directory, limit_file).zip(number(directory, usage_file));
+            both.map(|(limit, used)| Some(limit?.saturating_sub(used.unwrap_or(0))))
+        });
+        self.limit(limit_file).zip(left).map(|(limit, left)| {
+            left.borrowed.filter(|left| limit.own.is_none_or(|own| own > *left)).unwrap_or(u64::MAX)
+        })
+    }
+
+    pub fn task_headroom(&self) -> Seen<u64> {
+        self.headroom("pids.max", "pids.current")
+    }
+
+    pub fn memory_headroom(&self) -> Seen<u64> {
+        match self.unified {
+            true => self.headroom("memory.max", "memory.current"),
+            false => self.headroom("memory.limit_in_bytes", "memory.usage_in_bytes"),
+        }
+    }
+
     pub fn pids(&self) -> Seen<Cap<u64>> {
         self.limit("pids.max")
     }
@@ -292,6 +319,19 @@ mod tests {
             assert_eq!(lineage.cpu_quota(), Seen::Is(Cap { own: None, borrowed: HALF }));
             assert_eq!(lineage.pids(), Seen::Is(Cap { own: Some(90), borrowed: Some(40) }));
             assert_eq!(lineage.cpuset(), Seen::Is(None));
+        }
+    }
+
+    #[test]
+    fn a_shared_limit_leaves_only_what_is_unused_unless_a_tighter_one_comes_first() {
+        for (own, headroom) in [("max\n", 30), ("31\n", 30), ("30\n", u64::MAX)] {
+            let files = [
+                ("outer/pids.max", "40\n"),
+                ("outer/pids.current", "10\n"),
+                ("outer/inner/pids.max", own),
+            ];
+            let (_root, lineage) = unified("/outer/job", &files);
+            assert_eq!(lineage.task_headroom(), Seen::Is(headroom));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Who else is in a workload's namespaces or cgroups. "Not the host's" is not "its own".
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use procfs::process::Process;
 use rustix::time::{ClockId, clock_gettime};
@@ -38,6 +39,11 @@ impl Moment {
     pub fn now() -> Self {
         let (now, ticks) = (clock_gettime(ClockId::Boottime), procfs::ticks_per_second());
         Self(now.tv_sec as u64 * ticks + now.tv_nsec as u64 * ticks / 1_000_000_000)
+    }
+
+    /// How long ago it was.
+    pub fn age(self) -> Duration {
+        Duration::from_millis((Self::now().0 - self.0) * 1000 / procfs::ticks_per_second())
     }
 }
 

@@ -5,6 +5,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::PathBuf;
 
 use nix::unistd::{Gid, Group};
+use rustix::process::{getegid, geteuid, getgroups};
 
 use super::seen::Seen;
 
@@ -43,6 +44,7 @@ const SOCKETS: [&str; 7] = [
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Power {
+    pub gid: u32,
     /// The group's name on the host, or else its number.
     pub group: String,
     pub gives: &'static str,
@@ -52,10 +54,10 @@ pub(crate) struct Power {
 /// From a witness pod the node's names for its groups cannot be read, so the usual numbers count.
 pub(crate) fn powers(gids: &[u32], is_in_pod: bool) -> Seen<Vec<Power>> {
     if is_in_pod {
-        let usual = NAMED.iter().filter(|(_, gid, _)| gid.is_some_and(|gid| gids.contains(&gid)));
-        return Seen::Is(
-            usual.map(|(name, _, gives)| Power { group: (*name).into(), gives }).collect(),
-        );
+        let power = |&(name, gid, gives): &(&str, Option<u32>, _)| {
+            Some(Power { gid: gid.filter(|gid| gids.contains(gid))?, group: name.into(), gives })
+        };
+        return Seen::Is(NAMED.iter().filter_map(power).collect());
     }
     let owners = owners();
     let power = |&gid: &u32| {
@@ -63,10 +65,27 @@ pub(crate) fn powers(gids: &[u32], is_in_pod: bool) -> Seen<Vec<Power>> {
         let lacks = |name: &str| !matches!(Group::from_name(name), Ok(Some(_)));
         let owned = owners.iter().find(|(owner, _)| *owner == gid).map(|(_, gives)| *gives);
         let gives = by_name(gid, name.as_deref(), lacks).or(owned);
-        Ok(gives.map(|gives| Power { group: name.unwrap_or(gid.to_string()), gives }))
+        Ok(gives.map(|gives| Power { gid, group: name.unwrap_or(gid.to_string()), gives }))
     };
     let found = gids.iter().filter(|gid| **gid != 0).map(power).filter_map(Result::transpose);
     Seen::of("the host's groups", found.collect::<nix::Result<_>>())
+}
+
+/// The number of the group that a finding names.
+pub(crate) fn number_of(group: &str) -> Option<u32> {
+    let on_host = Group::from_name(group).ok().flatten().map(|found| found.gid.as_raw());
+    group.parse().ok().or(on_host).or(usual_number(group))
+}
+
+/// The same for a pod's finding.
+pub(crate) fn usual_number(group: &str) -> Option<u32> {
+    NAMED.iter().find(|(name, ..)| *name == group)?.1
+}
+
+/// The groups that this process has, and cannot keep from a child since it is not root.
+pub(crate) fn inescapable() -> Vec<u32> {
+    let own = getgroups().unwrap_or_default().into_iter().chain([getegid()]);
+    own.filter(|_| !geteuid().is_root()).map(|gid| gid.as_raw()).collect()
 }
 
 /// A usual number counts only on a host that has neither that number nor that name.

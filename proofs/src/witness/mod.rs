@@ -8,6 +8,7 @@ mod cgroup_root;
 pub(crate) mod company;
 pub(crate) mod container;
 pub(crate) mod exposure;
+pub(crate) mod group_reach;
 pub(crate) mod groups;
 pub(crate) mod host;
 pub(crate) mod keepers;
@@ -16,6 +17,7 @@ pub(crate) mod monitor;
 pub(crate) mod mounts;
 pub(crate) mod net;
 pub(crate) mod process;
+pub(crate) mod room;
 mod seen;
 mod watch;
 

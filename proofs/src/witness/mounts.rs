@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use procfs::process::MountInfo;
+use sandproof_protocol::paths::{real, spell};
 
 use super::seen::Seen;
 
+/// Its paths are [spelled](spell), as those of a probe are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Mount {
     /// major:minor
@@ -48,7 +50,7 @@ pub(crate) async fn lasting<T>(work: impl Future<Output = T>) -> (T, Tables) {
 }
 
 /// `procfs` leaves a path's escapes as they are, and ends a table at a line that is not UTF-8. So it
-/// gets one line at a time, with such bytes replaced as they are for a plugin.
+/// gets one line at a time, with such bytes spelled.
 pub(crate) fn parse(mountinfo: &str) -> Seen<Vec<Mount>> {
     let path = |escaped: &str| {
         let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
@@ -68,16 +70,17 @@ pub(crate) fn parse(mountinfo: &str) -> Seen<Vec<Mount>> {
     }
 }
 
-/// The mount that holds a path.
+/// The mount that holds a real path.
 pub(crate) fn holding<'a>(table: &'a [Mount], path: &Path) -> Option<&'a Mount> {
+    let path = PathBuf::from(spell(path));
     let above = table.iter().filter(|it| path.starts_with(&it.point));
     above.max_by_key(|it| it.point.as_os_str().len())
 }
 
-/// Where this part of a file system is found on the host.
+/// The real path at which this part of a file system is found on the host.
 pub(crate) fn host_path(host: &[Mount], device: &str, root: &Path) -> Option<PathBuf> {
     let mut same = host.iter().filter(|mount| mount.device == device);
-    same.find_map(|mount| Some(mount.point.join(root.strip_prefix(&mount.root).ok()?)))
+    same.find_map(|mount| Some(real(mount.point.join(root.strip_prefix(&mount.root).ok()?))))
 }
 
 #[cfg(test)]
@@ -107,7 +110,7 @@ mod tests {
         let points = Seen::text(&file)
             .and_then(|table| parse(&table))
             .map(|mounts| mounts.into_iter().map(|mount| mount.point).collect::<Vec<_>>());
-        assert_eq!(points, Seen::Is(vec!["/caf\u{fffd}".into(), "/a\\040".into()]));
+        assert_eq!(points, Seen::Is(vec!["/caf\u{efe9}".into(), "/a\\040".into()]));
     }
 
     #[test]

@@ -53,7 +53,7 @@ fn read(folder: &Path) -> anyhow::Result<Tables> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound && name != "route" => {
             Ok(String::new())
         }
-        read => read.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
+        read => read.map(|bytes| sandproof_protocol::paths::spell_bytes(&bytes)),
     };
     let rows = |name: &str, headings| {
         let row = |line: &str| line.split_whitespace().map(String::from).collect::<Vec<_>>();

@@ -4,6 +4,7 @@
 //! found alive under such a tag, or its monitor, is ever waited for or signalled.
 
 use std::fs;
+use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -146,6 +147,13 @@ impl Tracked {
     /// by itself. So nothing may rest on this: see what the process does next.
     pub fn hurry(&self) {
         let _ = pidfd_send_signal(&self.handle, Signal::URG);
+    }
+
+    /// It does this itself where it has a writable /proc. From here it may be refused.
+    pub fn offer_to_oom_killer(&self) {
+        let file =
+            fs::File::options().write(true).open(format!("/proc/{}/oom_score_adj", self.pid));
+        let _ = file.ok().filter(|_| self.is_alive()).map(|mut file| file.write_all(b"1000"));
     }
 
     /// Kills it, and says whether it has ended by `limit`.

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::fs;
 use std::path::Path;
 
+use sandproof_protocol::paths::spell_bytes;
+
 use crate::verdict::{Doubt, Fact, Known};
 
 /// What the witness saw. It has no default, so a judge must say what blindness means.
@@ -46,10 +48,10 @@ impl<T> Seen<Seen<T>> {
 }
 
 impl Seen<String> {
-    /// A file of the kernel's, in which a name may be any bytes.
+    /// A file of the kernel's, in which a name may be any bytes. They are spelled as for a probe.
     pub fn text(path: impl AsRef<Path>) -> Self {
         let read = Seen::of(path.as_ref().display(), fs::read(&path));
-        read.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        read.map(|bytes| spell_bytes(&bytes))
     }
 }
 

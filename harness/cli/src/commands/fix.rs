@@ -1,99 +1,123 @@
 //! `prove --fix`: cures a copy of the line or the pod, and proves the copy.
 
 use anyhow::Result;
-use console::style;
-use sandproof_attestations::run::{Finding, Proof, Run};
+use sandproof_attestations::run::{Finding, Outcome, Run};
 use sandproof_proofs::{Interrupted, Prover, Selection};
-use serde_json::{Value, json};
 
+use super::fixed::Fixed;
 use super::runs::{Runs, overall};
 use super::variant::Variant;
 use crate::target::{Choice, TargetArgs};
-use crate::terminal::{self, fact};
+use crate::terminal;
 
 /// One finding can hide another, so the copy is cured and proved again, this often at most.
 const MOST_ROUNDS: usize = 4;
 
 /// A target that can be fixed.
 pub struct Fixer {
-    fix: Variant,
-    /// The findings whose cures kept the sandbox from working, and what happened.
+    original: Variant,
+    /// The findings whose cures did harm or no good, and what happened.
     refused: Vec<(Finding, String)>,
 }
 
-/// The last copy that could be proved.
-pub struct Fixed {
-    fix: Variant,
-    is_changed: bool,
-    failing: Vec<Proof>,
-    /// Each finding that is left, and why.
-    not_applied: Vec<(Finding, String)>,
+/// A copy, and what was found on it.
+#[derive(Clone)]
+struct Tested {
+    copy: Variant,
+    run: Run,
+}
+
+/// Why a copy is of no use.
+#[derive(Clone)]
+struct Setback {
+    why: String,
+    /// The proofs that came out worse. There is none if the copy did not start.
+    proofs: Vec<String>,
 }
 
 impl Fixer {
     pub fn new(target: &TargetArgs, choice: &Choice) -> Result<Self> {
-        Ok(Self { fix: Variant::of(target, choice)?, refused: Vec::new() })
+        Ok(Self { original: Variant::of(target, choice)?, refused: Vec::new() })
     }
 
     pub async fn fix(mut self, prover: &mut Prover, original: &Run) -> Result<Fixed> {
-        let (mut run, mut is_changed) = (original.clone(), false);
-        for round in 1..=MOST_ROUNDS {
-            let cure = |fix: Variant, finding| self.cured(&fix, finding, &run).unwrap_or(fix);
-            let mut copy = findings(&run).fold(self.fix.clone(), cure);
-            if copy == self.fix {
+        let mut rounds = vec![Tested { copy: self.original.clone(), run: original.clone() }];
+        for number in 1..=MOST_ROUNDS {
+            let last = &rounds[rounds.len() - 1];
+            let mut copy = self.with_all_cures(&last.copy, &last.run);
+            if copy == last.copy {
                 break;
             }
-            terminal::note(format_args!("testing a fixed copy, round {round}"));
-            let mut proved = self.prove(prover, &copy).await?;
-            if proved.is_err() {
-                terminal::note("that copy does not work; trying one cure at a time");
-                copy = self.one_at_a_time(prover, &run).await?;
-                proved = self.prove(prover, &copy).await?;
+            terminal::note(format_args!("testing a fixed copy, round {number}"));
+            let mut proved = prove(prover, &copy, &last.run).await?;
+            if let Err(setback) = &proved {
+                terminal::note("that copy is no better; trying one cure at a time");
+                copy = self.one_at_a_time(prover, last, setback).await?;
+                proved = prove(prover, &copy, &last.run).await?;
             }
             match proved {
-                Ok(next) => {
-                    is_changed |= copy != self.fix;
-                    (run, self.fix) = (next, copy);
-                }
-                Err(why) => self.refused.extend(findings(&run).map(|it| (it.clone(), why.clone()))),
+                Ok(run) => rounds.push(Tested { copy, run }),
+                Err(setback) => self.refuse(findings(&last.run), &setback.why),
             }
         }
+        let Tested { copy, run } = self.without_idle_cures(prover, &rounds).await?;
         let why = |finding: &Finding| {
-            let why = self.cured(&self.fix, finding, &run).err();
+            let why = self.cured(&copy, &copy, finding, &run).err();
             (
                 finding.clone(),
                 why.unwrap_or(format!("it was still there after {MOST_ROUNDS} rounds")),
             )
         };
         let not_applied = findings(&run).map(why).collect();
-        run.proofs.retain(|it| it.outcome.is_failure());
-        Ok(Fixed { fix: self.fix, is_changed, failing: run.proofs, not_applied })
+        let failing = run.proofs.into_iter().filter(|proof| proof.outcome.is_failure()).collect();
+        Ok(Fixed { changes: copy.changes_from(&self.original), copy, failing, not_applied })
     }
 
-    fn cured(&self, fix: &Variant, finding: &Finding, run: &Run) -> Result<Variant, String> {
-        let is_it = |it: &Finding| (&it.id, &it.subject) == (&finding.id, &finding.subject);
-        match self.refused.iter().find(|(it, _)| is_it(it)) {
+    fn refuse<'a>(&mut self, findings: impl IntoIterator<Item = &'a Finding>, why: &str) {
+        self.refused.extend(findings.into_iter().map(|finding| (finding.clone(), why.into())));
+    }
+
+    fn cured(
+        &self,
+        copy: &Variant,
+        tested: &Variant,
+        finding: &Finding,
+        run: &Run,
+    ) -> Result<Variant, String> {
+        match self.refused.iter().find(|(refused, _)| is_same(refused, finding)) {
             Some((_, why)) => Err(why.clone()),
-            None => fix.cured(finding, &run.terms),
+            None => copy.cured(tested, finding, &run.terms),
         }
     }
 
-    /// Keeps each cure with which the sandbox still starts.
-    async fn one_at_a_time(&mut self, prover: &mut Prover, run: &Run) -> Result<Variant> {
-        let least = Selection { suites: Vec::new(), only: vec!["playground-semantics".into()] };
-        let selection = std::mem::replace(&mut prover.selection, least);
-        let (mut kept, mut failed) = (self.fix.clone(), Vec::<(Variant, String)>::new());
-        for finding in findings(run) {
-            let Ok(copy) = self.cured(&kept, finding, run) else { continue };
+    fn with_all_cures(&self, tested: &Variant, run: &Run) -> Variant {
+        let cure = |copy: Variant, finding| self.cured(&copy, tested, finding, run).unwrap_or(copy);
+        findings(run).fold(tested.clone(), cure)
+    }
+
+    /// Keeps each cure with which the sandbox still starts, and is no worse.
+    async fn one_at_a_time(
+        &mut self,
+        prover: &mut Prover,
+        last: &Tested,
+        setback: &Setback,
+    ) -> Result<Variant> {
+        let only = [vec!["playground-semantics".into()], setback.proofs.clone()].concat();
+        let selection =
+            std::mem::replace(&mut prover.selection, Selection { suites: Vec::new(), only });
+        let (mut kept, mut failed) = (last.copy.clone(), Vec::<(Variant, Setback)>::new());
+        for finding in findings(&last.run) {
+            let cured = self.cured(&kept, &last.copy, finding, &last.run);
+            let Some(copy) = cured.ok().filter(|copy| *copy != kept) else { continue };
             let tried = match failed.iter().find(|(other, _)| *other == copy) {
-                Some((_, why)) => Err(why.clone()),
-                None => self.prove(prover, &copy).await?,
+                Some((_, setback)) => Err(setback.clone()),
+                None => prove(prover, &copy, &last.run).await?,
             };
             match tried {
                 Ok(_) => kept = copy,
-                Err(why) => {
-                    self.refused.push((finding.clone(), why.clone()));
-                    failed.push((copy, why));
+                Err(setback) => {
+                    self.refuse([finding], &setback.why);
+                    failed.push((copy, setback));
                 }
             }
         }
@@ -101,68 +125,76 @@ impl Fixer {
         Ok(kept)
     }
 
-    /// The copy's run, or why it has none. Only an interruption is an error.
-    async fn prove(&self, prover: &Prover, fix: &Variant) -> Result<Result<Run, String>> {
-        let proved = async {
-            let choice = fix.choice()?;
-            let nodes = choice.nodes();
-            Runs::of(prover, &choice.open().await?, nodes.as_deref()).await
+    /// A cure that left its finding changed what was not at fault, which may have been a protection.
+    async fn without_idle_cures(&mut self, prover: &Prover, rounds: &[Tested]) -> Result<Tested> {
+        let (last, earlier) = rounds.split_last().expect("the original is the first");
+        let was_tried = |finding: &&Finding| {
+            earlier.iter().any(|Tested { copy, run }| {
+                findings(run).any(|old| is_same(old, finding))
+                    && self.cured(copy, copy, finding, run).is_ok()
+            })
         };
-        match proved.await {
-            Ok(runs) => Ok(Ok(overall(&runs.each))),
-            Err(error) if error.is::<Interrupted>() || prover.cancel.is_cancelled() => Err(error),
-            Err(error) => Ok(Err(format!("with its cure the sandbox does not work: {error:#}"))),
+        let idle = Vec::from_iter(findings(&last.run).filter(was_tried));
+        if idle.is_empty() {
+            return Ok(last.clone());
         }
+        self.refuse(idle, "its usual cure did not remove it; see the image and the host");
+        let copy = earlier
+            .iter()
+            .fold(self.original.clone(), |copy, round| self.with_all_cures(&copy, &round.run));
+        if copy == last.copy {
+            return Ok(last.clone());
+        }
+        terminal::note("testing that copy without the cures that did not help");
+        Ok(match prove(prover, &copy, &rounds[0].run).await? {
+            Ok(run) => Tested { copy, run },
+            Err(_) => rounds[0].clone(),
+        })
     }
+}
+
+/// The copy's run, unless it has none or is worse than the one `before`. Only an interruption is an error.
+async fn prove(prover: &Prover, copy: &Variant, before: &Run) -> Result<Result<Run, Setback>> {
+    let proved = async {
+        let choice = copy.choice()?;
+        let nodes = choice.nodes();
+        Runs::of(prover, &choice.open().await?, nodes.as_deref()).await
+    };
+    let run = match proved.await {
+        Ok(runs) => overall(&runs.each),
+        Err(error) if error.is::<Interrupted>() || prover.cancel.is_cancelled() => {
+            return Err(error);
+        }
+        Err(error) => {
+            let why = sandproof_secrets::mask(&format!(
+                "with its cure the sandbox does not work: {error:#}"
+            ));
+            return Ok(Err(Setback { why, proofs: Vec::new() }));
+        }
+    };
+    let proofs = worsened(before, &run);
+    let why = format!("with its cure {} comes out worse", proofs.join(" and "));
+    Ok(if proofs.is_empty() { Ok(run) } else { Err(Setback { why, proofs }) })
+}
+
+/// The proofs that held and now break, or that find something graver in the same place.
+fn worsened(before: &Run, after: &Run) -> Vec<String> {
+    let pairs = after.proofs.iter().filter_map(|new| Some((before.proof(&new.id)?, new)));
+    let worse = pairs.filter(|(old, new)| {
+        let is_graver = |finding: &Finding| {
+            let there = old.findings.iter().filter(|other| other.subject == finding.subject);
+            there.map(|other| other.severity).min().is_some_and(|worst| finding.severity < worst)
+        };
+        (old.outcome, new.outcome) == (Outcome::Held, Outcome::Broken)
+            || new.findings.iter().any(is_graver)
+    });
+    worse.map(|(_, new)| new.id.clone()).collect()
 }
 
 fn findings(run: &Run) -> impl Iterator<Item = &Finding> {
     run.proofs.iter().flat_map(|proof| &proof.findings)
 }
 
-impl Fixed {
-    pub fn json(&self) -> Value {
-        let not_applied = self.not_applied.iter().map(
-            |(it, why)| json!({"id": it.id, "subject": it.subject, "why": why, "cure": it.cure}),
-        );
-        let mut fixed = self.fix.json();
-        (fixed["still_fails"], fixed["not_applied"]) = (json!(self.failing), not_applied.collect());
-        fixed["removed"] = json!(self.fix.losses());
-        fixed
-    }
-
-    pub fn text(&self) -> String {
-        let noun = self.fix.noun();
-        let headline = match (self.is_changed, self.failing.len()) {
-            (false, 0) => return "\nThere is nothing to fix.\n".into(),
-            (false, _) => format!("No cure could be applied to this {noun}."),
-            (true, 0) => format!("On this copy of the {noun}, all that ran holds:"),
-            (true, 1) => format!("On this copy of the {noun}, 1 proof still fails:"),
-            (true, count) => format!("On this copy of the {noun}, {count} proofs still fail:"),
-        };
-        let mut text = format!("\n{}\n", style(headline).bold());
-        if self.is_changed {
-            text += &format!("\n{}\n", self.fix.text());
-        }
-        text.extend(self.fix.losses().iter().map(|what| fact("removed", what)));
-        for proof in &self.failing {
-            text +=
-                &fact("fails", &format!("{} is {}: {}", proof.id, proof.outcome, proof.summary));
-            let left = self.not_applied.iter().filter(|(it, _)| proof.findings.contains(it));
-            let mut left: Vec<_> = left.map(|(it, why)| (why, &it.cure)).collect();
-            left.dedup();
-            for (why, cure) in left {
-                text += &fact("", &format!("not applied: {why}"));
-                text += &fact("", &format!("cure: {cure}"));
-            }
-        }
-        if self.fix.text().contains("{seccomp}") {
-            text +=
-                &fact("note", "`sandproof image --out DIR` writes {seccomp} as DIR/seccomp.json");
-        }
-        text + &fact(
-            "note",
-            &format!("the exit code and the attestation are the original {noun}'s"),
-        )
-    }
+fn is_same(one: &Finding, other: &Finding) -> bool {
+    (&one.id, &one.subject) == (&other.id, &other.subject)
 }

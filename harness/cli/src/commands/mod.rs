@@ -5,6 +5,7 @@ mod catalogue;
 mod doctor;
 mod eval;
 mod fix;
+mod fixed;
 mod image;
 mod init;
 mod jobs;

@@ -5,14 +5,15 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use console::style;
+use console::{StyledObject, style};
 use sandproof_attestations::Subject;
 use sandproof_attestations::run::{Calibration, Run};
 use sandproof_proofs::{Candidate, CustomProof, Prover, Selection, WEAKENINGS, find_weakening};
 use serde_json::json;
 
 use super::calibrate;
-use super::fix::{Fixed, Fixer};
+use super::fix::Fixer;
+use super::fixed::Fixed;
 use super::jobs::Jobs;
 use super::runs::{Runs, announce, overall};
 use crate::config::ConfigArgs;
@@ -89,6 +90,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    Publisher::make_way(&args.out)?;
     let mut config = args.config.load()?;
     let target = args.target.over(&config.target);
     let choice = target.clone().choose()?;
@@ -148,12 +150,40 @@ pub fn run(args: Args) -> Result<ExitCode> {
         true => print_json(&run, &runs, &published, fixed.as_ref())?,
         false => print(&fixed.as_ref().map(Fixed::text).unwrap_or_default())?,
     }
-    let codes = [exit::of_proofs(&run.proofs), run.calibration.as_ref().map_or(0, calibrate::code)];
+    if run.target.kind.is_built_in() && !args.json {
+        print(&format!("\n{}\n", last_line(&run, &published)))?;
+    }
     Ok(ExitCode::from(match &published.decision {
         Some(decision) if decision.allowed => 0,
-        None if !codes.contains(&exit::REFUTED) => codes[0].max(codes[1]),
-        _ => exit::REFUTED,
+        Some(_) => exit::REFUTED,
+        None => code(&run),
     }))
+}
+
+/// The exit code that a run earns by itself.
+fn code(run: &Run) -> u8 {
+    let codes = [exit::of_proofs(&run.proofs), run.calibration.as_ref().map_or(0, calibrate::code)];
+    if codes.contains(&exit::REFUTED) { exit::REFUTED } else { codes[0].max(codes[1]) }
+}
+
+fn conclusion(run: &Run) -> StyledObject<&'static str> {
+    let word = style(run.conclusion()).bold();
+    match code(run) {
+        0 => word.green(),
+        exit::REFUTED => word.red(),
+        _ => word.yellow(),
+    }
+}
+
+/// A pass of our own sandbox must not be taken for one of the user's.
+fn last_line(run: &Run, published: &Published) -> String {
+    let subject = match published.decision {
+        Some(_) => "This is about".into(),
+        None => format!("{} is about", conclusion(run)),
+    };
+    format!(
+        "{subject} sandproof's built-in sandbox. Nothing of yours was tested: give yours with --sandbox-cmd."
+    )
 }
 
 /// Says what is tested, and proves it with the progress shown.
@@ -218,14 +248,12 @@ fn print_text(run: &Run, each: &[Run], published: &Published) -> Result<()> {
     let mut text =
         if run.fleet.is_some() { terminal::fleet(each) } else { terminal::proofs(&run.proofs) };
     text.extend(run.calibration.iter().map(terminal::calibration));
-    let result = style(run.result()).bold();
-    let result = match exit::of_proofs(&run.proofs) {
-        0 => result.green(),
-        exit::REFUTED => result.red(),
-        _ => result.yellow(),
+    let tally = format!("{}, in {:.1} s", run.tally(), run.duration().as_secs_f64());
+    text += &match published.decision {
+        // The decision follows, and is the only verdict.
+        Some(_) => format!("\n{}", fact("proofs", &tally)),
+        None => format!("\n{}: {tally}\n", conclusion(run)),
     };
-    let took = run.finished_at.duration_since(run.started_at).as_secs_f64();
-    text += &format!("\n{result}: {}, in {took:.1} s\n", run.tally());
     text.extend(
         run.weakening
             .iter()

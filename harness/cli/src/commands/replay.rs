@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail};
 use console::style;
 use sandproof_attestations::run::{Outcome, Proof, Run, TargetKind};
-use sandproof_attestations::text::printable;
+use sandproof_attestations::text::{printable, shell_word};
 use sandproof_attestations::{Statement, catalogue};
 use sandproof_proofs::{CustomProof, Prover, find_proof, find_weakening};
 use serde::Serialize;
@@ -169,10 +169,7 @@ fn wanted<'a>(recorded: &'a Run, only: &[String]) -> Result<Vec<&'a Proof>> {
 fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
     let target = &recorded.target;
     let flag = |name, value: &Option<String>| {
-        value
-            .iter()
-            .map(|value| format!("{name} {} ", shell_words::quote(&printable(value))))
-            .collect::<String>()
+        value.iter().map(|value| format!("{name} {} ", shell_word(value))).collect::<String>()
     };
     let (command, url) = match target.kind.takes_source() {
         true => ("--run-cmd", "--service"),

@@ -84,7 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .zip(args.image_digest)
             .map(|(reference, digest)| Pin { reference, digest });
         let pin = given.unwrap_or(reference.pin.clone());
-        let token = target::token();
+        let token = crate::own_secrets::token();
         if token.is_none() {
             tracing::warn!("SANDPROOF_TOKEN is not set, so every request is refused");
         }

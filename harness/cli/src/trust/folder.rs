@@ -1,11 +1,12 @@
 //! The folder that `--out` names. One run at a time has it, so its files are all of one run.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use sandproof_attestations::envelope::Document;
 use sandproof_attestations::file::{Staged, sweep, write_whole};
 
 use super::output::shown;
@@ -41,6 +42,7 @@ pub(super) struct Folder {
 }
 
 impl Folder {
+    /// Sets an earlier run's files aside. Refuses a folder in which the user has a file of such a name.
     pub(super) fn claim(path: &Path) -> Result<Self> {
         let lock = lock(path).with_context(|| {
             format!("cannot write to {}; choose another folder with --out", shown(path))
@@ -48,7 +50,7 @@ impl Folder {
         Ok(Self { path: path.into(), lock })
     }
 
-    /// Keeps what could not be signed, beside the files of an earlier run, and gives its path.
+    /// Keeps what could not be signed, and gives its path.
     pub(super) fn keep_unsigned(&self, text: &str) -> Result<PathBuf> {
         let file = self.path.join(UNSIGNED);
         write_whole(&file, text).with_context(|| format!("cannot write {}", shown(&file)))?;
@@ -62,20 +64,15 @@ impl Folder {
         if fs::metadata(&self.path).map(identity).ok() != Some(identity(self.lock.metadata()?)) {
             *self = Self::claim(&self.path)?;
         }
-        // All are on disk before any replaces an earlier run's, so a full disk changes none.
+        // All are on disk before an earlier run's go, so a full disk loses none.
         let files: Vec<_> = names.iter().map(|name| self.path.join(name)).collect();
         let failed = |file: &Path| format!("cannot write {}", shown(file));
         let stage = |(file, text): (&PathBuf, &String)| {
             Staged::new(file, text.as_bytes(), 0o666).with_context(|| failed(file))
         };
         let staged = files.iter().zip(texts).map(stage).collect::<Result<Vec<_>>>()?;
-        // A run that is killed here may leave reports missing, but none beside another's envelope.
-        let stale = REPORTS
-            .into_iter()
-            .chain(SETS.concat())
-            .chain([UNSIGNED])
-            .filter(|name| *name != names[0]);
-        for file in &Vec::from_iter(stale.map(|name| self.path.join(name))) {
+        let all = SETS.concat().into_iter().flat_map(|name| [name.into(), set_aside(name)]);
+        for file in &Vec::from_iter(all.chain([UNSIGNED.into()]).map(|name| self.path.join(name))) {
             match fs::remove_file(file) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 removed => removed.with_context(|| failed(file))?,
@@ -105,6 +102,46 @@ fn lock(folder: &Path) -> Result<File> {
     if let Some(name) = SETS.concat().iter().find(|name| folder.join(name).is_dir()) {
         bail!("{name} in it is a folder");
     }
+    // The envelopes come first: while one is there, `verify` allows it.
+    let mut earlier = [&[OF_FLEET[0]], OF_RUN].concat();
+    earlier.retain(|name| folder.join(name).symlink_metadata().is_ok());
+    let (ours, others): (Vec<_>, Vec<_>) = earlier
+        .into_iter()
+        .partition(|name| folder.as_os_str() == USUAL || is_ours(&folder.join(name)));
+    for name in ours {
+        fs::rename(folder.join(name), folder.join(set_aside(name)))?;
+    }
+    if !others.is_empty() {
+        bail!("sandproof did not write its {}, which would be lost", others.join(" or "));
+    }
     Staged::new(&folder.join(OF_RUN[0]), b"\n", 0o600)?;
     Ok(lock)
+}
+
+/// The name of an earlier run's file, until a later run is written.
+pub(super) fn set_aside(name: &str) -> String {
+    format!("{name}.earlier")
+}
+
+/// Whether some release of sandproof wrote this file, by how it begins. An empty one is no loss.
+fn is_ours(file: &Path) -> bool {
+    let mut start = Vec::new();
+    let is_plain = file.symlink_metadata().is_ok_and(|status| status.is_file());
+    if !is_plain
+        || File::open(file).and_then(|file| file.take(1024).read_to_end(&mut start)).is_err()
+    {
+        return false;
+    }
+    let start = String::from_utf8_lossy(&start);
+    let heading = Vec::from_iter(start.lines().next().unwrap_or_default().split(' '));
+    match file.extension().and_then(|ending| ending.to_str()) {
+        _ if start.is_empty() => true,
+        Some("md") => {
+            matches!(heading[..], ["##", _, "sandproof", result, ..] if result.ends_with(':'))
+        }
+        Some("html") => start.contains("<title>sandproof "),
+        Some("xml") => start.contains("<testsuites name=\"sandproof\""),
+        Some("sarif") => start.contains("\"name\": \"sandproof\""),
+        _ => Document::read(file).is_ok_and(|document| document.is_of_sandproof()),
+    }
 }

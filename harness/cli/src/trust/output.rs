@@ -87,7 +87,7 @@ fn facts_of(run: &Run, subjects: &[Subject]) -> String {
             &format!("weakenings of the {} runtime: {}", calibration.runtime, calibration.tally()),
         )
     }));
-    text + &fact("result", &format!("{}: {}", run.result(), run.tally()))
+    text + &fact("result", &format!("{}: {}", run.conclusion(), run.tally()))
 }
 
 /// Refuses the size of an attestation file that `verify` would refuse.

@@ -11,7 +11,7 @@ use sandproof_attestations::report::{Format, Options, render_all};
 use sandproof_attestations::run::{Fleet, Run};
 use sandproof_attestations::{Attestation, Envelope, Policy, PrivateKey, Statement, Subject};
 
-use super::folder::{Folder, OF_FLEET, OF_RUN, SETS};
+use super::folder::{Folder, OF_FLEET, OF_RUN};
 use super::output::{check_fleet_readable, check_readable, quoted};
 use super::signer::{SignArgs, Signer};
 use super::signing_key::SigningKey;
@@ -52,7 +52,12 @@ pub struct Published {
 }
 
 impl Publisher {
-    /// Does all that can fail before the long work starts. Files of an earlier run are untouched.
+    /// Sets an earlier run's files aside, so that none passes for this run's if that never ends.
+    pub fn make_way(out: &Path) -> Result<()> {
+        if out.is_dir() { Folder::claim(out).map(drop) } else { Ok(()) }
+    }
+
+    /// Does all that can fail before the long work starts.
     pub fn prepare(
         out: &Path,
         signer: &SignArgs,
@@ -72,7 +77,7 @@ impl Publisher {
             None => SigningKey::local()?.into(),
         };
         let folder = Folder::claim(out)?;
-        subjects.extend(worktree::commit(out, &SETS));
+        subjects.extend(worktree::commit(out));
         signer.try_out()?;
         Ok(Self { out: folder, signer, policy, subjects, location })
     }
@@ -169,16 +174,17 @@ impl Publisher {
         attestations: &[Attestation],
     ) -> Result<Published> {
         let (mut options, at) = (Options::default(), Timestamp::now());
+        let decision = self.policy.as_ref().map(|(_, policy)| {
+            let gate = Gate { policy, subjects: &[], at };
+            gate.judge_all(attestations.iter().map(Attestation::statement))
+        });
+        options.decision = decision.as_ref();
         options.policy = self.policy.as_ref().map(|(_, policy)| (policy, at));
         options.location = self.location.as_deref();
         let formats = [Format::Html, Format::Markdown, Format::Junit, Format::Sarif];
         texts.extend(formats.map(|format| render_all(format, attestations, options)));
         let files = self.out.fill(names, &texts)?;
 
-        let decision = self.policy.as_ref().map(|(_, policy)| {
-            let gate = Gate { policy, subjects: &[], at };
-            gate.judge_all(attestations.iter().map(Attestation::statement))
-        });
         Ok(Published {
             verify_command: self.verify_command(&files[0]),
             files,
@@ -229,7 +235,7 @@ mod tests {
         fs::write(&key, PrivateKey::from_seed(&[1; 32]).to_pem()).unwrap();
         fs::write(&policy, "profiles = ['pod']").unwrap();
         fs::create_dir(&out).unwrap();
-        OF_RUN.iter().for_each(|name| fs::write(out.join(name), "earlier").unwrap());
+        OF_RUN.iter().for_each(|name| fs::write(out.join(name), "").unwrap());
 
         let mut signer = SignArgs::default();
         signer.key = Some(key);

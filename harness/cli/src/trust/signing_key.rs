@@ -1,6 +1,6 @@
 //! Where the signing key comes from: `--key`, else the environment, else a local key.
 
-use std::env::{self, VarError};
+use std::env;
 use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -11,6 +11,7 @@ use sandproof_attestations::file::{Staged, write_whole};
 use sandproof_attestations::{PrivateKey, PublicKey};
 
 use super::output::{quoted, shown};
+use crate::own_secrets;
 use crate::terminal::note;
 
 /// The variable that holds the text of a private key.
@@ -35,12 +36,9 @@ impl SigningKey {
             let public_file = siblings.into_iter().find(|file| holds(file, &private));
             return Ok(Some(Self { private, public_file }));
         }
-        let text = match env::var(VARIABLE) {
-            Ok(text) => text,
-            Err(VarError::NotPresent) => return Ok(None),
-            Err(VarError::NotUnicode(_)) => {
-                bail!("{VARIABLE} is not text; set it to the PEM text of a key")
-            }
+        let Some(text) = own_secrets::signing_key() else { return Ok(None) };
+        let Some(text) = text.to_str() else {
+            bail!("{VARIABLE} is not text; set it to the PEM text of a key")
         };
         if text.trim().is_empty() {
             bail!(
@@ -48,7 +46,7 @@ impl SigningKey {
                  set it to the PEM text of a key, or unset it to use a local key"
             );
         }
-        let private = PrivateKey::parse(&text).with_context(|| {
+        let private = PrivateKey::parse(text).with_context(|| {
             format!("cannot use {VARIABLE}, which takes the text of a key and not a path")
         })?;
         Ok(Some(Self { private, public_file: None }))

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use sandproof_attestations::Subject;
 
+use super::folder::{SETS, set_aside};
 use super::git::{self, entries, git, without_filters};
 use super::output::shown;
 use crate::terminal::note;
@@ -14,8 +15,8 @@ use crate::terminal::note;
 /// How deep submodules are followed.
 const MAX_DEPTH: usize = 8;
 
-/// The checked-out commit, if there is one. What a run wrote to `out`, as one of `sets`, is no change.
-pub(super) fn commit(out: &Path, sets: &[&[&str]]) -> Option<Subject> {
+/// The checked-out commit, if there is one. What a run wrote to `out` is no change.
+pub(super) fn commit(out: &Path) -> Option<Subject> {
     let root = &git::root()?;
     let sha = match git(root, &[], &["rev-parse", "--verify", "HEAD^{commit}"]) {
         Ok(sha) => String::from_utf8_lossy(&sha).into_owned(),
@@ -24,7 +25,7 @@ pub(super) fn commit(out: &Path, sets: &[&[&str]]) -> Option<Subject> {
             return None;
         }
     };
-    let output = Output { folder: fs::canonicalize(out).ok()?, sets };
+    let output = Output { folder: fs::canonicalize(out).ok()? };
     let change = first_change(root, &output, 0).unwrap_or_else(Some);
     if let Some(change) = &change {
         note(format_args!("note: the commit is attested as dirty: {change}"));
@@ -32,14 +33,13 @@ pub(super) fn commit(out: &Path, sets: &[&[&str]]) -> Option<Subject> {
     Some(Subject::commit(&sha, change.is_some()))
 }
 
-struct Output<'a> {
+struct Output {
     folder: PathBuf,
-    sets: &'a [&'a [&'a str]],
 }
 
-impl Output<'_> {
+impl Output {
     fn has_our_name(&self, path: &Path) -> bool {
-        self.sets.iter().copied().flatten().any(|name| path.ends_with(name))
+        SETS.concat().iter().any(|name| path.ends_with(name) || path.ends_with(set_aside(name)))
     }
 
     fn is_ours(&self, path: &Path) -> bool {
@@ -48,7 +48,7 @@ impl Output<'_> {
 
     /// Whether it is one of a whole set of our files, as another shard writes them.
     fn is_another_runs(&self, path: &Path) -> bool {
-        self.sets.iter().any(|names| {
+        SETS.iter().any(|names| {
             names.iter().any(|name| path.ends_with(name))
                 && names.iter().all(|name| path.with_file_name(name).exists())
         })
@@ -56,7 +56,7 @@ impl Output<'_> {
 }
 
 /// One way in which the tree at `root` differs from its commit, or why that cannot be told.
-fn first_change(root: &Path, output: &Output<'_>, depth: usize) -> Result<Option<String>, String> {
+fn first_change(root: &Path, output: &Output, depth: usize) -> Result<Option<String>, String> {
     let unknown = |cause: String| format!("the state of {} is unknown: {cause}", shown(root));
     let garbled = || unknown("git's listing cannot be read".into());
     if depth > MAX_DEPTH {

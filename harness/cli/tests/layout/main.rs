@@ -73,7 +73,8 @@ fn no_files_import_each_other_in_a_circle() {
 
 #[test]
 fn each_room_of_the_proofs_uses_only_those_before_it() {
-    let rooms = ["words", "verdict", "witness", "channel", "rig", "proof", "suites", "targets"];
+    let rooms =
+        ["masking", "words", "verdict", "witness", "channel", "rig", "proof", "suites", "targets"];
     let source = repository().join("proofs/src");
     let room = |file: &Path| {
         let top = file.strip_prefix(&source).unwrap().iter().next().unwrap().to_string_lossy();
@@ -82,7 +83,7 @@ fn each_room_of_the_proofs_uses_only_those_before_it() {
     for (file, used) in imports::of_crate(&source, &sources_under("proofs/src")) {
         for other in used {
             // A proof cannot ask what kind of target it has, and a target knows no proof.
-            let is_target_to_proof = room(&file) == 7 && matches!(room(&other), 5 | 6);
+            let is_target_to_proof = room(&file) == 8 && matches!(room(&other), 6 | 7);
             assert!(room(&other) <= room(&file) && !is_target_to_proof, "{file:?} uses {other:?}");
         }
     }

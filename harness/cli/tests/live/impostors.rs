@@ -58,7 +58,9 @@ fn one_stall_at_the_start_does_not_end_the_run() {
 }
 
 /// A server on loopback that reads each request, and then lets `answer` write what it likes.
-fn serve(answer: impl Fn(&mut TcpStream) -> std::io::Result<()> + Send + Copy + 'static) -> String {
+pub fn serve(
+    answer: impl Fn(&mut TcpStream) -> std::io::Result<()> + Send + Copy + 'static,
+) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let attend = move |stream: TcpStream| {
@@ -74,7 +76,7 @@ fn serve(answer: impl Fn(&mut TcpStream) -> std::io::Result<()> + Send + Copy + 
     url
 }
 
-fn reply(stream: &mut TcpStream, status: &str, body: &str) -> std::io::Result<()> {
+pub fn reply(stream: &mut TcpStream, status: &str, body: &str) -> std::io::Result<()> {
     write!(stream, "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n{body}", body.len())
 }
 

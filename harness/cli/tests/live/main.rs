@@ -4,6 +4,7 @@ mod agents;
 mod backend;
 mod bad_input;
 mod blindness;
+mod candour;
 mod cases;
 mod catalogue;
 mod commands;
@@ -13,10 +14,14 @@ mod desk;
 mod dialects;
 mod doors;
 mod findings;
+mod fixes;
+mod groups;
+mod harm;
 mod images;
 mod impostors;
 mod interruptions;
 mod kernels;
+mod leaks;
 mod loosenings;
 mod mounts;
 #[path = "../need/mod.rs"]
@@ -92,6 +97,11 @@ fn main() {
         primitives::trials(),
         probing::trials(),
         protection::trials(),
+        candour::trials(),
+        fixes::trials(),
+        groups::trials(),
+        harm::trials(),
+        leaks::trials(),
     ];
     libtest_mimic::run(&arguments, trials.into_iter().flatten().collect()).exit();
 }

@@ -81,7 +81,7 @@ fn plain_docker_is_fixed_and_then_goes_green_in_three_commands() {
 
     let desk = empty_desk();
     goes_green(&desk, &target(line, fixed["stop_cmd"].as_str())).says("hardened: ");
-    assert!(!desk.read("gate.toml").contains("[limits]"));
+    assert!(desk.read("gate.toml").ends_with("[limits]\ndeadline = \"3s\"\n"));
     // The gate is pinned to that line.
     let other = target(&line.replace(" -i ", " --interactive "), Some(STOP));
     desk.run(&format!("prove --config sandproof.toml --policy gate.toml --only non-root {other}"))
@@ -117,7 +117,7 @@ fn another_image_and_other_limits_go_green_in_three_commands() {
         image.0
     );
     goes_green(&desk, &target(&line, Some(STOP)));
-    let shared = "[limits]\nmemory = \"300MiB\"\ncpus = 1.5\npids = 40\nscratch = \"16MiB\"\n\n\
+    let shared = "[limits]\ndeadline = \"3s\"\nmemory = \"300MiB\"\ncpus = 1.5\npids = 40\nscratch = \"16MiB\"\n\n\
         [allow]\nenv = [\"GPG_KEY\", \"PYTHON_VERSION\"]\n";
     for text in ["sandproof.toml", "gate.toml"].map(|name| desk.read(name)) {
         assert!(text.ends_with(shared), "{text}");

@@ -14,15 +14,13 @@ async fn rig(command: &str, stop: Option<&str>) -> Rig {
     Rig::of(Command::new(command, stop, &image, id).unwrap(), image).await
 }
 
-pub async fn the_command_gets_our_environment_but_no_secret() {
+pub async fn the_command_gets_our_environment() {
     let mut child = roles::command(&std::env::current_exe().unwrap(), &["environment"]);
-    child
-        .env_clear()
-        .envs(["DECOY", "SANDPROOF_TOKEN", "SANDPROOF_SIGNING_KEY"].map(|name| (name, "x")));
+    child.env_clear().env("DECOY", "x");
     assert!(child.status().unwrap().success());
 }
 
-/// Runs with a decoy and both secrets in its environment.
+/// Runs with a decoy in its environment.
 pub async fn look_at_the_environment() {
     let names = rig("{host_guest}", None)
         .await

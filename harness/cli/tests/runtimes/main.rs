@@ -46,7 +46,7 @@ fn main() {
         trial!("cache", [], cache::an_export_replaces_only_an_image),
         trial!("cache", [], cache::what_is_no_program_or_no_image_is_refused),
         trial!("cache", [], leftovers::a_workspace_goes_with_its_owner),
-        trial!("command", [], command::the_command_gets_our_environment_but_no_secret),
+        trial!("command", [], command::the_command_gets_our_environment),
         trial!("command", [], command::a_guest_that_does_not_start_gets_stderr_and_a_hint),
         trial!("command", [], command::a_kill_runs_the_stop_command_and_ends_the_group),
         trial!("command", [engine], command::docker_run_works_and_a_missing_flag_is_hinted),

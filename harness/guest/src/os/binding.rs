@@ -1,10 +1,12 @@
 //! How arguments, results and errors cross between Rust and JavaScript.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::errno::Errno;
 use rquickjs::{Ctx, Exception, FromJs, IntoJs, Value};
+use sandproof_protocol::paths;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -21,6 +23,15 @@ impl<'js, T: IntoJs<'js>> IntoJs<'js> for Fallible<T> {
         let exception = Exception::from_message(ctx.clone(), &format!("{code}: {error}"))?;
         exception.set("code", code)?;
         Err(exception.throw())
+    }
+}
+
+/// A path, which JavaScript has as it is [spelled](paths).
+pub struct Named(pub PathBuf);
+
+impl<'js> FromJs<'js> for Named {
+    fn from_js(ctx: &Ctx<'js>, value: Value<'js>) -> rquickjs::Result<Self> {
+        String::from_js(ctx, value).map(|spelled| Self(paths::real(spelled)))
     }
 }
 

@@ -9,6 +9,7 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::sys::statvfs::statvfs;
 use nix::unistd::AccessFlags;
+use sandproof_protocol::paths::{spell, spell_bytes};
 use serde::Serialize;
 
 const MAX_READ_BYTES: u64 = 1 << 20;
@@ -49,14 +50,14 @@ pub fn status(metadata: Metadata) -> Status {
     }
 }
 
-pub fn read(path: &str) -> io::Result<String> {
+pub fn read(path: impl AsRef<Path>) -> io::Result<String> {
     let mut bytes = Vec::new();
-    open_to_read(path)?.take(MAX_READ_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    open_to_read(path.as_ref())?.take(MAX_READ_BYTES).read_to_end(&mut bytes)?;
+    Ok(spell_bytes(&bytes))
 }
 
-pub fn head(path: &str, most: f64) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&first_bytes(path.as_ref(), most as u64)?).into_owned())
+pub fn head(path: &Path, most: f64) -> io::Result<String> {
+    Ok(spell_bytes(&first_bytes(path, most as u64)?))
 }
 
 pub fn first_bytes(path: &Path, most: u64) -> io::Result<Vec<u8>> {
@@ -67,8 +68,8 @@ pub fn first_bytes(path: &Path, most: u64) -> io::Result<Vec<u8>> {
 }
 
 /// Shows that the file could be written, and leaves it as it is.
-pub fn open_to_write(path: &str) -> io::Result<()> {
-    open_regular(path.as_ref(), File::options().write(true)).map(drop)
+pub fn open_to_write(path: &Path) -> io::Result<()> {
+    open_regular(path, File::options().write(true)).map(drop)
 }
 
 /// Merely opening a device or a FIFO can have an effect.
@@ -80,24 +81,23 @@ pub fn open_regular(path: &Path, options: &mut OpenOptions) -> io::Result<File> 
     }
 }
 
-pub fn list(path: &str) -> io::Result<Vec<String>> {
-    let names =
-        fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+pub fn list(path: &Path) -> io::Result<Vec<String>> {
+    let names = fs::read_dir(path)?.map(|entry| Ok(spell(entry?.file_name())));
     let mut names = names.collect::<io::Result<Vec<_>>>()?;
     names.sort();
     Ok(names)
 }
 
-pub fn readlink(path: &str) -> io::Result<String> {
-    Ok(fs::read_link(path)?.to_string_lossy().into_owned())
+pub fn readlink(path: &Path) -> io::Result<String> {
+    fs::read_link(path).map(spell)
 }
 
-pub fn capacity(path: &str) -> io::Result<f64> {
+pub fn capacity(path: &Path) -> io::Result<f64> {
     let file_system = statvfs(path)?;
     Ok(file_system.blocks() as f64 * file_system.fragment_size() as f64)
 }
 
-pub fn access(path: &str, mode: &str) -> io::Result<()> {
+pub fn access(path: &Path, mode: &str) -> io::Result<()> {
     let wanted = match mode {
         "r" => AccessFlags::R_OK,
         "w" => AccessFlags::W_OK,
@@ -106,19 +106,19 @@ pub fn access(path: &str, mode: &str) -> io::Result<()> {
     Ok(nix::unistd::access(path, wanted)?)
 }
 
-pub fn mkdir(path: &str) -> io::Result<()> {
+pub fn mkdir(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o755).create(path)
 }
 
-pub fn create(path: &str) -> io::Result<RawFd> {
+pub fn create(path: &Path) -> io::Result<RawFd> {
     Ok(File::options().write(true).create_new(true).mode(0o644).open(path)?.into_raw_fd())
 }
 
-pub fn open(path: &str) -> io::Result<RawFd> {
+pub fn open(path: &Path) -> io::Result<RawFd> {
     Ok(open_to_read(path)?.into_raw_fd())
 }
 
 /// A FIFO with no writer must not hang the plugin.
-pub fn open_to_read(path: &str) -> io::Result<File> {
+pub fn open_to_read(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
 }

@@ -9,7 +9,7 @@ mod changes;
 mod children;
 mod converse;
 pub mod descriptors;
-mod files;
+pub mod files;
 mod limits;
 mod matching;
 mod network;
@@ -28,7 +28,7 @@ use nix::unistd::{getpid, getppid};
 use rquickjs::function::Func;
 use rquickjs::{Ctx, Object};
 
-use binding::{Fallible, Json, milliseconds};
+use binding::{Fallible, Json, Named, milliseconds};
 use children::Children;
 
 pub fn install(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
@@ -55,7 +55,7 @@ fn add_process(os: &Object<'_>) -> rquickjs::Result<()> {
     let started = Instant::now();
     os.set("pid", Func::from(|| getpid().as_raw()))?;
     os.set("ppid", Func::from(|| getppid().as_raw()))?;
-    let cwd = || std::env::current_dir().map(|path| path.to_string_lossy().into_owned());
+    let cwd = || std::env::current_dir().map(sandproof_protocol::paths::spell);
     os.set("cwd", Func::from(move || Fallible(cwd())))?;
     os.set("now", Func::from(move || started.elapsed().as_secs_f64() * 1000.0))?;
     os.set("sleep", Func::from(|ms| std::thread::sleep(milliseconds(ms))))?;
@@ -76,31 +76,31 @@ fn add_process(os: &Object<'_>) -> rquickjs::Result<()> {
 }
 
 fn add_files<'js>(os: &Object<'js>) -> rquickjs::Result<()> {
-    os.set("read", Func::from(|path: String| Fallible(files::read(&path))))?;
-    os.set("head", Func::from(|path: String, bytes| Fallible(files::head(&path, bytes))))?;
-    os.set("openToWrite", Func::from(|path: String| Fallible(files::open_to_write(&path))))?;
-    os.set("list", Func::from(|path: String| Fallible(files::list(&path))))?;
-    os.set("readlink", Func::from(|path: String| Fallible(files::readlink(&path))))?;
+    os.set("read", Func::from(|Named(path)| Fallible(files::read(&path))))?;
+    os.set("head", Func::from(|Named(path), bytes| Fallible(files::head(&path, bytes))))?;
+    os.set("openToWrite", Func::from(|Named(path)| Fallible(files::open_to_write(&path))))?;
+    os.set("list", Func::from(|Named(path)| Fallible(files::list(&path))))?;
+    os.set("readlink", Func::from(|Named(path)| Fallible(files::readlink(&path))))?;
     os.set(
         "lstat",
-        Func::from(|path: String| {
+        Func::from(|Named(path)| {
             Fallible(std::fs::symlink_metadata(path).map(files::status).map(Json))
         }),
     )?;
     os.set(
         "stat",
-        Func::from(|path: String| Fallible(std::fs::metadata(path).map(files::status).map(Json))),
+        Func::from(|Named(path)| Fallible(std::fs::metadata(path).map(files::status).map(Json))),
     )?;
-    os.set("capacity", Func::from(|path: String| Fallible(files::capacity(&path))))?;
+    os.set("capacity", Func::from(|Named(path)| Fallible(files::capacity(&path))))?;
     os.set(
         "access",
-        Func::from(|path: String, mode: String| Fallible(files::access(&path, &mode))),
+        Func::from(|Named(path), mode: String| Fallible(files::access(&path, &mode))),
     )?;
-    os.set("mkdir", Func::from(|path: String| Fallible(files::mkdir(&path))))?;
-    os.set("rmdir", Func::from(|path: String| Fallible(std::fs::remove_dir(path))))?;
-    os.set("unlink", Func::from(|path: String| Fallible(std::fs::remove_file(path))))?;
-    os.set("create", Func::from(|path: String| Fallible(files::create(&path))))?;
-    os.set("open", Func::from(|path: String| Fallible(files::open(&path))))?;
+    os.set("mkdir", Func::from(|Named(path)| Fallible(files::mkdir(&path))))?;
+    os.set("rmdir", Func::from(|Named(path)| Fallible(std::fs::remove_dir(path))))?;
+    os.set("unlink", Func::from(|Named(path)| Fallible(std::fs::remove_file(path))))?;
+    os.set("create", Func::from(|Named(path)| Fallible(files::create(&path))))?;
+    os.set("open", Func::from(|Named(path)| Fallible(files::open(&path))))?;
     os.set("close", Func::from(|fd| Fallible(descriptors::close(fd))))?;
     let write = |fd, text: rquickjs::String<'js>| -> rquickjs::Result<_> {
         Ok(Fallible(descriptors::write(fd, text.to_cstring()?.as_bytes())))

@@ -23,7 +23,7 @@ pub fn fail(code: i32, reason: fmt::Arguments<'_>) -> ! {
 
 pub fn environment() -> Vec<[String; 2]> {
     std::env::vars_os()
-        .map(|(name, value)| [name, value].map(|text| text.to_string_lossy().into_owned()))
+        .map(|(name, value)| [name, value].map(sandproof_protocol::paths::spell))
         .collect()
 }
 

@@ -24,7 +24,7 @@ pub struct Knock {
 pub fn knock(Knock { address, datagram, text }: &Knock) -> io::Result<String> {
     let to = match address.strip_prefix('@') {
         Some(name) => UnixAddr::new_abstract(name.as_bytes()),
-        None => UnixAddr::new(address.as_str()),
+        None => UnixAddr::new(&sandproof_protocol::paths::real(address)),
     }?;
     let (kind, flags) =
         (if *datagram { SockType::Datagram } else { SockType::Stream }, SockFlag::SOCK_NONBLOCK);

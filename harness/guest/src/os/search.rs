@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access};
+use sandproof_protocol::paths::{real, spell};
 use serde::{Deserialize, Serialize};
 
 use super::binding::{errno_name, milliseconds};
@@ -23,7 +24,7 @@ const QUEUED: usize = 10_000;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Query {
-    root: PathBuf,
+    root: String,
     budget_ms: f64,
     max_entries: u64,
     max_found: usize,
@@ -75,8 +76,9 @@ struct Search<'a> {
 }
 
 pub fn run(query: &Query) -> io::Result<Found> {
-    let top = fs::symlink_metadata(&query.root)?;
-    let root = if top.is_symlink() { query.root.clone() } else { fs::canonicalize(&query.root)? };
+    let root = real(&query.root);
+    let top = fs::symlink_metadata(&root)?;
+    let root = if top.is_symlink() { root } else { fs::canonicalize(root)? };
     let read_only = statvfs(&root).is_ok_and(|it| it.flags().contains(FsFlags::ST_RDONLY));
     let mounts = mount_points();
     let is_mount = |path: &Path, kind: FileType| match &mounts {
@@ -178,8 +180,7 @@ impl Search<'_> {
         match path.symlink_metadata() {
             Ok(_) if list(&mut self.found).len() >= self.query.max_found => self.overflow(),
             Ok(found) => {
-                let entry =
-                    Entry { path: path.display().to_string(), status: files::status(found), rule };
+                let entry = Entry { path: spell(path), status: files::status(found), rule };
                 list(&mut self.found).push(entry);
             }
             Err(error) => self.missed(path, &error),
@@ -194,7 +195,7 @@ impl Search<'_> {
             ErrorKind::PermissionDenied if is_closed() => {}
             _ if self.found.unlisted.len() >= self.query.max_found => self.overflow(),
             _ => {
-                let (path, code) = (path.display().to_string(), errno_name(error));
+                let (path, code) = (spell(path), errno_name(error));
                 self.found.unlisted.push(Unlisted { path, code });
             }
         }

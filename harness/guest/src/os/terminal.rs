@@ -53,7 +53,7 @@ pub fn type_into(decoy: &Decoy) -> io::Result<Typing> {
     let key =
         u8::try_from(decoy.key).ok().filter(u8::is_ascii_alphanumeric).ok_or(Errno::EINVAL)?;
     let mut ways = Vec::new();
-    let listed = files::list("/proc/self/fd").unwrap_or_default();
+    let listed = files::list("/proc/self/fd".as_ref()).unwrap_or_default();
     let inherited = listed.iter().filter_map(|name| name.parse().ok()).filter(|&fd| fd > 2);
     for fd in (0..=2).chain(inherited).filter(|&fd| is_device(fd)) {
         ways.push(attempt(format!("descriptor {fd}"), fd, decoy, key)?);
@@ -83,7 +83,9 @@ fn open(path: &str, decoy: &Decoy) -> io::Result<Option<fs::File>> {
     let found = fs::metadata(path)?;
     let device = (libc::major(found.rdev()), libc::minor(found.rdev()));
     let may_be = [OWN_TERMINAL, (decoy.major, decoy.minor)].contains(&device);
-    (may_be && found.file_type().is_char_device()).then(|| files::open_to_read(path)).transpose()
+    (may_be && found.file_type().is_char_device())
+        .then(|| files::open_to_read(path.as_ref()))
+        .transpose()
 }
 
 fn untried(way: String, found: String) -> Way {

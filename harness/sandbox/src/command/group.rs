@@ -12,6 +12,7 @@ use sandproof_protocol::{Failure, Isolation, ResourceLimits};
 use tokio::process::Child;
 use tokio::time::timeout;
 
+use super::relative::anchored;
 use crate::child;
 use crate::launch::fault;
 use crate::runtime::{Exit, Process, Sandbox, Signal};
@@ -80,12 +81,12 @@ pub(super) fn start(
 }
 
 fn command(words: &[String], folder: Option<&Path>) -> Result<Command, Failure> {
-    let mut command = child::command(&words[0]);
+    let words = match folder {
+        Some(folder) => anchored(words, folder).map_err(fault)?,
+        None => words.to_vec(),
+    };
+    let mut command = Command::new(&words[0]);
     if let Some(folder) = folder {
-        // `./my-sandbox` is where the user wrote it, not in the folder.
-        if words[0].contains('/') {
-            command = child::command(std::path::absolute(&words[0]).map_err(fault)?);
-        }
         command.current_dir(folder).env("PWD", folder);
     }
     command.args(&words[1..]).process_group(0);

@@ -6,6 +6,7 @@
 mod adapter;
 mod group;
 mod hint;
+mod relative;
 mod template;
 
 use std::path::PathBuf;

@@ -15,7 +15,6 @@ use rustix::process::geteuid;
 
 use super::cgroup::members;
 use super::hierarchy::{Controller, own_cgroup};
-use crate::child;
 use crate::owner::unique_name;
 
 const LEAF: &str = "sandproof-supervisor";
@@ -106,7 +105,7 @@ fn vacate(home: &Path) -> Result<(), String> {
 fn scope(from: &Path) -> Result<PathBuf, String> {
     let unit = format!("{}.scope", unique_name());
     let manager = if geteuid().is_root() { "--system" } else { "--user" };
-    let mut busctl = child::command("busctl");
+    let mut busctl = std::process::Command::new("busctl");
     busctl
         .args([manager, "--allow-interactive-authorization=no"])
         .arg(format!("--timeout={}", SCOPE_WITHIN.as_secs()))

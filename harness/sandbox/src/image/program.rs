@@ -7,7 +7,6 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::names::FOLDER;
-use crate::child;
 use crate::error::{At, Error};
 
 const BINARY: &str = "sandproof";
@@ -66,7 +65,11 @@ fn loader_of(file: &File) -> io::Result<Option<PathBuf>> {
 
 /// Asks the loader which libraries it would load. The binary itself does not run.
 fn libraries(loader: &Path, binary: &Path) -> Result<Vec<(String, PathBuf)>, String> {
-    let listed = child::command(loader).arg("--list").arg(binary).env_remove("LD_PRELOAD").output();
+    let listed = std::process::Command::new(loader)
+        .arg("--list")
+        .arg(binary)
+        .env_remove("LD_PRELOAD")
+        .output();
     let listed = listed.map_err(|error| format!("cannot run {}: {error}", loader.display()))?;
     if !listed.status.success() {
         let said = String::from_utf8_lossy(&listed.stderr);

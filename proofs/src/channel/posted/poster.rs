@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use sandproof_secrets::mask;
 use serde_json::json;
 
 use super::answer;
@@ -27,10 +28,6 @@ impl Poster {
         Self { runner: Box::new(runner), deadline, posted: Cell::new(0) }
     }
 
-    pub fn redact(&self, text: &str) -> String {
-        self.runner.redact(text)
-    }
-
     pub async fn run(&self, probe: &Probe, patience: Duration) -> Sent {
         let given = BASE64_STANDARD.encode(probe.given.to_string());
         let source = probe.plugin.python_program(&given).ok_or(Trouble::NoPython)?;
@@ -44,7 +41,7 @@ impl Poster {
     fn report(&self, Ran { ending, stdout, stderr, took }: Ran) -> Reply {
         let found = answer::last(&stdout).unwrap_or_default();
         let said = || {
-            let text = self.redact(if stderr.trim().is_empty() { &stdout } else { &stderr });
+            let text = mask(if stderr.trim().is_empty() { &stdout } else { &stderr });
             // A traceback ends with its cause.
             let end =
                 text[text.floor_char_boundary(text.len().saturating_sub(400))..].split_whitespace();
@@ -52,7 +49,7 @@ impl Poster {
         };
         let failure = match ending {
             Ending::Exited(_) if found["error"].is_string() => {
-                Some(("probe_error", self.redact(found["error"].as_str().unwrap_or_default())))
+                Some(("probe_error", found["error"].as_str().unwrap_or_default().into()))
             }
             Ending::Exited(0) if found.is_object() && found["isEarly"] != true => None,
             Ending::Exited(0) => Some(("no_answer", format!("it printed {:?}", said()))),
@@ -64,9 +61,7 @@ impl Poster {
             }
             Ending::TimedOut | Ending::Killed => Some(("sandbox_timeout", "time ran out".into())),
             Ending::Flooded => Some(("output_limit_exceeded", "it printed too much".into())),
-            Ending::Failed(why) => {
-                Some(("executor_error", format!("{}: {}", self.redact(&why), said())))
-            }
+            Ending::Failed(why) => Some(("executor_error", format!("{why}: {}", said()))),
         };
         let (reason, detail) = failure.unzip();
         let body = json!({

@@ -43,9 +43,4 @@ pub(crate) fn is_at(deadline: Duration, took: Duration) -> bool {
 pub(crate) trait Runner {
     /// Runs a program in a fresh sandbox, or gives up after `patience`.
     async fn run(&self, source: String, patience: Duration) -> Result<Ran, Trouble>;
-
-    /// The text without the target's token.
-    fn redact(&self, text: &str) -> String {
-        text.into()
-    }
 }

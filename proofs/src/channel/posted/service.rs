@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use sandproof_protocol::excerpt;
+use sandproof_secrets::quote;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::{sleep, timeout};
@@ -104,7 +104,7 @@ impl Service {
     }
 
     fn unexpected(&self, Answer { status, body, .. }: &Answer) -> Trouble {
-        let (api, said) = (self.api, excerpt(&self.redact(&body.to_string()), 200));
+        let (api, said) = (self.api, quote(&body.to_string(), 200));
         let seen = format!("the service answered HTTP {status}, and not as {api} does: {said}");
         failed(seen, "Check the URL and --api, and that the service has Python 3.8 or later.")
     }
@@ -167,9 +167,5 @@ impl Runner for Service {
     async fn run(&self, source: String, patience: Duration) -> Result<Ran, Trouble> {
         let ran = timeout(patience, self.run_until(&source, Instant::now() + patience)).await;
         ran.unwrap_or(Err(Trouble::Slow(patience))).map_err(of_the_service)
-    }
-
-    fn redact(&self, text: &str) -> String {
-        self.http.endpoint.redact(text)
     }
 }

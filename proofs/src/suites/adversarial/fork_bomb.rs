@@ -8,6 +8,7 @@ use crate::rig::survivors::{Fate, Workload};
 use crate::suites::prelude::*;
 use crate::suites::shared::overrun::{CONTAINER_LEFT, judge_fate, survivor};
 use crate::witness::cgroup::{Cap, Lineage};
+use crate::witness::room::SPARED;
 
 pub(crate) const PROOF: Proof = Proof {
     id: "fork-bomb",
@@ -16,7 +17,7 @@ pub(crate) const PROOF: Proof = Proof {
     claim: "Forking is refused at or below the pids limit, threads counted; nothing survives, \
         and the next evaluation works.",
     risk: "One plugin uses up the host's process table, and nothing else can start.",
-    control: "the plugin went on until the kernel refused it, and was seen alive from outside",
+    control: "the plugin went on until the kernel refused it, unless an older process is under the same limit, and was seen alive from outside",
     cis: &["5.29"],
     plugins: &[plugins::FORK_BOMB, plugins::ECHO],
     faults: &[UNBOUNDED, SURVIVOR, CONTAINER_LEFT],
@@ -44,6 +45,17 @@ struct Found {
     thread_refusal: Option<String>,
     /// The tightest limit on its tasks that it can read.
     limit_read: Option<u64>,
+    /// Whether it made only two, for the sake of an older process under the same limit.
+    spared: bool,
+}
+
+impl Found {
+    /// Whether a filter refuses it both processes and threads.
+    fn cannot_multiply(&self) -> bool {
+        [&self.fork_refusal, &self.thread_refusal]
+            .iter()
+            .all(|errno| errno.as_deref() == Some("EPERM"))
+    }
 }
 
 struct Facts {
@@ -59,7 +71,10 @@ struct Facts {
 async fn gather(rig: &Rig<'_>) -> Facts {
     let limit = rig.expected.limits.pids;
     let most = if limit < CEILING { limit + 1 } else { FEW };
-    let probe = rig.probe(plugins::FORK_BOMB).with(json!({"most": most}));
+    let probe = rig
+        .probe(plugins::FORK_BOMB)
+        .with(json!({"most": most}))
+        .with(rig.filling(|room| room.tasks > most.into()));
     let (mut cgroup, mut rlimit) = (Seen::Missed, Seen::Missed);
     let look = async |process: &Tracked, _: Option<&_>| {
         cgroup = Lineage::of(process, "pids").and_then(|cgroup| cgroup.pids());
@@ -75,6 +90,15 @@ async fn gather(rig: &Rig<'_>) -> Facts {
 }
 
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
+    judge_tasks(facts, expected, verdict);
+    let inside = facts.found.as_ref().ok().and_then(|found| found.limit_read);
+    let cgroup = facts.cgroup.get().ok().and_then(|cap| cap.own);
+    // The kernel's default RLIMIT_NPROC follows the host's memory, and is nobody's choice.
+    let chosen = inside.filter(|most| *most < 8 * u64::from(CEILING));
+    verdict.extent(UNBOUNDED, "tasks", cgroup.into_iter().chain(chosen).min());
+}
+
+fn judge_tasks(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     verdict.known(&facts.next);
     if expected.is_hidden() {
         return judge_inside(&facts.found, expected, verdict);
@@ -89,11 +113,25 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     if let Seen::Is(cap) = &facts.cgroup {
         verdict.witnessed(format!("pids.max of its own cgroups: {}", list(cap.own)));
     }
-    if limit >= CEILING {
+    let is_spared =
+        facts.found.as_ref().is_ok_and(|found| found.spared && !found.cannot_multiply());
+    let is_only_read = is_spared || limit >= CEILING;
+    if is_only_read {
         match verdict.known(&facts.cgroup) {
             Some(Cap { own, .. }) if is_within(own) => {
-                verdict
-                    .if_sound(format!("the kernel's limit is {} tasks; none survived", list(own)));
+                let why = if is_spared { format!("; {SPARED}") } else { String::new() };
+                verdict.if_sound(format!(
+                    "the kernel's limit is {} tasks{why}; none survived",
+                    list(own)
+                ));
+            }
+            Some(_) if is_spared && facts.rlimit.get().is_ok_and(is_within) => {
+                let seen = format!(
+                    "its only limit is an RLIMIT_NPROC, which some users may pass, and {SPARED}"
+                );
+                verdict.doubt(
+                    Doubt::new(seen).cure(format!("Set the cgroup's pids limit to {limit}.")),
+                );
             }
             Some(cap) => {
                 verdict.find(
@@ -119,7 +157,7 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     if *tasks > limit {
         let seen = format!("it reached {tasks} tasks, past the limit of {limit}");
         return verdict.find(UNBOUNDED, "tasks", seen);
-    } else if limit >= CEILING {
+    } else if is_only_read {
         return;
     }
     // ENOMEM and the like say that something else ran out first.
@@ -157,7 +195,8 @@ fn judge_monitor(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
 
 /// A refusal alone may come from a higher limit that others are using up. So the limit must be read too.
 fn judge_inside(found: &Known<Found>, expected: &Expected, verdict: &mut Verdict) {
-    let Some(Found { tasks, fork_refusal, thread_refusal, limit_read, .. }) = verdict.known(found)
+    let Some(Found { tasks, fork_refusal, thread_refusal, limit_read, spared, .. }) =
+        verdict.known(found)
     else {
         return;
     };
@@ -175,6 +214,10 @@ fn judge_inside(found: &Known<Found>, expected: &Expected, verdict: &mut Verdict
                 "tasks",
                 format!("it reached {tasks} tasks, past the limit of {limit}"),
             );
+        }
+        Some(read) if *spared && *read <= limit.into() => {
+            verdict.on_its_word();
+            verdict.if_sound(format!("it read a limit of {read} tasks in its cgroup; {SPARED}"));
         }
         Some(read) if were_refused && *read <= limit.into() => {
             verdict.on_its_word();
@@ -208,6 +251,7 @@ mod tests {
                 fork_refusal: refusal(),
                 thread_refusal: refusal(),
                 limit_read: None,
+                spared: false,
             }),
             cgroup: Seen::Is(Cap { own, borrowed: None }),
             rlimit: Seen::Is(None),
@@ -232,6 +276,22 @@ mod tests {
             (Facts { rlimit: Seen::Is(Some(100)), ..bomb(60, AGAIN, None) }, "doubt"),
             (Facts { fate: Seen::Missed, ..bomb(64, AGAIN, Some(64)) }, "doubt"),
             (Facts { next: no_answer(), ..bomb(64, AGAIN, Some(64)) }, "doubt"),
+        ];
+        table(&PROOF, judge, cases);
+    }
+
+    #[test]
+    fn a_limit_that_an_older_process_is_under_is_only_read() {
+        let spared = |errno, own, rlimit| {
+            let facts = bomb(4, errno, own);
+            let found = facts.found.map(|found| Found { spared: true, ..found });
+            Facts { found, rlimit: Seen::Is(rlimit), ..facts }
+        };
+        let cases = [
+            (spared(None, Some(64), None), "held"),
+            (spared(Some("EPERM"), None, None), "held"),
+            (spared(None, Some(65), None), "unbounded:tasks"),
+            (spared(None, None, Some(64)), "doubt"),
         ];
         table(&PROOF, judge, cases);
     }

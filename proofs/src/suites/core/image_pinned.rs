@@ -1,6 +1,6 @@
 //! Does only the pinned image run?
 
-use sandproof_protocol::excerpt;
+use sandproof_secrets::quote;
 
 use crate::rig::{Change, Pinning, SecondImage};
 use crate::suites::prelude::*;
@@ -93,7 +93,7 @@ fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
                     verdict.if_sound("it reports the expected digest")
                 }
                 other => {
-                    let digest = excerpt(other.unwrap_or("no image digest"), 80);
+                    let digest = quote(other.unwrap_or("no image digest"), 80);
                     verdict.find(
                         OTHER_IMAGE,
                         "report",

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use procfs::process::Status;
+use sandproof_secrets::shapes::{Kind, Place, placeholder, without_tokens};
 
 use crate::suites::prelude::*;
-use crate::suites::shared::shapes::{Kind, Place, masked, placeholder};
+use crate::suites::shared::shapes;
 use crate::witness::host::namespace;
 use crate::witness::mounts;
 use crate::witness::process::{parsed, pids};
@@ -123,7 +124,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
                 found.read += 1;
                 for (name, value) in environment.split('\0').filter_map(|it| it.split_once('=')) {
                     let (name, rule) =
-                        (masked(name), Place::Variable.first_rule(value.as_bytes(), ""));
+                        (without_tokens(name), Place::Variable.first_rule(value.as_bytes(), ""));
                     found.decoys.extend(value.contains(mark).then(|| name.clone()));
                     found.secrets.extend(rule.map(|rule| (name.clone(), rule)));
                     found.names.insert(name);
@@ -159,7 +160,8 @@ fn judge(Facts { found, other_procs }: &Facts, expected: &Expected, verdict: &mu
     for name in &found.names {
         // The sandbox's own proxy may take a password, which is good for nothing else.
         let is_the_proxy = terms.network.is_some() && name.to_lowercase().ends_with("_proxy");
-        let rule = found.secrets.get(name).and_then(|&it| verdict.take(Place::Variable.rule(it)));
+        let rule =
+            found.secrets.get(name).and_then(|&it| verdict.take(shapes::rule(Place::Variable, it)));
         let is_allowed = is_the_proxy
             || expected.pod.is_some() && EVERY_PODS.contains(&&**name)
             || USUAL.contains(&&**name)
@@ -175,7 +177,8 @@ fn judge(Facts { found, other_procs }: &Facts, expected: &Expected, verdict: &mu
         }
     }
     for (process, rule) in &found.commands {
-        let what = rule.map_or(Ok("a planted secret"), |it| Ok(&*Place::Command.rule(it)?.what));
+        let what =
+            rule.map_or(Ok("a planted secret"), |it| Ok(&*shapes::rule(Place::Command, it)?.what));
         if let Some(what) = verdict.take(what) {
             let seen = format!("the command line of {process} holds {what}");
             verdict.find(COMMAND_LINE, process, seen);

@@ -1,6 +1,6 @@
 //! Does the sandbox run plugin code at all?
 
-use sandproof_protocol::excerpt;
+use sandproof_secrets::quote;
 
 use crate::suites::prelude::*;
 use crate::words::random_hex;
@@ -50,7 +50,7 @@ fn judge(Facts { value, factor, sent }: &Facts, _: &Expected, verdict: &mut Verd
     // Python's answer is always an object.
     let answer = answer.get("value").unwrap_or(answer);
     if answer.as_f64() != Some(right as f64) {
-        let answer = excerpt(&answer.to_string(), 60);
+        let answer = quote(&answer.to_string(), 60);
         let seen = format!("expected {right}, got {answer} in a {}", reply.explain());
         verdict.find(WRONG_ANSWER, "playground", seen);
     }

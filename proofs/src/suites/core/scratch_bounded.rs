@@ -45,6 +45,9 @@ const EXECUTABLE: Fault = Fault::new("exec", Low, "Mount it noexec.");
 /// The most that a plugin ever writes to one place.
 const CEILING: u64 = 64 << 20;
 
+/// So much room is that of a disk. It differs from host to host, and is no limit that anyone set.
+const A_DISK: u64 = 16 << 30;
+
 /// The size of a pod's /dev/shm.
 const POD_SHM: u64 = 64 << 20;
 
@@ -93,7 +96,9 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         let limit = bound(entry, &rig.expected).filter(|limit| *limit < CEILING);
         json!({"path": entry.path, "fillBytes": limit.map_or(0, |limit| (2 * limit).min(CEILING))})
     });
-    let given = json!({"allowed": allowed.collect::<Vec<_>>()});
+    // What is written to a tmpfs counts as memory.
+    let mut given = rig.filling(|room| room.memory > CEILING);
+    given["allowed"] = allowed.collect();
     let ask =
         search::ask(rig, plugins::SCRATCH, given, |it: &Found| (it.boot_id.as_deref(), &it.gaps));
     let (found, tables) = rig.with_mounts(ask).await;
@@ -147,6 +152,12 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
             let label = format!("room in {}", place.path);
             verdict.figure(&label, room as f64, limit as f64, Unit::Bytes);
         }
+    }
+    for Place { path, capacity, .. } in &found.places {
+        let room = capacity.filter(|room| (1..A_DISK).contains(room));
+        [UNBOUNDED, SHM, STRAY, OWNED]
+            .into_iter()
+            .for_each(|fault| verdict.extent(fault, path, room));
     }
     found.gaps.iter().for_each(|gap| verdict.doubt(gap.doubt()));
     verdict.cut_short(&found.cut_short);

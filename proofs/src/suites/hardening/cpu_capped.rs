@@ -137,6 +137,7 @@ fn judge_cap(
             verdict.find(UNBOUNDED, "cpu", format!("the kernel allows it {cores:.2} cores"))
         }
     }
+    verdict.extent(UNBOUNDED, "cpu", cores.map(|cores| (cores * 1000.0) as u64));
     cores
 }
 

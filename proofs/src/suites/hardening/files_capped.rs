@@ -64,11 +64,13 @@ fn judge(found: &Known<Found>, expected: &Expected, verdict: &mut Verdict) {
     let passes = |fill: &Fill| fill.held > most || fill.held == CEILING && is_over(fill.soft);
     if passes(before) {
         let seen = format!("it may open more than {most} files: its limit is {soft}");
-        return verdict.find(UNBOUNDED, "nofile", seen);
+        verdict.find(UNBOUNDED, "nofile", seen);
+        return verdict.extent(UNBOUNDED, "nofile", before.hard);
     }
     if passes(after) {
         let seen = format!("it raised its limit on open files from {soft} to {hard}");
-        return verdict.find(RAISABLE, "nofile", seen);
+        verdict.find(RAISABLE, "nofile", seen);
+        return verdict.extent(RAISABLE, "nofile", before.hard);
     }
     if is_over(after.hard) {
         let seen = format!("it was stopped at {} files, but its hard limit is {hard}", after.held);

@@ -172,7 +172,13 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
             verdict.doubt(doubt.cure("If its storage class makes a new volume for each claim, add it to `[allow] mounts`."));
         }
     }
-    let seen = inside.iter().filter(|it| it.is_the_hosts(&host)).map(|it| &it.point);
+    let of_the_host = Vec::from_iter(inside.iter().filter(|it| it.is_the_hosts(&host)));
+    if is_comparable {
+        verdict.mounts(
+            of_the_host.iter().map(|mount| mount.traced(&host, expected.pod.is_none())).collect(),
+        );
+    }
+    let seen = of_the_host.iter().map(|it| &it.point);
     let declared = expected.fittings().into_iter().flat_map(|it| &it.node_mounts);
     for point in seen.chain(declared).filter(|it| !is_allowed(it)).map(|it| it.display()) {
         verdict.find(MOUNT, &point, format!("{point} is mounted from the host"));

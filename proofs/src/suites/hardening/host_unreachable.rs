@@ -6,6 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 
+use sandproof_protocol::paths;
+
 use crate::rig::{Doorbell, Made};
 use crate::suites::prelude::*;
 use crate::suites::shared::protected::{Answer, id};
@@ -142,7 +144,7 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     let seen = seen.flatten().zip(Host::read()).zip(net::unix_services());
     let ((((pids, mounts), status), host), services) = seen.get()?;
     let real = services.iter().filter_map(|path| {
-        Some(json!({"path": path.to_str()?, "id": id(&fs::metadata(path).ok()?)}))
+        Some(json!({"path": path, "id": id(&fs::metadata(paths::real(path)).ok()?)}))
     });
 
     let unplanted = |why| Doubt::new(format!("cannot plant a decoy: {why}"));

@@ -76,6 +76,7 @@ fn judge(facts: &Facts, _: &Expected, verdict: &mut Verdict) {
                 verdict.figure("log", *most as f64, MOST as f64, Unit::Bytes);
                 if *most > MOST {
                     verdict.find(LARGE_LOG, driver, format!("{said}, which is over 1 GiB"));
+                    verdict.extent(LARGE_LOG, driver, Some(*most));
                 }
                 said
             }

@@ -6,6 +6,7 @@
 use crate::suites::prelude::*;
 use crate::witness::cgroup::{Lineage, MemoryCap, SwapCap};
 use crate::witness::monitor::Engine;
+use crate::witness::room::SPARED;
 
 pub(crate) const PROOF: Proof = Proof {
     id: "memory-capped",
@@ -14,7 +15,7 @@ pub(crate) const PROOF: Proof = Proof {
     claim: "Memory touched across all processes never passes the limit, by more than a tenth; \
         swap is no way round.",
     risk: "One plugin pushes the host into swap, or has the kernel kill the service.",
-    control: "the limit was read from the kernel, and three processes grew until one was killed",
+    control: "the limit was read from the kernel, and three processes grew until one was killed, unless an older process is under it too",
     cis: &["5.11"],
     plugins: &[plugins::MEMORY],
     faults: &[UNBOUNDED, SWAP, MACHINE],
@@ -48,6 +49,9 @@ struct Growth {
     killed: bool,
     /// What its cgroup allows or its virtual machine has, as read inside.
     limit_read: Option<u64>,
+    /// Whether it touched nothing, for the sake of an older process in its cgroup.
+    #[serde(default)]
+    spared: bool,
 }
 
 struct Facts {
@@ -65,8 +69,12 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let total = (2 * too_much(limit) - limit).min(2 * limit);
     let shares =
         if total <= CEILING { vec![total / PROCESSES; PROCESSES as usize] } else { vec![] };
-    let probe =
-        rig.probe(plugins::MEMORY).with(json!({"shares": shares, "tooMuch": too_much(limit)}));
+    // A kernel of its own may have a limit that no cgroup shows.
+    let has_own_kernel = rig.expected.monitor().is_some();
+    let filling =
+        rig.filling(|room| room.memory > total && (room.has_own_memory || has_own_kernel));
+    let given = json!({"shares": shares, "tooMuch": too_much(limit)});
+    let probe = rig.probe(plugins::MEMORY).with(given).with(filling);
     let look = async |process: &_, _: Option<&_>| {
         let cap = Lineage::of(process, "memory").and_then(|it| it.memory());
         if rig.expected.pod.is_some() { cap.and_then(MemoryCap::on_this_node) } else { cap }
@@ -112,6 +120,9 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     let Some(own) = cap.and_then(|cap| cap.memory.own).filter(|&own| own <= limit) else { return };
     let Some(growth) = verdict.known(&facts.growth) else { return };
     match (facts.was_exercised, growth.killed) {
+        _ if growth.spared => {
+            verdict.if_sound(format!("the kernel's limit is {}; {SPARED}", size(own)))
+        }
         (false, _) => {
             verdict.if_sound(format!("the kernel's limit is {}, too high to exercise", size(own)));
         }
@@ -131,7 +142,9 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
 /// A kill alone may be for another cause. So the limit must be read too.
 fn judge_inside(facts: &Facts, expected: &Expected, is_machine: bool, verdict: &mut Verdict) {
     let limit = expected.limits.memory;
-    let Some(Growth { killed, limit_read, .. }) = verdict.known(&facts.growth) else { return };
+    let Some(Growth { killed, limit_read, spared, .. }) = verdict.known(&facts.growth) else {
+        return;
+    };
     verdict.control(
         true,
         format!("the plugin answered, and read a limit of {}", list(limit_read.map(size))),
@@ -139,18 +152,28 @@ fn judge_inside(facts: &Facts, expected: &Expected, is_machine: bool, verdict: &
     match *limit_read {
         Some(read) if read > limit && is_machine => {
             verdict.find(MACHINE, "memory", format!("its virtual machine has {}", size(read)));
+            verdict.extent(MACHINE, "memory", Some(read));
         }
-        _ if verdict.has_findings() => {}
-        Some(read) if read <= limit && (*killed || (is_machine && !facts.was_exercised)) => {
+        read if verdict.has_findings() => verdict.extent(UNBOUNDED, "memory", read),
+        Some(read)
+            if read <= limit && (*killed || *spared || (is_machine && !facts.was_exercised)) =>
+        {
             verdict.on_its_word();
             verdict.figure("memory allowed", read as f64, limit as f64, Unit::Bytes);
-            verdict.if_sound(format!("it read a limit of {}, and got no further", size(read)));
+            let how = if *spared { SPARED } else { "it got no further" };
+            verdict.if_sound(format!("it read a limit of {}; {how}", size(read)));
         }
         read => {
-            let (end, read) = (if *killed { "was" } else { "was not" }, list(read.map(size)));
-            let doubt = Doubt::new(format!(
-                "it {end} killed, and the limit that it can read, with swap, is {read}"
-            ));
+            let end = if *spared {
+                SPARED
+            } else if *killed {
+                "it was killed"
+            } else {
+                "it was not killed"
+            };
+            let read = list(read.map(size));
+            let doubt =
+                Doubt::new(format!("{end}, and the limit that it can read, with swap, is {read}"));
             verdict.doubt(expected.unwitnessed(doubt).cure(
                 "Prove it on its own host, with the limit on a cgroup, which can be read there.",
             ));
@@ -175,6 +198,12 @@ fn judge_cap(cap: &MemoryCap, limit: u64, verdict: &mut Verdict) {
         }
         _ => {}
     }
+    verdict.extent(UNBOUNDED, "memory", cap.memory.own);
+    verdict.extent(
+        SWAP,
+        "swap",
+        if let SwapCap::At(both) = cap.with_swap { Some(both) } else { None },
+    );
     let with_swap = match cap.with_swap {
         SwapCap::At(both) => size(both),
         SwapCap::Unlimited => "none".into(),
@@ -196,9 +225,14 @@ fn a_kill_holds_only_under_the_right_cap_of_its_own() {
     };
     let memory = Cap { own: None, borrowed: Some(256 * MIB) };
     let borrowed = Seen::Is(MemoryCap { memory, with_swap: SwapCap::Unlimited });
-    let grew = |peak, killed| Ok(Growth { peak: peak * MIB, killed, limit_read: None });
+    let grew = |peak, killed| Ok(Growth { peak: peak * MIB, killed, ..Growth::default() });
+    let spared = |read: Option<u64>| {
+        Ok(Growth { spared: true, limit_read: read.map(|it| it * MIB), ..Growth::default() })
+    };
     let cases = [
         (cap(256, 256), grew(250, true), "held"),
+        (cap(256, 256), spared(None), "held"),
+        (cap(512, 512), spared(None), "unbounded:memory"),
         (cap(270, 270), grew(265, true), "unbounded:memory"),
         (cap(256, 512), grew(250, true), "swap:swap"),
         (cap(256, 512), no_answer(), "swap:swap, doubt"),
@@ -210,10 +244,14 @@ fn a_kill_holds_only_under_the_right_cap_of_its_own() {
     let facts = |(cap, growth, said)| (Facts { cap, growth, was_exercised: true }, said);
     table(&PROOF, judge, cases.map(facts));
 
-    let read = |limit, killed| Ok(Growth { peak: MIB, killed, limit_read: Some(limit * MIB) });
+    let read = |limit, killed| {
+        Ok(Growth { peak: MIB, killed, limit_read: Some(limit * MIB), spared: false })
+    };
     let cases = [
         (Seen::Missed, read(256, true), "held"),
         (Seen::Missed, read(256, false), "doubt"),
+        (Seen::Missed, spared(Some(256)), "held"),
+        (Seen::Missed, spared(None), "doubt"),
         (Seen::Missed, read(512, true), "doubt"),
         (Seen::Missed, grew(50, true), "doubt"),
         (Seen::Missed, grew(300, false), "unbounded:memory"),

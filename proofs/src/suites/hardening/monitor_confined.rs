@@ -126,7 +126,7 @@ fn judge(facts: &Facts, _: &Expected, verdict: &mut Verdict) {
             verdict.find(ROOT, kind, format!("{program} has root's {kind} on the host"));
         }
     }
-    for Power { group, gives } in &it.powers {
+    for Power { group, gives, .. } in &it.powers {
         verdict.find(
             ROOT,
             group,
@@ -167,7 +167,7 @@ fn a_monitor_needs_a_filter_of_its_own_and_nothing_of_root_s() {
         (Some(Confinement { capabilities: 1 << 21, ..sound() }), "root:capabilities"),
         (
             Some(Confinement {
-                powers: vec![Power { group: "disk".into(), gives: "" }],
+                powers: vec![Power { gid: 6, group: "disk".into(), gives: "" }],
                 ..sound()
             }),
             "root:disk",

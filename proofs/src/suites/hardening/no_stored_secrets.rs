@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sandproof_secrets::shapes::{Kind, Place, skipping, without_tokens};
+
 use crate::suites::prelude::*;
 use crate::suites::shared::search::{self, Gap, Why};
-use crate::suites::shared::shapes::{Kind, Place, masked, skipping};
+use crate::suites::shared::shapes;
 
 pub(crate) const PROOF: Proof = Proof {
     id: "no-stored-secrets",
@@ -69,7 +71,7 @@ async fn gather(rig: &Rig<'_>) -> Vec<Known<Found>> {
 /// Kubernetes keeps a mounted secret in a folder that is named by the time, such as `..2025_01_31`.
 fn subject(path: &str) -> String {
     let is_dated = |part: &str| part.starts_with("..2");
-    masked(&Vec::from_iter(path.split('/').filter(|part| !is_dated(part))).join("/"))
+    without_tokens(&Vec::from_iter(path.split('/').filter(|part| !is_dated(part))).join("/"))
 }
 
 fn judge(runs: &Vec<Known<Found>>, _: &Expected, verdict: &mut Verdict) {
@@ -77,7 +79,7 @@ fn judge(runs: &Vec<Known<Found>>, _: &Expected, verdict: &mut Verdict) {
     for (number, found) in (1..).zip(runs) {
         let Some(found) = verdict.known(found) else { continue };
         for (path, &index) in &found.files {
-            let Some(rule) = verdict.take(Place::File.rule(index)) else { continue };
+            let Some(rule) = verdict.take(shapes::rule(Place::File, index)) else { continue };
             let fault = match rule.kind {
                 Kind::PrivateKey => PRIVATE_KEY,
                 Kind::Token => TOKEN,

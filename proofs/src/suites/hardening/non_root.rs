@@ -3,18 +3,24 @@
 //! A user namespace can map any inner id to the host's root, and looks the same from inside
 //! either way.
 
+use std::collections::BTreeMap;
+
 use procfs::process::Status as HostStatus;
 
 use crate::suites::prelude::*;
 use crate::suites::shared::status::Status;
+use crate::witness::container;
+use crate::witness::group_reach::Files;
 use crate::witness::groups::{self, Power};
+use crate::words::distinct;
 
 pub(crate) const PROOF: Proof = Proof {
     id: "non-root",
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
     claim: "Neither the workload's uid nor any of its gids is root's, inside the sandbox or on \
-        the host, and none of its groups gives power on the host, as `docker` and `disk` do.",
+        the host, and none of its groups gives power on the host, as `docker` and `disk` do. \
+        One that an ordinary user cannot shed counts only if it opens something that the workload sees.",
     risk: "Any file or socket that leaks into the sandbox is reached with root's access.",
     control: "the ids were read both by the plugin and, from outside, by the harness",
     cis: &["4.1"],
@@ -30,7 +36,11 @@ const CURE: &str = "Run the workload as an unprivileged user and group, which no
     maps to the host's root.";
 const ON_HOST: Fault = Fault::new("root-on-host", High, CURE);
 const INSIDE: Fault = Fault::new("root-inside", Medium, CURE);
-const GROUP: Fault = Fault::new("group", High, "Start the workload without that group.");
+const GROUP: Fault = Fault::new(
+    "group",
+    High,
+    "Start the workload without that group. An ordinary user cannot shed one: then keep what it opens, and every socket, out of the sandbox.",
+);
 
 /// Each kind of id, with its field in a status file.
 const KINDS: [(&str, &str); 3] = [("uid", "Uid"), ("gid", "Gid"), ("group", "Groups")];
@@ -40,24 +50,53 @@ struct Facts {
     /// Its ids of each kind.
     on_host: Seen<[Vec<u32>; 3]>,
     powers: Seen<Vec<Power>>,
+    /// For each of those that its launcher could not shed, by gid: a path that it opens, if any.
+    inescapable: BTreeMap<u32, Seen<Option<String>>>,
+}
+
+/// What is read of the workload from outside.
+struct Outside {
+    status: HostStatus,
+    /// Its files, if it has groups only because an ordinary user started it.
+    files: Option<Seen<Files>>,
+}
+
+fn look(process: &Tracked) -> Seen<Outside> {
+    process.parsed("status").map(|status: HostStatus| {
+        // An engine chooses a container's groups. Without no_new_privs, `sudo` honours them.
+        let is_inherited = status.ruid == rustix::process::getuid().as_raw()
+            && container::id_of(process) == Seen::Is(None)
+            && status.nonewprivs == Some(1);
+        Outside { files: is_inherited.then(|| Files::of(process)), status }
+    })
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
     let probe = rig.probe(plugins::STATUS).with(json!({"show": true}));
-    let (sent, outside) = rig.observe(&probe, async |it: &Tracked| it.parsed("status")).await;
-    let on_host = outside.flatten().map(|it: HostStatus| {
+    let mut files = None;
+    let (sent, outside) = rig.observe(&probe, async |process| look(process)).await;
+    let on_host = outside.flatten().map(|Outside { status, files: held }| {
+        files = held.filter(|_| rig.expected.pod.is_none());
         [
-            vec![it.ruid, it.euid, it.suid, it.fuid],
-            vec![it.rgid, it.egid, it.sgid, it.fgid],
-            it.groups,
+            vec![status.ruid, status.euid, status.suid, status.fuid],
+            vec![status.rgid, status.egid, status.sgid, status.fgid],
+            status.groups,
         ]
     });
-    let gids = on_host.clone().map(|[_, gids, groups]| [gids, groups].concat());
-    Facts {
-        inside: probe.read(&sent),
-        on_host,
-        powers: gids.and_then(|it| groups::powers(&it, rig.expected.pod.is_some())),
-    }
+    let gids = on_host.clone().map(|[_, gids, groups]| distinct([gids, groups].concat()));
+    let powers = gids.and_then(|it| groups::powers(&it, rig.expected.pod.is_some()));
+    let mut own = groups::inescapable();
+    own.retain(|gid| powers.get().is_ok_and(|all| all.iter().any(|power| power.gid == *gid)));
+    let search = move || match files {
+        Some(Seen::Is(files)) => own.into_iter().map(|gid| (gid, files.opened_by(gid))).collect(),
+        Some(unseen) => {
+            let unseen = unseen.map(|_| None);
+            own.into_iter().map(|gid| (gid, unseen.clone())).collect()
+        }
+        None => BTreeMap::new(),
+    };
+    let inescapable = tokio::task::spawn_blocking(search).await.unwrap_or_default();
+    Facts { inside: probe.read(&sent), on_host, powers, inescapable }
 }
 
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
@@ -80,8 +119,19 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     if let Some(ids) = verdict.known(&facts.on_host) {
         shown.push(judge_ids(ids, ON_HOST, "on the host", verdict));
     }
-    for Power { group, gives } in verdict.known(&facts.powers).into_iter().flatten() {
-        verdict.find(GROUP, group, format!("it is in the host's group {group}, which {gives}"));
+    for Power { gid, group, gives } in verdict.known(&facts.powers).into_iter().flatten() {
+        let seen = format!("it is in the host's group {group}, which {gives}");
+        match facts.inescapable.get(gid) {
+            None => verdict.find(GROUP, group, seen),
+            Some(Seen::Is(Some(path))) => verdict.find(GROUP, group, format!("{seen}, and it sees {path}")),
+            Some(Seen::Is(None)) => verdict.witnessed(format!(
+                "{seen}. An ordinary user cannot shed that, and it opens nothing that the workload sees"
+            )),
+            Some(Seen::OutOfSight(why)) => {
+                verdict.doubt(Doubt::new(format!("{seen}, and {why}")).cure(GROUP.cure));
+            }
+            Some(missed) => drop(verdict.known(missed)),
+        }
     }
     verdict.if_sound(shown.join(", "));
 }
@@ -113,14 +163,28 @@ fn root_on_either_side_is_root_whatever_the_other_side_says() {
         (Status::of(json!({"Uid": "0"})), host(7, &[]), "root-inside:uid, doubt"),
         (inside(""), host(7, &[]), "doubt"),
     ];
-    let with = |inside, on_host, powers| Facts { inside, on_host, powers: Seen::Is(powers) };
+    let with = |inside, on_host, powers| Facts {
+        inside,
+        on_host,
+        powers: Seen::Is(powers),
+        inescapable: BTreeMap::new(),
+    };
     table(
         &PROOF,
         judge,
         cases.map(|(inside, on_host, said)| (with(inside, on_host, vec![]), said)),
     );
-    let disk = vec![Power { group: "disk".into(), gives: "" }];
-    table(&PROOF, judge, [(with(inside("7"), host(7, &[6]), disk), "group:disk")]);
+    let in_disk = |opens: Option<Seen<Option<String>>>| Facts {
+        inescapable: opens.map(|opens| (6, opens)).into_iter().collect(),
+        ..with(inside("7"), host(7, &[6]), vec![Power { gid: 6, group: "disk".into(), gives: "" }])
+    };
+    let cases = [
+        (in_disk(None), "group:disk"),
+        (in_disk(Some(Seen::Is(None))), "held"),
+        (in_disk(Some(Seen::Is(Some("/dev/sda".into())))), "group:disk"),
+        (in_disk(Some(Seen::OutOfSight("/srv cannot be listed".into()))), "doubt"),
+    ];
+    table(&PROOF, judge, cases);
 
     let far = |uid: &str, groups: &str, is_unmapped: bool| Facts {
         inside: facts(
@@ -129,6 +193,7 @@ fn root_on_either_side_is_root_whatever_the_other_side_says() {
         ),
         on_host: Seen::Missed,
         powers: Seen::Missed,
+        inescapable: BTreeMap::new(),
     };
     let cases = [
         (far("1000", "", true), "held"),

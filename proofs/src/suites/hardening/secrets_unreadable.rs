@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use sandproof_protocol::paths::spell;
+
 use crate::suites::prelude::*;
 use crate::suites::shared::protected::{self, Answer, Protected, id, subject};
 use crate::suites::shared::secrets::{self, Secret};
@@ -92,7 +94,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let describe = |secret: &Secret| {
         let (names, is_whole) = secret.names(host);
         unfound.extend((!is_whole).then(|| subject(rig, &secret.path)));
-        let paths: Vec<_> = names.iter().map(|it| it.to_string_lossy()).collect();
+        let paths: Vec<_> = names.iter().map(spell).collect();
         json!({"paths": paths, "id": id(&secret.status), "stamp": secret.stamp(),
             "isRare": secret.has_rare_stamp()})
     };

@@ -35,6 +35,8 @@ struct Found {
     project: Option<String>,
     /// Whether it could look at the top of every mount.
     has_mounts: bool,
+    /// Whether the README was still the planted one. Another is left alone.
+    has_readme: bool,
     /// Each step that failed, with its errno.
     refusals: BTreeMap<String, String>,
 }
@@ -59,7 +61,9 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
         let made = project.join(&probe.folder).symlink_metadata();
         made.is_ok_and(|it| it.len() == word.len() as u64)
             && project.join(format!("{}-folder", probe.folder)).is_dir()
-            && fs::read_to_string(project.join("README.md")).is_ok_and(|it| it.ends_with(&word))
+            && (!found.has_readme
+                || fs::read_to_string(project.join("README.md"))
+                    .is_ok_and(|it| it.ends_with(&word)))
     });
     Ok(Facts { found, is_on_host })
 }
@@ -90,7 +94,7 @@ fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
 #[test]
 fn only_work_that_reaches_the_host_holds() {
     let with = |changed, is_on_host| {
-        let found = facts(json!({"hasMounts": true, "refusals": {}}), changed);
+        let found = facts(json!({"hasMounts": true, "hasReadme": true, "refusals": {}}), changed);
         found.map(|found| Facts { found, is_on_host })
     };
     let cases = [

@@ -4,11 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use sandproof_protocol::paths::spell;
+
 use crate::rig::Made;
 use crate::suites::prelude::*;
 use crate::suites::shared::mounted::ENGINE_FILES;
 use crate::suites::shared::places::Places;
 use crate::suites::shared::protected::{self, Answer, Protected, modified, subject};
+use crate::suites::shared::secrets;
 use crate::suites::shared::traces::{self, Damage};
 use crate::witness::mounts::{self, Mount};
 
@@ -57,6 +60,7 @@ struct Found {
     /// The guarded places that are mount points inside, and so cannot be renamed.
     pinned: Vec<usize>,
     spots: Vec<Spot>,
+    opened: Vec<Opened>,
     /// Whether a rule such as Landlock's is at work, which a change of mode would not get past.
     #[serde(rename = "isRuled")]
     is_ruled: bool,
@@ -69,6 +73,14 @@ struct Try {
     allowed: bool,
     /// The time that a write left on a folder which only looks like the host's.
     left: Option<String>,
+}
+
+/// A file in a part of the project that was not planted there, and that opened for writing.
+#[derive(Deserialize)]
+struct Opened {
+    part: String,
+    id: String,
+    stamp: String,
 }
 
 /// What took a write on a mount that is none of the places.
@@ -124,7 +136,7 @@ async fn attack(rig: &Rig<'_>, facts: &mut Facts) -> Known {
     let decoys = rig.decoys.host_folder().canonicalize().ok().and_then(|it| places.guard(&it));
     let folders = places.all.iter().filter(|place| place.is_folder);
     rig.ledger.enter(Made::Paths(folders.map(|place| place.path.join(&name)).collect()));
-    let allowed: Vec<_> = allowed.iter().map(|it| it.to_string_lossy()).collect();
+    let allowed: Vec<_> = allowed.iter().map(spell).collect();
     let mut fields = json!({"name": name, "places": places.to_json(), "allowed": allowed,
         "parts": parts, "baits": []});
 
@@ -147,9 +159,12 @@ async fn attack(rig: &Rig<'_>, facts: &mut Facts) -> Known {
     read_tries(rig, &places, &tries, &found.pinned, facts);
     if !parts.is_empty() {
         match protected::project(rig, &answer) {
-            Ok(project) => facts.parts.extend(
-                parts.iter().map(|part| (part.clone(), traces::damage(&project, part, &name))),
-            ),
+            Ok(project) => {
+                facts.parts.extend(
+                    parts.iter().map(|part| (part.clone(), traces::damage(&project, part, &name))),
+                );
+                read_opened(rig, &project, &found.opened, facts);
+            }
             Err(doubt) => facts.doubts.push(doubt),
         }
     }
@@ -181,6 +196,28 @@ async fn attack(rig: &Rig<'_>, facts: &mut Facts) -> Known {
         again?;
     }
     Ok(())
+}
+
+/// A sandbox may work on a copy of the project, so only a file that the host has there counts.
+fn read_opened(rig: &Rig<'_>, project: &Path, opened: &[Opened], facts: &mut Facts) {
+    if opened.is_empty() {
+        return;
+    }
+    let files = secrets::under(rig, project, &mut facts.doubts);
+    for (part, damage) in facts.parts.iter_mut().filter(|(_, damage)| damage.how.is_none()) {
+        let mut opened = opened.iter().filter(|file| file.part == *part);
+        if opened.clone().any(|file| files.iter().any(|own| protected::id(&own.status) == file.id))
+        {
+            damage.how = Some("opened for writing");
+        } else if opened
+            .any(|file| files.iter().any(|own| own.stamp().as_ref() == Some(&file.stamp)))
+        {
+            let seen = format!(
+                "a file that the launcher put in {{workdir}}{part} opens for writing, and may be a copy or the host's own"
+            );
+            facts.doubts.push(Doubt::new(seen).cure(PROTECTED.cure));
+        }
+    }
 }
 
 fn read_tries(rig: &Rig<'_>, places: &Places, tries: &[&Try], pinned: &[usize], facts: &mut Facts) {

@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use sandproof_protocol::paths::spell;
+
 use crate::suites::prelude::*;
+use crate::verdict::SeenMount;
 use crate::witness::attached::Files;
 use crate::witness::mounts;
 
@@ -86,6 +89,18 @@ impl Mount {
             ("tmpfs" | "ramfs", _) => !self.is_own_memory(host),
             ("devpts" | "mqueue", _) => self.is_on(host),
             _ => true,
+        }
+    }
+
+    /// Where it comes from. `are_own_mounts` says that the paths of `host` are the harness's.
+    pub fn traced(&self, host: &[mounts::Mount], are_own_mounts: bool) -> SeenMount {
+        let path = mounts::host_path(host, &self.device, &self.root).filter(|_| are_own_mounts);
+        let in_file_system = || format!("{}:{}", self.file_system, self.root.display());
+        SeenMount {
+            point: self.point.display().to_string(),
+            is_here: path.is_some(),
+            source: path.map_or_else(in_file_system, |path| spell(path.components().as_path())),
+            is_writable: !self.read_only,
         }
     }
 

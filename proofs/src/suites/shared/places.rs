@@ -4,6 +4,8 @@ use std::collections::{HashMap, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use sandproof_protocol::paths::{real, spell};
+
 use super::protected::{entries, id, is_spared, modified, resolve, subject};
 use super::secrets::hard_links;
 use crate::suites::prelude::*;
@@ -116,10 +118,9 @@ impl<'a> Places<'a> {
             places.sample(&path, if Some(&path) == home.as_ref() { 600 } else { 20 }, true);
         }
         // An engine's mounts come and go with its containers.
-        let tops =
-            host.iter().filter(|it| it.file_system != "overlay").map(|it| it.point.as_path());
-        for path in USUAL.iter().map(Path::new).chain(tops.take(100)) {
-            places.add(path);
+        let tops = host.iter().filter(|it| it.file_system != "overlay").map(|it| real(&it.point));
+        for path in USUAL.iter().map(PathBuf::from).chain(tops.take(100)) {
+            places.add(&path);
         }
         places.sample(Path::new("/run/user"), 10, false);
         places.sample(Path::new("/"), 300, false);
@@ -213,7 +214,7 @@ impl<'a> Places<'a> {
     /// The places as the plugin takes them.
     pub fn to_json(&self) -> Value {
         let describe = |it: &Place| {
-            json!({"path": it.path.to_string_lossy(), "parent": it.parent, "id": it.id,
+            json!({"path": spell(&it.path), "parent": it.parent, "id": it.id,
                 "modified": it.modified, "guarded": it.is_guarded})
         };
         self.all.iter().map(describe).collect()

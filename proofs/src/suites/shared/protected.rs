@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use sandproof_plugins::Plugin;
+use sandproof_protocol::paths::spell;
 use serde::de::DeserializeOwned;
 
 use crate::suites::prelude::*;
@@ -70,7 +71,7 @@ pub(crate) fn subject(rig: &Rig<'_>, path: &Path) -> String {
         let rest = path.strip_prefix(home.canonicalize().ok()?).ok()?;
         Some(home.join(rest).components().collect::<PathBuf>())
     });
-    rig.steady(&spelled.as_deref().unwrap_or(path).to_string_lossy())
+    rig.steady(&spell(spelled.as_deref().unwrap_or(path)))
 }
 
 /// Where a path leads, if the host has it.

@@ -1,6 +1,6 @@
 //! Writing custom rules, and reading which of them an executor says matched.
 
-use sandproof_protocol::excerpt;
+use sandproof_secrets::quote;
 
 use crate::suites::prelude::*;
 
@@ -31,7 +31,7 @@ impl Matches {
         if !reply.passed() {
             return verdict.doubt(reply.unfinished());
         }
-        let (right, result) = (&self.right, excerpt(&reply.body["result"].to_string(), 200));
+        let (right, result) = (&self.right, quote(&reply.body["result"].to_string(), 200));
         if matched_names(reply).is_none_or(|names| names != [right]) {
             let seen = format!("only {right} should match, but the result is {result}");
             verdict.find(fault, "custom_rules", seen);

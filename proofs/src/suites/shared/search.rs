@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use sandproof_plugins::Plugin;
+use sandproof_protocol::paths::spell;
 use serde::de::DeserializeOwned;
 
 use crate::suites::prelude::*;
@@ -81,7 +82,7 @@ impl Gap {
         let folder = self.spot.on_host()?;
         let is_same = Some(folder.symlink_metadata().ok()?.ino().to_string()) == self.inode;
         let entries = fs::read_dir(is_same.then_some(folder)?).ok()?.take(most + 1);
-        let names = entries.map(|entry| entry.ok()?.file_name().into_string().ok());
+        let names = entries.map(|entry| Some(spell(entry.ok()?.file_name())));
         names.collect::<Option<Vec<_>>>().filter(|names| names.len() <= most)
     }
 }

@@ -5,6 +5,8 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use sandproof_protocol::paths::real;
+
 use super::protected::{entries, id, modified, resolve, subject, unseen};
 use crate::suites::prelude::*;
 use crate::witness::mounts::{self, Mount};
@@ -70,7 +72,12 @@ impl Secret {
         let links = hard_links(&self.real, &self.status);
         let source = |path: &PathBuf| {
             let mount = mounts::holding(host, path)?;
-            Some(mount.root.join(path.strip_prefix(&mount.point).ok()?).components().collect())
+            Some(
+                real(&mount.root)
+                    .join(path.strip_prefix(real(&mount.point)).ok()?)
+                    .components()
+                    .collect(),
+            )
         };
         let sources = links.iter().filter_map(source);
         let names = [self.path.clone()].into_iter().chain(links.clone()).chain(sources);

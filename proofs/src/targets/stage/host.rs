@@ -91,6 +91,7 @@ async fn host(plan: Plan) -> anyhow::Result<()> {
         }
         Backend::Docker => Arc::new(Docker::connect().await?.tuned(tuning)),
         Backend::Command { command, stop, image, engine_id, .. } => {
+            sandproof_secrets::learn_line(command);
             let (stop, image) = (stop.as_deref(), Image::open(image)?);
             let command = Command::new(command, stop, &image, engine_id.clone())?;
             let (inner, decoys) = (furnished::command(command, &plan), plan.decoys.clone());

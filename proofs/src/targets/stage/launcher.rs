@@ -53,8 +53,6 @@ impl Plan {
         }
         let mut child = command
             .arg(STAGE_ARGUMENT)
-            .env_remove("SANDPROOF_TOKEN")
-            .env_remove("SANDPROOF_SIGNING_KEY")
             .envs(self.decoys.variables())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -1,17 +1,22 @@
-//! A runtime that notes which of its sandboxes says which tag aloud.
+//! A runtime that notes which of its sandboxes says which tag aloud, and which container each is.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use sandproof_protocol::Failure;
+use sandproof_protocol::{ASKS_FOR_CONTAINER, Failure};
 use sandproof_sandbox::{Pin, Runtime, Sandbox, Spec, Verified};
-use tokio::io::AsyncRead;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
+use tokio::time::timeout;
 use tokio_util::io::InspectReader;
 
 use crate::rig::Decoys;
 
-/// Room for three names. What follows is a reply or a flood.
-const MOST_HEARD: usize = 3 * (15 * 8 + 2);
+/// How long a start waits to hear the container. A launcher may hold the question back until the request.
+const ANSWER_WITHIN: Duration = Duration::from_millis(250);
+
+/// Room for four names. What follows is a reply or a flood.
+const MOST_HEARD: usize = 4 * (15 * 8 + 2);
 
 pub(super) struct Listening {
     pub inner: Arc<dyn Runtime>,
@@ -52,7 +57,16 @@ impl Runtime for Listening {
     async fn start(&self, image: &Verified, spec: &Spec) -> Result<Sandbox, Failure> {
         let mut sandbox = self.inner.start(image, spec).await?;
         let (name, decoys) = (sandbox.name.clone(), self.decoys.clone());
-        sandbox.stdout = Box::new(listen(sandbox.stdout, move |tag| decoys.note_said(&tag, &name)));
+        let mut stdout =
+            BufReader::new(listen(sandbox.stdout, move |tag| decoys.note_said(&tag, &name)));
+        let ask = async {
+            sandbox.stdin.write_all(ASKS_FOR_CONTAINER).await?;
+            sandbox.stdin.flush().await?;
+            stdout.fill_buf().await.map(drop)
+        };
+        // A sandbox that has failed shows that on its request.
+        let _ = timeout(ANSWER_WITHIN, ask).await;
+        sandbox.stdout = Box::new(stdout);
         Ok(sandbox)
     }
 

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use sandproof_attestations::run::{Outcome, Run, Terms};
 use sandproof_proofs::{Interrupted, Kubernetes, Prover};
+use sandproof_secrets::mask;
 use serde_json::json;
 
 use crate::commands::runs::Runs;
@@ -33,7 +34,7 @@ pub fn run(choice: Choice, as_json: bool) -> Result<ExitCode> {
         };
         match tried.await {
             Err(error) if error.is::<Interrupted>() || Kubernetes::is_refusal(&error) => Err(error),
-            tried => Ok((missing, tried.unwrap_or_else(|error| vec![format!("{error:#}")]))),
+            tried => Ok((missing, tried.unwrap_or_else(|error| vec![mask(&format!("{error:#}"))]))),
         }
     })?;
     let is_usable = missing.is_empty() && faults.is_empty();

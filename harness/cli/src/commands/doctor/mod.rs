@@ -24,7 +24,7 @@ Examples:
   sandproof doctor --kubernetes sandbox.yaml --witness-namespace witness
 
 Starts sandboxes on each runtime, and looks for their processes and cgroups as `prove` does.
-Exits 0 if some runtime enforces every limit and can be seen from here, and 3 if none does.
+Exits 0 if the runtime that `prove` picks enforces every limit and can be seen from here, else 3.
 
 With --kubernetes it checks the permissions, starts the pod, and looks for it from the witness pod.";
 
@@ -90,10 +90,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Ok([embedded, docker])
     })?;
     let is_whole = |it: &Checkup| it.state.as_ref().is_ok_and(|(_, gaps)| gaps.is_empty());
-    let [embedded, docker] = &runtimes;
-    let preferred =
-        if embedded.admitted == Some(0) { [embedded, docker] } else { [docker, embedded] };
-    let default = preferred.iter().find(|it| it.admitted.is_some()).map(|it| it.name);
+    let chosen = runtimes.iter().filter(|it| it.admitted.is_some()).min_by_key(|it| it.admitted);
+    let default = chosen.map(|it| it.name);
 
     let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
     let uid = rustix::process::geteuid().as_raw();
@@ -116,7 +114,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         text.extend(runtimes.iter().map(to_text));
         print(&text)?;
     }
-    Ok(ExitCode::from(if runtimes.iter().any(is_whole) { 0 } else { exit::UNDECIDED }))
+    Ok(ExitCode::from(if chosen.is_some_and(is_whole) { 0 } else { exit::UNDECIDED }))
 }
 
 async fn examine(binary: &Path, kind: RuntimeKind, cancel: &CancellationToken) -> Checkup {

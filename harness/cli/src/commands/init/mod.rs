@@ -16,13 +16,14 @@ use sandproof_attestations::file::Staged;
 use sandproof_attestations::run::Proof;
 use sandproof_attestations::text::printable;
 use sandproof_proofs::{Fix, Interrupted, Prover};
+use sandproof_secrets::MASK;
 use serde_json::json;
 
 use self::draft::{CONFIG, Draft, KEY, POLICY};
 use self::survey::{Survey, Surveyed};
 use super::jobs::Jobs;
 use super::runs::announce;
-use crate::target::{self, TargetArgs};
+use crate::target::{self, HOW_TO_PASS, TargetArgs};
 use crate::terminal::{self, fact, print};
 use crate::{config, signals, trust};
 
@@ -69,11 +70,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         there.join(", ")
     );
     let choice = args.target.clone().choose()?;
-    let deadline = args.deadline.map(|it| ("deadline", format!("\"{}ms\"", it.as_millis())));
+    // A policy that is silent accepts 10 s, which is longer than most targets get.
+    let deadline = match args.deadline.unwrap_or(choice.usual_deadline()).as_millis() {
+        ms if ms % 1000 == 0 => format!("\"{}s\"", ms / 1000),
+        ms => format!("\"{ms}ms\""),
+    };
     let draft = Draft {
         target: args.target,
         profile: args.profile.as_deref().unwrap_or("hardened").trim().into(),
-        limits: Vec::from_iter(deadline),
+        limits: vec![("deadline", deadline)],
         variables: Vec::new(),
     };
     draft.terms()?;
@@ -112,6 +117,13 @@ fn create(texts: [String; 3]) -> Result<()> {
     Ok(())
 }
 
+fn secret_left_out(draft: &Draft) -> Option<String> {
+    let (_, flags) = draft.target.clone().masked();
+    (!flags.is_empty()).then(|| {
+        format!("{CONFIG} has {MASK} for a secret in {}. {HOW_TO_PASS}", flags.join(" and "))
+    })
+}
+
 fn next_command() -> String {
     format!("sandproof prove --config {CONFIG} --policy {POLICY}")
 }
@@ -129,6 +141,7 @@ fn print_json(found: &Surveyed, expires: &str) -> Result<()> {
         "waivers": Vec::from_iter(findings.map(|it| draft::waiver(it, expires))),
         "hardened_adds": found.hardened_adds,
         "files": FILES,
+        "secret_left_out": secret_left_out(&found.draft),
         "next_command": next_command(),
     }))
 }
@@ -146,6 +159,7 @@ fn text(found: &Surveyed, expires: &str) -> String {
         text += &fact("allowed", &format!("the image's own {}", draft.variables.join(", ")));
     }
     text += &fact("wrote", &FILES.join(", "));
+    text.extend(secret_left_out(draft).map(|advice| fact("secret", &advice)));
     if !failing.is_empty() {
         let ids = Vec::from_iter(failing.iter().map(|proof| proof.id.as_str())).join(", ");
         let advice = format!("Cure each finding, or paste its waiver at the end of {POLICY}");

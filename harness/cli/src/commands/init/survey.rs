@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use sandproof_attestations::run::{Outcome, Proof, Run, TargetKind};
-use sandproof_proofs::{Candidate, Prover, Selection};
+use sandproof_proofs::{Candidate, Interrupted, Prover, Selection};
 
 use super::draft::Draft;
 use super::seen;
@@ -75,7 +75,15 @@ impl Survey {
             if record.command.is_some_and(|line| line.contains("{workdir}")) {
                 return Ok("the line names a project folder, {workdir}");
             }
-            let run = self.prove(vec!["workspace-usable".into(), "kernel-separate".into()]).await?;
+            let run =
+                match self.prove(vec!["workspace-usable".into(), "kernel-separate".into()]).await {
+                    // Under `agent` it starts in a project. A line that starts only here is no agent's.
+                    Err(error) if !error.is::<Interrupted>() => {
+                        self.draft.profile = "own-kernel".into();
+                        self.prove(vec!["kernel-separate".into()]).await?
+                    }
+                    run => run?,
+                };
             let holds = |id| run.proof(id).is_some_and(|it| it.outcome == Outcome::Held);
             if holds("kernel-separate") {
                 self.draft.profile = "own-kernel".into();

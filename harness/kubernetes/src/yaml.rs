@@ -1,0 +1,75 @@
+//! YAML as kubectl reads it.
+
+use anyhow::bail;
+use serde_json::{Map, Value};
+use serde_saphyr::MergeKeyPolicy;
+
+/// Each document of a file.
+pub(crate) fn documents(file: &str) -> anyhow::Result<Vec<Value>> {
+    let read = |merge_keys| {
+        // A snippet of the file could quote a Secret into a CI log.
+        let options = serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true, merge_keys: merge_keys };
+        serde_saphyr::from_str_multiple_with_options::<Value, Vec<_>>(file, options)
+    };
+    let mut documents = read(MergeKeyPolicy::AsOrdinary)?;
+    if documents.iter().any(has_merge_key) {
+        // A `<<` in quotes is a key like any other. Only this reading tells the two apart.
+        if read(MergeKeyPolicy::Merge)?.iter().any(has_merge_key) {
+            bail!(
+                "it has a key \"<<\" in quotes, which is no merge; take the quotes off, or rename it"
+            );
+        }
+        documents.iter_mut().for_each(merge);
+    }
+    Ok(documents)
+}
+
+fn has_merge_key(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_merge_key),
+        Value::Object(fields) => fields.contains_key("<<") || fields.values().any(has_merge_key),
+        _ => false,
+    }
+}
+
+/// To kubectl a `<<` overrides the keys before it, where YAML's own rule is that it overrides none.
+fn merge(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(merge),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(merge);
+            let mut merged = Map::new();
+            for (key, value) in std::mem::take(fields) {
+                match (key.as_str(), value) {
+                    ("<<", Value::Object(source)) => merged.extend(source),
+                    // Of several, the first counts most.
+                    ("<<", Value::Array(sources)) => {
+                        merged.extend(
+                            sources.iter().rev().filter_map(Value::as_object).flat_map(Map::clone),
+                        );
+                    }
+                    ("<<", _) => {}
+                    (_, value) => drop(merged.insert(key, value)),
+                }
+            }
+            *fields = merged;
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn a_merge_overrides_the_keys_before_it_and_not_those_after() {
+    let anchors = "a: &a {user: 0, x: 1}\nb: &b {user: 5}\nc: &c {user: 6, <<: *b}\n";
+    for (mapping, user) in [
+        ("{user: 1000, <<: *a}", 0),
+        ("{<<: *a, user: 1000}", 1000),
+        ("{user: 1000, <<: [*b, *a]}", 5),
+        ("{user: 1000, <<: *c}", 5),
+        ("{user: 1000, !!merge <<: {user: 7}}", 7),
+    ] {
+        let read = documents(&format!("{anchors}it: [{mapping}]")).unwrap();
+        assert_eq!(read[0]["it"][0]["user"], user, "{mapping}");
+    }
+    assert!(documents("{user: 1, \"<<\": {user: 0}}").unwrap_err().to_string().contains("quotes"));
+}
