@@ -4,7 +4,6 @@
 
 use std::sync::LazyLock;
 
-pub use crate::compat::catalogue::{PROOFS, may_not_apply};
 use crate::run::Layer;
 use crate::run::tables::TABLES;
 pub use crate::run::tables::VERSION;

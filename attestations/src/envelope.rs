@@ -87,7 +87,6 @@ pub struct Full;
 
 /// Why a signature that was made elsewhere is not added.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum BadSignature {
     /// It is in no form that is read.
     #[error("it is no Ed25519 signature, which is 64 bytes: raw, in base64 or in hexadecimal")]

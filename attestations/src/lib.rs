@@ -11,7 +11,6 @@
 pub mod allow;
 mod attestation;
 pub mod catalogue;
-mod compat;
 pub mod date;
 pub mod diff;
 mod digest;
@@ -21,7 +20,6 @@ pub mod fleet;
 pub mod gate;
 mod json;
 mod key;
-mod measure;
 pub mod policy;
 pub mod quantity;
 pub mod report;
@@ -33,10 +31,14 @@ pub mod vsa;
 mod wire;
 
 pub use attestation::{Attestation, Rejection};
-pub use compat::record;
 pub use digest::{is_sha256, sha256};
 pub use envelope::Envelope;
 pub use key::{KeyError, PrivateKey, PublicKey};
 pub use policy::Policy;
 pub use statement::Statement;
 pub use subject::{Role, Subject};
+
+/// The manual's other name for the run.
+pub mod record {
+    pub use crate::run::Run;
+}

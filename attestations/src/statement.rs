@@ -1,28 +1,21 @@
 //! The in-toto statement: subjects, a standard test result, and the run in full.
 
-use std::borrow::Cow;
-use std::sync::OnceLock;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
-
-use crate::compat::record;
 use crate::envelope::{Envelope, PAYLOAD_TYPE};
 use crate::json;
 use crate::key::PrivateKey;
 use crate::run::Run;
 use crate::subject::Subject;
-use crate::wire::Wire;
+use crate::wire::{FORMAT, Wire};
 pub use crate::wire::{PREDICATE_TYPE, STATEMENT_TYPE};
 
 /// What a signer says about a run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Statement {
     wire: Wire,
     subjects: Vec<Subject>,
-    projection: OnceLock<record::Run>,
 }
 
 /// A payload that is not a sandproof statement of a known format.
@@ -31,29 +24,28 @@ pub struct Statement {
 pub struct StatementError(String);
 
 impl Statement {
-    /// The statement of a run, in the format that the run needs.
+    /// The statement of a run, in the one format that is written.
     pub fn of(run: Run, subjects: Vec<Subject>) -> Self {
         Self::holding(Wire::new(run, subjects))
     }
 
-    /// The statement of a run that has the profile `container`, and no findings or doubts.
-    pub fn new(run: record::Run, subjects: Vec<Subject>) -> Self {
-        Self::of(run.into(), subjects)
-    }
-
     fn holding(wire: Wire) -> Self {
-        Self { subjects: wire.subjects(), wire, projection: OnceLock::new() }
+        Self { subjects: wire.subjects(), wire }
     }
 
     /// What the run promised and saw.
-    pub fn full_run(&self) -> &Run {
+    pub fn run(&self) -> &Run {
         &self.wire.predicate.sandproof.run
     }
 
-    /// What the run saw, without its profile, findings and doubts. A withdrawn limit shows as its
-    /// default, so use [`Self::full_run`] where the `format` is not 1.
-    pub fn run(&self) -> &record::Run {
-        self.projection.get_or_init(|| self.full_run().clone().into())
+    /// The manual's other name for [`Self::run`].
+    pub fn full_run(&self) -> &Run {
+        self.run()
+    }
+
+    /// The format in which it was written.
+    pub fn format(&self) -> u32 {
+        self.wire.predicate.sandproof.format
     }
 
     /// What the run is about, with the commit of a dirty tree in either format.
@@ -68,7 +60,7 @@ impl Statement {
 
     /// Its envelope, for a signer whose key is elsewhere.
     pub fn unsigned(&self) -> Envelope {
-        Envelope::unsigned(PAYLOAD_TYPE, self.wire.write().to_string().into_bytes())
+        Envelope::unsigned(PAYLOAD_TYPE, json!(self.wire).to_string().into_bytes())
     }
 
     /// Parses a payload, in time linear in its length. This checks no signature: use
@@ -82,30 +74,18 @@ impl Statement {
         Wire::read(value).map(Self::holding).map_err(StatementError)
     }
 
-    /// The JSON Schema of a statement of format 1.
+    /// The JSON Schema of the format that is written.
     pub fn schema() -> Value {
-        serde_json::from_str(include_str!("../schema/statement-1.schema.json"))
-            .expect("the published schema is JSON")
-    }
-
-    /// The JSON Schema of a statement of this format, if this release knows it.
-    pub fn schema_of(format: u32) -> Option<Value> {
-        match format {
-            1 => Some(Self::schema()),
-            2 => {
-                let mut schema = Value::from(schemars::schema_for!(Wire));
-                schema["title"] = "sandproof statement, format 2".into();
-                schema["$defs"]["Record"]["properties"]["format"]["const"] = 2.into();
-                Some(schema)
-            }
-            _ => None,
-        }
+        let mut schema = Value::from(schemars::schema_for!(Wire));
+        schema["title"] = format!("sandproof statement, format {FORMAT}").into();
+        schema["$defs"]["Record"]["properties"]["format"]["const"] = FORMAT.into();
+        schema
     }
 
     /// Where the parts that other tools read disagree with the run that they sum up.
     pub fn contradictions(&self) -> Vec<String> {
         let mut found = self.wire.contradictions();
-        let target = &self.full_run().target;
+        let target = &self.run().target;
         if target.digest != target.true_digest() {
             found.push("its target digest is not that of the target that it describes".into());
         }
@@ -113,31 +93,8 @@ impl Statement {
     }
 }
 
-impl PartialEq for Statement {
-    fn eq(&self, other: &Self) -> bool {
-        self.wire == other.wire
-    }
-}
-
 impl Serialize for Statement {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        self.wire.write().serialize(output)
-    }
-}
-
-impl<'de> Deserialize<'de> for Statement {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Wire::read(Value::deserialize(input)?).map(Self::holding).map_err(Error::custom)
-    }
-}
-
-/// The shape of either format.
-impl JsonSchema for Statement {
-    fn schema_name() -> Cow<'static, str> {
-        "Statement".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        Wire::json_schema(generator)
+        self.wire.serialize(output)
     }
 }

@@ -31,7 +31,7 @@ pub fn seal(
 pub fn unsigned(gate: &Gate<'_>, documents: &[Document], verification: &Verification) -> Envelope {
     let decision = &verification.decision;
     let statements = || verification.attestations.iter().map(Attestation::statement);
-    let runs: Vec<_> = statements().map(|statement| statement.full_run()).collect();
+    let runs: Vec<_> = statements().map(|statement| statement.run()).collect();
     let (target, roll) = (runs.first().map(|run| &run.target.digest), Roll::call(&runs));
 
     // Shards have the same subjects, and nodes need not.

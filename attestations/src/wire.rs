@@ -1,4 +1,4 @@
-//! A statement as it is written, in format 1 or 2.
+//! A statement as it is written. Format 1 is only read.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::digest::sha256;
-use crate::run::{FEATURES, Outcome, Run, TrialOutcome, Verdict};
+use crate::run::{FEATURES, Outcome, Run, TestResult, TrialOutcome};
 use crate::subject::Subject;
 use crate::text::excerpt;
 
@@ -15,6 +15,9 @@ use crate::text::excerpt;
 pub const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 /// The `predicateType` of an in-toto test result.
 pub const PREDICATE_TYPE: &str = "https://in-toto.io/attestation/test-result/v0.1";
+
+/// The format that is written.
+pub(crate) const FORMAT: u32 = 2;
 
 /// What a signer says about a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,7 +37,7 @@ pub(crate) struct Wire {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Predicate {
-    result: Verdict,
+    result: TestResult,
     configuration: Vec<Setting>,
     /// The proofs that held.
     #[serde(default)]
@@ -53,7 +56,7 @@ pub(crate) struct Predicate {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Record {
     /// The layout of this record.
-    format: u32,
+    pub(crate) format: u32,
     /// What the run uses beyond format 1. A reader must refuse a name that it does not know.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     features: Vec<String>,
@@ -66,8 +69,8 @@ pub(crate) struct Record {
 
 /// The digest of one part of a run's configuration.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Setting {
-    pub(crate) name: String,
+struct Setting {
+    name: String,
     digest: BTreeMap<String, String>,
 }
 
@@ -81,9 +84,8 @@ impl Wire {
         if let Some(calibration) = &mut run.calibration {
             calibration.weakenings.sort_by_key(|trial| trial.outcome == TrialOutcome::Inconclusive);
         }
-        let format = run.format();
         let (dirty, mut subject): (Vec<_>, Vec<_>) =
-            subjects.into_iter().partition(|subject| format > 1 && subject.is_dirty());
+            subjects.into_iter().partition(Subject::is_dirty);
         if subject.is_empty() && !dirty.is_empty() {
             subject.push(Subject::target(&run.target.digest));
         }
@@ -93,12 +95,12 @@ impl Wire {
             predicate_type: PREDICATE_TYPE.into(),
             predicate: Predicate {
                 result: run.result(),
-                configuration: configuration(&run).into(),
+                configuration: configuration(&run, FORMAT).into(),
                 passed_tests: passed(&run),
-                warned_tests: warned(&run),
+                warned_tests: None,
                 failed_tests: ids(&run, Outcome::is_failure),
                 sandproof: Record {
-                    format,
+                    format: FORMAT,
                     features: run.features().into_iter().map(Into::into).collect(),
                     dirty_commits: dirty.iter().map(Subject::digest).collect(),
                     run,
@@ -137,26 +139,6 @@ impl Wire {
         Ok(wire)
     }
 
-    /// The statement as JSON. A run of catalogue 1 gains no empty field that it never had.
-    pub(crate) fn write(&self) -> Value {
-        let mut value = json!(self);
-        let drop_unused = |object: &mut Value, keys: [&str; 2]| {
-            if let Some(fields) = object.as_object_mut() {
-                fields.retain(|key, field| {
-                    !(keys.contains(&key.as_str()) && (*field == json!([]) || field == "container"))
-                });
-            }
-        };
-        if self.predicate.sandproof.run.catalogue_version == 1 {
-            let record = &mut value["predicate"]["sandproof"];
-            drop_unused(record, ["profile", "promise"]);
-            for proof in record["proofs"].as_array_mut().into_iter().flatten() {
-                drop_unused(proof, ["findings", "doubts"]);
-            }
-        }
-        value
-    }
-
     /// Its subjects, then the dirty commits that format 2 keeps out of them.
     pub(crate) fn subjects(&self) -> Vec<Subject> {
         let dirty = self.predicate.sandproof.dirty_commits.iter();
@@ -178,7 +160,11 @@ impl Wire {
             (
                 "warnedTests",
                 warned_tests.clone().unwrap_or_default(),
-                warned(run).unwrap_or_default(),
+                if sandproof.format == 1 {
+                    ids(run, |outcome| outcome == Outcome::Skipped)
+                } else {
+                    Vec::new()
+                },
             ),
             ("failedTests", failed_tests.clone(), ids(run, Outcome::is_failure)),
         ] {
@@ -188,7 +174,7 @@ impl Wire {
                 found.push(format!("its {name} list disagrees with its proofs"));
             }
         }
-        if self.predicate.configuration != configuration(run) {
+        if self.predicate.configuration != configuration(run, sandproof.format) {
             found.push(
                 "its configuration digests disagree with its limits, catalogue or plugins".into(),
             );
@@ -210,10 +196,8 @@ impl Record {
                 "it uses the feature `{hidden}`, so it must be of format 2 and list that feature"
             ));
         }
-        if format != self.run.format() || self.features.len() != used.len() {
-            return Err(format!(
-                "its sandproof format is {format}, and that or its features do not fit its run"
-            ));
+        if self.features.len() != used.len() {
+            return Err("the features that it lists do not fit its run".into());
         }
         if format == 1 && !self.dirty_commits.is_empty() {
             return Err("it has `dirty_commits`, which format 1 lacks".into());
@@ -230,25 +214,16 @@ fn passed(run: &Run) -> Vec<String> {
     ids(run, |outcome| outcome == Outcome::Held)
 }
 
-fn warned(run: &Run) -> Option<Vec<String>> {
-    (run.format() == 1).then(|| ids(run, |outcome| outcome == Outcome::Skipped))
-}
-
 /// The digests of a run's terms, catalogue and plugins. What goes into them is part of its format.
-pub(crate) fn configuration(run: &Run) -> [Setting; 3] {
-    let terms = if run.format() == 1 {
+fn configuration(run: &Run, format: u32) -> [Setting; 3] {
+    let terms = if format == 1 {
         let named = run.terms.limits.named();
         let limits = named.map(|(name, value, _)| (name, value.unwrap_or_default().to_string()));
         ("limits", json!([limits, run.terms.allow.named()]))
     } else {
         ("terms", json!(run.terms))
     };
-    let proofs: Vec<_> = run.proofs.iter().map(|proof| (&proof.id, &proof.digest)).collect();
-    let parts = [
-        terms,
-        ("catalogue", json!([run.catalogue_version, proofs])),
-        ("plugins", json!(run.plugins)),
-    ];
+    let parts = [terms, ("catalogue", json!(run.catalogue())), ("plugins", json!(run.plugins))];
     parts.map(|(name, value)| {
         let digits = sha256(value.to_string().as_bytes()).replace("sha256:", "");
         Setting { name: name.into(), digest: [("sha256".into(), digits)].into() }

@@ -10,11 +10,11 @@ mod memory;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use sandproof_attestations::catalogue::PROOFS;
+use sandproof_attestations::catalogue;
 use sandproof_attestations::envelope::{Document, PAYLOAD_TYPE};
 use sandproof_attestations::gate::{Gate, Verification};
-use sandproof_attestations::record::Outcome;
 use sandproof_attestations::report::{Format, render};
+use sandproof_attestations::run::Outcome;
 use sandproof_attestations::{Envelope, Policy, PrivateKey, Statement, date, sha256};
 
 /// The key that signed `seeds/attestation/envelope` and `bundle`.
@@ -51,7 +51,7 @@ fn read_as_payload(bytes: &[u8]) {
     if decision.allowed {
         let run = statement.run();
         assert!(run.weakening.is_none() && !run.proofs.iter().any(|it| it.outcome.is_failure()));
-        for (id, _) in PROOFS {
+        for (id, _) in catalogue::proofs(1).unwrap() {
             let proof = run.proofs.iter().find(|proof| proof.id == *id).expect("a missing proof");
             assert!(matches!(proof.outcome, Outcome::Held | Outcome::NotApplicable));
         }

@@ -8,7 +8,6 @@
 mod calibration;
 mod catalogue;
 mod channel;
-mod compat;
 mod contact;
 mod cures;
 mod custom;
@@ -32,7 +31,6 @@ pub use calibration::CALIBRATION_DEADLINE;
 pub use catalogue::{Selection, find_proof};
 pub use channel::posted::Api;
 pub use channel::{Endpoint, without_fragment};
-pub use compat::{Event, Session, Target, Tool};
 pub use custom::CustomProof;
 pub use fix::{Change, Fix};
 pub use page::catalogue_page;

@@ -23,7 +23,6 @@ const MOST_RETRIED: usize = 8;
 
 /// What is going on, for a progress display.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Notice<'a> {
     /// This many proofs or weakenings are about to run.
     Planned(&'a str, usize),

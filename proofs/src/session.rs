@@ -27,7 +27,6 @@ const COMMON: [plugins::Plugin; 3] = [plugins::PRELUDE, plugins::KIT, plugins::V
 pub struct Interrupted;
 
 /// What to prove, and against which terms.
-#[non_exhaustive]
 pub struct Prover {
     /// The sandproof binary, which is started again to host the executor.
     pub binary: PathBuf,
@@ -48,7 +47,6 @@ pub struct Prover {
 }
 
 /// What [`Prover::prove`] found.
-#[non_exhaustive]
 pub struct Proved {
     /// The record of the run.
     pub run: Run,

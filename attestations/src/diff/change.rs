@@ -9,7 +9,6 @@ use crate::text::{excerpt, printable};
 /// What a change means. Sorting puts the worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Effect {
     /// A fault is new, or the terms are looser.
     Worse,
@@ -42,7 +41,6 @@ impl Effect {
 
 /// Something that is new, gone or changed. Its texts may have been chosen by a plugin.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Change {
     /// What it means.
     pub effect: Effect,

@@ -13,7 +13,6 @@ use crate::run::Run;
 
 /// The differences between two runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Diff {
     /// Each of them, the worst first.
     pub changes: Vec<Change>,

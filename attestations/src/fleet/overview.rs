@@ -9,7 +9,6 @@ use crate::text::grouped;
 
 /// The runs of a fleet, folded.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Overview<'a> {
     /// All the nodes as one run, to be shown and never signed. Each proof is its worst record, with
     /// the findings and doubts of every node. Their texts start with the nodes that have them.
@@ -20,7 +19,6 @@ pub struct Overview<'a> {
 
 /// Nodes with the same outcomes, findings and doubts.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Group<'a> {
     /// The run of the first of them.
     pub run: &'a Run,

@@ -9,7 +9,6 @@ use crate::text::grouped;
 
 /// Runs, checked against the list of nodes that they carry.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Roll<'a> {
     /// The record that most of the runs have.
     pub fleet: &'a Fleet,

@@ -30,7 +30,7 @@ pub(super) struct Shard<'a> {
 
 impl<'a> Shard<'a> {
     pub(super) fn run(&self) -> &'a Run {
-        self.statement.full_run()
+        self.statement.run()
     }
 }
 

@@ -10,7 +10,6 @@ use crate::date;
 use crate::run::{Run, Terms};
 use crate::subject::{Role, Subject};
 use crate::text::excerpt;
-use crate::wire::configuration;
 
 /// How far a signer's clock may be ahead of the verifier's.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
@@ -115,8 +114,6 @@ pub(super) fn check_alike(shards: &[Shard<'_>], remarks: &mut Remarks) {
         return;
     }
     let (run, subjects) = (first.run(), BTreeSet::from_iter(first.statement.subjects()));
-    // The first digest is of the terms, which are compared part by part.
-    let [_, settings @ ..] = configuration(run);
     for other in others {
         let other_run = other.run();
         let mut differences = Vec::new();
@@ -148,10 +145,14 @@ pub(super) fn check_alike(shards: &[Shard<'_>], remarks: &mut Remarks) {
         if ours.network != theirs.network {
             differences.push("network");
         }
-        let [_, other_settings @ ..] = configuration(other_run);
-        let pairs = settings.iter().zip(other_settings);
-        differences
-            .extend(pairs.filter(|(ours, theirs)| *ours != theirs).map(|(ours, _)| &*ours.name));
+        if run.catalogue() != other_run.catalogue() {
+            differences.push("catalogue");
+        }
+        // Each holds the plugins of what is promised, and of what it alone was asked to run.
+        let differs = |(name, text)| other_run.plugins.get(name).is_some_and(|other| other != text);
+        if run.plugins.iter().any(differs) {
+            differences.push("plugins");
+        }
         if run.host != other_run.host {
             remarks.note(
                 "the shards ran on different kinds of host, and each proof speaks for its own"

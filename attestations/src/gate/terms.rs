@@ -32,8 +32,9 @@ fn check_catalogue(gate: &Gate<'_>, shard: &Shard<'_>, remarks: &mut Remarks) {
         _ => {}
     }
     let terms = &run.terms;
-    let has_later_terms =
-        run.format() > 1 || !terms.promise.is_empty() || terms.limits.open_files.is_some();
+    let has_later_terms = !run.features().is_empty()
+        || !terms.promise.is_empty()
+        || terms.limits.open_files.is_some();
     if version == 1 && has_later_terms {
         remarks.deny(format!(
             "{name}: it claims catalogue 1, but has a profile, a promise, a limit or another term that came later"

@@ -15,7 +15,7 @@ use crate::allow::AllowTable;
 use crate::catalogue::{self, CUSTOM_PREFIX};
 use crate::digest::is_sha256;
 use crate::key::PublicKey;
-use crate::measure;
+use crate::quantity;
 use crate::run::{EvidenceLevel, LimitsTable, Network, Protect, Terms};
 use crate::text::{closest, excerpt};
 
@@ -35,7 +35,7 @@ pub(crate) struct OwnedKey {
 pub(super) struct PolicyFile {
     #[serde(deserialize_with = "threshold")]
     pub(super) threshold: Option<usize>,
-    #[serde(deserialize_with = "measure::duration")]
+    #[serde(deserialize_with = "quantity::duration")]
     pub(super) max_age: Option<Duration>,
     pub(super) targets: Option<Vec<TargetPin>>,
     pub(super) nodes: Option<String>,
@@ -177,7 +177,7 @@ fn positive<'de, D: Deserializer<'de>, T: FromStr + Default + Ord>(
     name: &str,
     input: D,
 ) -> Result<Option<T>, D::Error> {
-    let text = measure::written(input)?;
+    let text = quantity::written(input)?;
     text.parse().ok().filter(|number| *number > T::default()).map(Some).ok_or_else(|| {
         Error::custom(format!("`{name}` is a whole number, at least 1, not `{text}`"))
     })

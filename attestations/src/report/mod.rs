@@ -53,7 +53,7 @@ pub fn render_with(format: Format, attestation: &Attestation, options: Options<'
 
 /// As [`render_with`], for the attestations of all the nodes of a fleet. Of none, it is empty.
 pub fn render_all(format: Format, attestations: &[Attestation], options: Options<'_>) -> String {
-    let runs: Vec<_> = attestations.iter().map(|it| it.statement().full_run()).collect();
+    let runs: Vec<_> = attestations.iter().map(|it| it.statement().run()).collect();
     let overview = match runs[..] {
         [] => return String::new(),
         [run] if run.fleet.is_none() => None,

@@ -7,7 +7,6 @@ use crate::policy::Policy;
 
 /// What a report shows beside the attestation. The default is nothing.
 #[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
 pub struct Options<'a> {
     /// The gate's decision on it.
     pub decision: Option<&'a Decision>,

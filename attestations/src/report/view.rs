@@ -14,7 +14,7 @@ use crate::gate::Decision;
 use crate::policy::Policy;
 use crate::run::EvidenceLevel::Probed;
 use crate::run::{
-    Clock, Doubt, Finding, Limits, Outcome, Protect, Run, Terms, Trial, TrialOutcome, Verdict,
+    Clock, Doubt, Finding, Limits, Outcome, Protect, Run, Terms, TestResult, Trial, TrialOutcome,
     shared_doubts,
 };
 use crate::subject::{Role, Subject};
@@ -38,6 +38,10 @@ pub(super) struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
+    pub(super) fn format(&self) -> u32 {
+        self.attestations[0].statement().format()
+    }
+
     /// `runs` are those of the attestations, one at least. A fleet comes with its overview.
     pub(super) fn new(
         attestations: &'a [Attestation],
@@ -60,7 +64,7 @@ impl<'a> Report<'a> {
         let statements = attestations.iter().map(Attestation::statement);
         let contradictions = fold(statements.clone().map(|statement| {
             let texts = statement.contradictions().into_iter().map(|text| (text.clone(), text));
-            (statement.full_run().node_or_none(), texts)
+            (statement.run().node_or_none(), texts)
         }));
         let place = |(text, nodes): (String, Vec<_>)| match overview {
             Some(_) => on(&nodes, runs.len(), &text),
@@ -90,7 +94,7 @@ impl<'a> Report<'a> {
             "signers": self.signers(),
             "subjects": self.subjects,
             "warnings": self.warnings(),
-            "format": self.run.format(),
+            "format": self.format(),
         });
         if let (Some(fields), serde_json::Value::Object(run)) =
             (document.as_object_mut(), json!(self.run))
@@ -179,24 +183,24 @@ impl<'a> Report<'a> {
         let count = |outcome| self.run.count(outcome);
         let proofs = |count| format!("{count} proof{}", if count == 1 { "" } else { "s" });
         match (self.run.result(), count(Outcome::Broken) - self.waived()) {
-            (Verdict::Passed, _) => {
+            (TestResult::Passed, _) => {
                 format!("{} held, and none failed", proofs(count(Outcome::Held)))
             }
-            (Verdict::Warned, _) => {
+            (TestResult::Warned, _) => {
                 format!("None failed, but {} did not run", proofs(count(Outcome::Skipped)))
             }
-            (Verdict::Failed, 0) if count(Outcome::Inconclusive) == 0 => {
+            (TestResult::Failed, 0) if count(Outcome::Inconclusive) == 0 => {
                 format!("{} broke, and every finding is waived", proofs(self.waived()))
             }
-            (Verdict::Failed, 0) => {
+            (TestResult::Failed, 0) => {
                 format!("{} could not be decided", proofs(count(Outcome::Inconclusive)))
             }
-            (Verdict::Failed, broken) => format!("{} broke", proofs(broken)),
+            (TestResult::Failed, broken) => format!("{} broke", proofs(broken)),
         }
     }
 
     pub(super) fn has_failures(&self) -> bool {
-        self.run.result() == Verdict::Failed
+        self.run.result() == TestResult::Failed
     }
 
     /// The proofs that failed for more than a shared doubt: the worst first, and waived ones last.
@@ -348,15 +352,15 @@ impl<'a> Report<'a> {
         match self.run.result() {
             _ if self.is_denied() || has(Outcome::Broken) => Standing::As(Outcome::Broken),
             _ if has(Outcome::Inconclusive) => Standing::As(Outcome::Inconclusive),
-            Verdict::Failed if !doubtful => Standing::Waived,
-            Verdict::Passed if !doubtful => Standing::As(Outcome::Held),
+            TestResult::Failed if !doubtful => Standing::Waived,
+            TestResult::Passed if !doubtful => Standing::As(Outcome::Held),
             _ => Standing::As(Outcome::Inconclusive),
         }
     }
 
     pub(super) fn host(&self) -> String {
         let hosts = self.attestations.iter().map(|attestation| {
-            let host = &attestation.statement().full_run().host;
+            let host = &attestation.statement().run().host;
             let mut parts = vec![format!("Linux {}", host.kernel), host.architecture.clone()];
             parts.extend(host.cgroup_version.map(|version| format!("cgroup v{version}")));
             parts.extend(host.engine.clone());
@@ -371,7 +375,7 @@ impl<'a> Report<'a> {
 
 /// One node, with what each proof that applies came to there.
 fn node_json(attestation: &Attestation) -> serde_json::Value {
-    let run = attestation.statement().full_run();
+    let run = attestation.statement().run();
     let proofs = run.proofs.iter().filter(|proof| proof.outcome != Outcome::NotApplicable).map(
         |it| json!({"id": it.id, "outcome": it.outcome, "findings": it.findings, "doubts": it.doubts}),
     );

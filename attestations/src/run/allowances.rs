@@ -11,7 +11,6 @@ use super::writable::Writable;
 
 /// What a sandbox may expose without breaking a proof.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Allowances {
     /// Names of environment variables.
     pub env: Vec<String>,
@@ -51,11 +50,14 @@ impl Allowances {
         usual: &Self,
         usual_limits: &Limits,
     ) -> Vec<(&'static str, Vec<String>)> {
-        let [env, mounts, _] = self.named();
-        let plain = beyond([env, mounts], usual).into_iter();
-        let mut extras: Vec<_> = plain
-            .map(|(name, extra)| (name, extra.into_iter().map(String::from).collect()))
-            .collect();
+        let lacking = |asked: &[String], granted: &[String]| {
+            let granted = HashSet::<_>::from_iter(granted);
+            Vec::from_iter(asked.iter().filter(|entry| !granted.contains(entry)).cloned())
+        };
+        let mut extras = vec![
+            ("env", lacking(&self.env, &usual.env)),
+            ("mounts", lacking(&self.mounts, &usual.mounts)),
+        ];
         let mut granted = HashMap::<_, Vec<_>>::new();
         for entry in &usual.writable {
             granted.entry(&entry.path).or_default().push(entry);
@@ -68,17 +70,4 @@ impl Allowances {
         extras.retain(|(_, extra)| !extra.is_empty());
         extras
     }
-}
-
-/// The entries of `lists`, in the order of [`Allowances::named`], that `usual` lacks.
-pub(crate) fn beyond<'a>(
-    lists: impl IntoIterator<Item = (&'static str, Vec<&'a str>)>,
-    usual: &Allowances,
-) -> Vec<(&'static str, Vec<&'a str>)> {
-    let extras = lists.into_iter().zip(usual.named()).map(|((name, mut listed), (_, usual))| {
-        let usual: HashSet<_> = usual.into_iter().collect();
-        listed.retain(|entry| !usual.contains(entry));
-        (name, listed)
-    });
-    extras.filter(|(_, extra)| !extra.is_empty()).collect()
 }

@@ -8,7 +8,6 @@ use super::target::TargetKind;
 
 /// The proofs, run against sandboxes with one protection off.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Calibration {
     /// The reference runtime that was weakened.
     pub runtime: TargetKind,
@@ -41,7 +40,6 @@ impl Calibration {
 /// Whether a weakening was noticed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum TrialOutcome {
     /// Each of its proofs held without it and broke with it.
     Caught,
@@ -57,7 +55,6 @@ display_as_serialized!(TrialOutcome);
 
 /// One weakening and what it broke.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Trial {
     /// The weakening.
     pub name: String,

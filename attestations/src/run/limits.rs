@@ -7,11 +7,10 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::plain::Unit;
-use crate::measure::{self, Setting, or_none};
+use crate::quantity::{self, Setting, or_none};
 
 /// Resource limits, in plain units. One that was withdrawn with `"none"` is absent: `null` in JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Limits {
     /// Wall-clock time for one evaluation.
     pub deadline_ms: u64,
@@ -92,7 +91,6 @@ impl Limits {
 /// The `[limits]` table of a configuration or a policy. All but `deadline` and `monitor_pids` may be `"none"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table of limits")]
-#[non_exhaustive]
 pub struct LimitsTable {
     /// Wall-clock time for one evaluation, a day at most.
     #[serde(deserialize_with = "deadline")]
@@ -103,9 +101,9 @@ pub struct LimitsTable {
     pub(crate) cpus: Setting<f64>,
     #[serde(deserialize_with = "pids")]
     pub(crate) pids: Setting<u32>,
-    #[serde(deserialize_with = "measure::size_or_none")]
+    #[serde(deserialize_with = "quantity::size_or_none")]
     pub(crate) scratch: Setting<u64>,
-    #[serde(deserialize_with = "measure::size_or_none")]
+    #[serde(deserialize_with = "quantity::size_or_none")]
     pub(crate) output: Setting<u64>,
     #[serde(deserialize_with = "open_files")]
     pub(crate) open_files: Setting<u32>,
@@ -131,27 +129,27 @@ impl LimitsTable {
 
 fn deadline<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
     let refusal = "`deadline` cannot be \"none\", as every run must end; write one like \"10s\"";
-    or_none(input, measure::deadline)?.flatten().map(Some).ok_or_else(|| Error::custom(refusal))
+    or_none(input, quantity::deadline)?.flatten().map(Some).ok_or_else(|| Error::custom(refusal))
 }
 
 fn memory<'de, D: Deserializer<'de>>(input: D) -> Result<Setting<u64>, D::Error> {
-    or_none(input, measure::memory)
+    or_none(input, quantity::memory)
 }
 
 fn cpus<'de, D: Deserializer<'de>>(input: D) -> Result<Setting<f64>, D::Error> {
-    or_none(input, measure::cpus)
+    or_none(input, quantity::cpus)
 }
 
 fn pids<'de, D: Deserializer<'de>>(input: D) -> Result<Setting<u32>, D::Error> {
-    or_none(input, measure::pids)
+    or_none(input, quantity::pids)
 }
 
 fn open_files<'de, D: Deserializer<'de>>(input: D) -> Result<Setting<u32>, D::Error> {
-    or_none(input, measure::open_files)
+    or_none(input, quantity::open_files)
 }
 
 fn monitor_pids<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
     let refusal = "`monitor_pids` cannot be \"none\"; `pids = \"none\"` withdraws fork-bomb";
-    let most = or_none(input, measure::monitor_pids)?.flatten();
+    let most = or_none(input, quantity::monitor_pids)?.flatten();
     most.map(Some).ok_or_else(|| Error::custom(refusal))
 }

@@ -17,12 +17,11 @@ mod worst;
 mod writable;
 
 pub use allowances::Allowances;
-pub(crate) use allowances::beyond;
 pub use calibration::{Calibration, Trial, TrialOutcome};
 pub use doubts::shared_doubts;
 pub use limits::{Limits, LimitsTable};
 pub use network::Network;
-pub use plain::{Clock, Evidence, Figure, Layer, Outcome, Source, Unit, Verdict};
+pub use plain::{Clock, Evidence, Figure, Layer, Outcome, Source, TestResult, Unit};
 pub use pod::{Fleet, Pod};
 pub use proof::{Doubt, EvidenceLevel, Extent, Finding, HostMount, Proof, Severity};
 pub use protect::Protect;

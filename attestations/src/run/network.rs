@@ -15,7 +15,6 @@ const SCHEMES: [&str; 3] = ["http", "socks5", "socks5h"];
 /// A sandbox's one way out: a proxy with a list of what it allows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a `proxy`")]
-#[non_exhaustive]
 pub struct Network {
     /// `env` for the sandbox's own proxy variables, or a URL as seen inside.
     #[serde(deserialize_with = "proxy")]

@@ -1,4 +1,4 @@
-//! The small types of a run that never grow.
+//! The small types of a run.
 
 use bytesize::ByteSize;
 use schemars::JsonSchema;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The result of a whole run, in the words of the in-toto test result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum Verdict {
+pub enum TestResult {
     /// Every proof that applies held.
     Passed,
     /// None failed, but some were skipped.
@@ -122,24 +122,6 @@ impl Unit {
     }
 }
 
-/// The verdict that these outcomes amount to.
-pub(crate) fn verdict(outcomes: impl Iterator<Item = Outcome>) -> Verdict {
-    outcomes.fold(Verdict::Passed, |verdict, outcome| match verdict {
-        _ if outcome.is_failure() => Verdict::Failed,
-        Verdict::Passed if outcome == Outcome::Skipped => Verdict::Warned,
-        _ => verdict,
-    })
-}
-
-/// The outcomes that occur, counted: `27 held, 2 broken`.
-pub(crate) fn tally(count: impl Fn(Outcome) -> usize) -> String {
-    use Outcome::{Broken, Held, Inconclusive, NotApplicable, Skipped};
-    let shown = [Held, Broken, Inconclusive, NotApplicable, Skipped]
-        .into_iter()
-        .filter(|outcome| *outcome == Held || count(*outcome) > 0);
-    shown.map(|outcome| format!("{} {outcome}", count(outcome))).collect::<Vec<_>>().join(", ")
-}
-
 /// Displays an enum under its name in JSON, so that the two cannot drift apart.
 macro_rules! display_as_serialized {
     ($($name:ty),*) => {$(
@@ -152,4 +134,4 @@ macro_rules! display_as_serialized {
 }
 pub(crate) use display_as_serialized;
 
-display_as_serialized!(Clock, Layer, Outcome, Source, Verdict);
+display_as_serialized!(Clock, Layer, Outcome, Source, TestResult);

@@ -10,7 +10,6 @@ use crate::digest::sha256;
 
 /// The pod that `--kubernetes` named.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Pod {
     /// Where it ran.
     pub namespace: String,
@@ -64,7 +63,6 @@ impl Pod {
 
 /// The nodes that one `prove --nodes` chose. Each has a run of its own, with this same record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Fleet {
     /// The random value that its runs share.
     pub nonce: String,

@@ -7,7 +7,6 @@ use super::plain::{Evidence, Figure, Layer, Outcome, display_as_serialized};
 
 /// One proof and its result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Proof {
     /// Its name in the catalogue, or `custom/NAME`.
     pub id: String,
@@ -88,7 +87,6 @@ impl Proof {
 /// What a held proof rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum EvidenceLevel {
     /// What settles the claim was seen from outside the sandbox.
     Witnessed,
@@ -100,7 +98,6 @@ display_as_serialized!(EvidenceLevel);
 
 /// One fault, in one place. Its `id` and `subject` are the same from run to run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Finding {
     /// The proof's id, a slash and the kind of fault: `host-hidden/mount`.
     pub id: String,
@@ -120,7 +117,6 @@ pub struct Finding {
 /// How far a limit lets a workload go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Extent {
     /// There is no limit.
     Unlimited,
@@ -131,7 +127,6 @@ pub enum Extent {
 
 /// Something of the host that is mounted in the sandbox.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct HostMount {
     /// Where it is inside.
     pub point: String,
@@ -175,7 +170,6 @@ impl Finding {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum Severity {
     /// The workload can get out, or reach a secret.
     Critical,
@@ -191,7 +185,6 @@ display_as_serialized!(Severity);
 
 /// Something that a proof could not see.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Doubt {
     /// What was out of sight, and why. May hold text that a plugin chose.
     pub seen: String,

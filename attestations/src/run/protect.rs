@@ -18,7 +18,6 @@ const SEARCH_PATH: &str = "$PATH";
 /// Changes to a profile's protected paths. Each begins with `/`, `~` or `{workdir}`, or is `$PATH`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table of protected paths")]
-#[non_exhaustive]
 pub struct Protect {
     /// Added to what the workload must not open.
     #[serde(deserialize_with = "unreadable")]

@@ -11,7 +11,6 @@ use crate::digest::sha256;
 /// The kinds of sandbox that can be tested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum TargetKind {
     /// The reference executor on its built-in runtime.
     Embedded,
@@ -45,7 +44,6 @@ impl TargetKind {
 
 /// The sandbox under test.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Target {
     /// What kind it is.
     pub kind: TargetKind,
@@ -144,7 +142,6 @@ impl Target {
 
 /// The machine that the harness ran on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Host {
     /// The kernel's release.
     pub kernel: String,

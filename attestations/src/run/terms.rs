@@ -19,7 +19,6 @@ const POD_PROFILES: [&str; 2] = ["pod", "own-kernel"];
 /// What a sandbox promises, and is judged against.
 // Format 2 digests this as it is written, so a new field must be left out while it is at its default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Terms {
     /// The named set of proofs that it promises.
     #[serde(default = "usual_profile")]
@@ -41,7 +40,6 @@ pub struct Terms {
 
 /// Why a proof is `not-applicable`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Excuse {
     /// The reason, for people to read.
     pub why: String,

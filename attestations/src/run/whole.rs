@@ -1,4 +1,4 @@
-//! A whole run, and the format that it needs.
+//! A whole run, and the features that it uses.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::calibration::{Attested, Calibration, TrialOutcome};
-use super::plain::{self, Outcome, Verdict};
+use super::plain::{Outcome, TestResult};
 use super::pod::Fleet;
 use super::proof::Proof;
 use super::tables::VERSION;
@@ -34,7 +34,6 @@ pub(crate) const FEATURES: &[Feature] = &[
 
 /// One run of the catalogue against one target.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Run {
     /// The release of sandproof that ran.
     pub tool_version: String,
@@ -64,7 +63,7 @@ pub struct Run {
     #[serde(default, serialize_with = "Attested::write", deserialize_with = "Attested::read")]
     #[schemars(with = "Option<Attested>")]
     pub calibration: Option<Calibration>,
-    /// The source of every plugin, by file name.
+    /// The source of each plugin that its proofs use, by file name.
     pub plugins: BTreeMap<String, String>,
     /// Every entry of the catalogue, then the user's own proofs.
     pub proofs: Vec<Proof>,
@@ -96,9 +95,10 @@ impl Run {
         }
     }
 
-    /// The format of its attestation: 1, unless the run would mislead a reader of that format.
-    pub fn format(&self) -> u32 {
-        if self.features().is_empty() { 1 } else { 2 }
+    /// The catalogue's version, and each proof's id with the digest of a custom one.
+    pub(crate) fn catalogue(&self) -> (u32, Vec<(&String, &Option<String>)>) {
+        let proofs = self.proofs.iter().map(|proof| (&proof.id, &proof.digest));
+        (self.catalogue_version, proofs.collect())
     }
 
     pub(crate) fn features(&self) -> Vec<&'static str> {
@@ -106,8 +106,14 @@ impl Run {
     }
 
     /// The verdict that the outcomes amount to.
-    pub fn result(&self) -> Verdict {
-        plain::verdict(self.proofs.iter().map(|proof| proof.outcome))
+    pub fn result(&self) -> TestResult {
+        if self.proofs.iter().any(|proof| proof.outcome.is_failure()) {
+            TestResult::Failed
+        } else if self.count(Outcome::Skipped) > 0 {
+            TestResult::Warned
+        } else {
+            TestResult::Passed
+        }
     }
 
     /// The word that people are shown. It tells more apart than [`Self::result`], which in-toto fixes.
@@ -119,7 +125,7 @@ impl Run {
             || self.count(Outcome::Held) == 0
         {
             "INCONCLUSIVE"
-        } else if self.result() == Verdict::Warned {
+        } else if self.result() == TestResult::Warned {
             "WARNED"
         } else {
             "PASSED"
@@ -168,6 +174,10 @@ impl Run {
 
     /// The outcomes that occur, counted: `27 held, 2 broken`.
     pub fn tally(&self) -> String {
-        plain::tally(|outcome| self.count(outcome))
+        use Outcome::{Broken, Held, Inconclusive, NotApplicable, Skipped};
+        let shown = [Held, Broken, Inconclusive, NotApplicable, Skipped]
+            .into_iter()
+            .filter(|outcome| *outcome == Held || self.count(*outcome) > 0);
+        Vec::from_iter(shown.map(|outcome| format!("{} {outcome}", self.count(outcome)))).join(", ")
     }
 }

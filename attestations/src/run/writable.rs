@@ -11,11 +11,10 @@ use serde_json::json;
 
 use super::limits::Limits;
 use super::plain::Unit;
-use crate::measure;
+use crate::quantity;
 
 /// A path inside the sandbox that may take files.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub struct Writable {
     /// The path, as seen inside.
     pub path: String,
@@ -83,7 +82,7 @@ impl Serialize for Writable {
 #[serde(deny_unknown_fields)]
 struct Table {
     path: String,
-    #[serde(default, deserialize_with = "measure::size_or_none")]
+    #[serde(default, deserialize_with = "quantity::size_or_none")]
     size: Option<Option<u64>>,
     #[serde(default)]
     exec: bool,

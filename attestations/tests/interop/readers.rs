@@ -1,7 +1,7 @@
 //! Statements and reports, read back by independent parsers and a browser.
 
-use sandproof_attestations::record::Run;
 use sandproof_attestations::report::{Format, Options, render, render_all};
+use sandproof_attestations::run::Run;
 use sandproof_attestations::run::{self, Doubt, Finding, Severity, TrialOutcome};
 use sandproof_attestations::text::printable;
 use sandproof_attestations::{Statement, Subject};
@@ -30,7 +30,7 @@ pub fn statements_match_the_published_schema(folder: &Folder) {
         folder.write("statement.json", statement.to_string());
         folder.run(&format!("python3 read_back.py schema {format}.json statement.json"))
     };
-    let mut run = run::Run::from(hostile());
+    let mut run = hostile();
     run.proofs[0].findings.push(Finding::new("a/b", "/data", Severity::Low, HOSTILE, HOSTILE));
     run.proofs[0].doubts.push(Doubt::new(HOSTILE, None));
     run.calibration.as_mut().unwrap().weakenings[0].outcome = TrialOutcome::Inconclusive;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use sandproof_attestations::envelope::{Document, PAYLOAD_TYPE};
 use sandproof_attestations::gate::{Decision, Gate};
 use sandproof_attestations::policy::PolicyError;
-use sandproof_attestations::record::Run;
+use sandproof_attestations::run::Run;
 use sandproof_attestations::{Envelope, Policy, PublicKey, Subject, date};
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use sandproof_attestations::envelope::{
     Document, Full, MAX_ENVELOPES, MAX_FILE_BYTES, MAX_SIGNATURES,
 };
-use sandproof_attestations::record::{Figure, Unit};
+use sandproof_attestations::run::{Figure, Unit};
 use sandproof_attestations::{Attestation, Envelope};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
-//! Which format a run is written in, and what a reader refuses.
+//! How a run is written, and what a reader refuses.
 
 use sandproof_attestations::run::{Doubt, Finding, Outcome, Run, Severity, Terms, TrialOutcome};
-use sandproof_attestations::{Role, Statement, Subject, record};
+use sandproof_attestations::{Role, Statement, Subject};
 use serde_json::{Value, json};
 
 use crate::case::{assert_allowed, assert_denied, gate};
@@ -10,11 +10,7 @@ use crate::full::{
     calibrated, hardened, limited, mark, signed_after, sound, statement_of, terms, trial,
 };
 
-fn record_of(run: Run) -> Value {
-    json!(statement_of(run))["predicate"]["sandproof"].take()
-}
-
-/// A run with all that was added since the first release.
+/// A run with a finding, a doubt, a skipped proof and an inconclusive trial.
 fn eventful(terms: Terms) -> Run {
     let mut run = calibrated(sound(terms), vec![trial("non-root", TrialOutcome::Inconclusive)]);
     mark(&mut run, "busy-loop", Outcome::Skipped);
@@ -25,30 +21,20 @@ fn eventful(terms: Terms) -> Run {
 }
 
 #[test]
-fn the_format_follows_from_the_terms() {
-    for (terms, format, features) in [
-        (Terms::default(), 1, json!(null)),
-        (terms("container", &["crash-leaves-nothing"], "open_files = 64"), 1, json!(null)),
-        (hardened(), 2, json!(["profile"])),
-        (limited("cpus = 'none'"), 2, json!(["withdrawn-limit"])),
-        (terms("hardened", &[], "pids = 'none'"), 2, json!(["profile", "withdrawn-limit"])),
+fn one_format_is_written_with_the_features_of_its_terms() {
+    for (terms, features) in [
+        (Terms::default(), json!(null)),
+        (terms("container", &["crash-leaves-nothing"], "open_files = 64"), json!(null)),
+        (hardened(), json!(["profile"])),
+        (limited("cpus = 'none'"), json!(["withdrawn-limit"])),
+        (terms("hardened", &[], "pids = 'none'"), json!(["profile", "withdrawn-limit"])),
     ] {
         let statement = statement_of(eventful(terms));
         let value = json!(statement);
         let record = &value["predicate"]["sandproof"];
-        assert_eq!((&record["format"], &record["features"]), (&json!(format), &features));
-        assert_eq!(statement.run().format, format);
+        assert_eq!((&record["format"], &record["features"]), (&json!(2), &features));
         assert_eq!(Statement::from_payload(value.to_string().as_bytes()), Ok(statement));
     }
-}
-
-#[test]
-fn format_1_reads_as_the_first_release_read_it() {
-    let written = record_of(eventful(Terms::default()));
-    assert_eq!(written["calibration"]["inconclusive"][0]["name"], "non-root-inconclusive");
-    let read: record::Run = serde_json::from_value(written).unwrap();
-    assert_eq!(read.proof("host-hidden").unwrap().outcome, Outcome::Broken);
-    assert_eq!(read.calibration.unwrap().weakenings.len(), read.proofs.len());
 }
 
 #[test]
@@ -71,8 +57,13 @@ fn a_format_or_feature_that_is_unknown_or_hidden_is_refused() {
     refused(hardened(), "format", json!(1), "uses the feature `profile`");
     refused(limited("cpus = 'none'"), "format", json!(1), "uses the feature `withdrawn-limit`");
     refused(Terms::default(), "profile", json!("hardened"), "uses the feature `profile`");
-    refused(Terms::default(), "format", json!(2), "do not fit");
-    refused(Terms::default(), "dirty_commits", json!([COMMIT]), "which format 1 lacks");
+    refused(Terms::default(), "features", json!(["profile"]), "do not fit");
+    refused(Terms::default(), "format", json!(1), "configuration digests");
+    let file = signed_after(sound(Terms::default()), |statement| {
+        let record = &mut statement["predicate"]["sandproof"];
+        (record["format"], record["dirty_commits"]) = (json!(1), json!([COMMIT]));
+    });
+    assert_denied(&gate("").files(&[file]), &["which format 1 lacks"]);
 }
 
 #[test]
@@ -91,24 +82,23 @@ fn the_digests_of_format_2_cover_all_the_terms() {
 }
 
 #[test]
-fn only_format_1_lists_a_skipped_proof_as_warned() {
+fn a_skipped_proof_is_not_listed_as_warned() {
     let warned =
         |terms| json!(statement_of(eventful(terms)))["predicate"].get("warnedTests").cloned();
-    assert_eq!(warned(Terms::default()), Some(json!(["busy-loop"])));
+    assert_eq!(warned(Terms::default()), None);
     assert_eq!(warned(hardened()), None);
     let file = signed_after(sound(hardened()), |it| it["predicate"]["warnedTests"] = json!(["a"]));
     assert_denied(&gate("").files(&[file]), &["warnedTests"]);
 }
 
 #[test]
-fn a_dirty_commit_is_no_subject_in_format_2_and_still_denies_by_name() {
-    for (terms, is_subject) in [(Terms::default(), true), (hardened(), false)] {
+fn a_dirty_commit_is_no_subject_and_still_denies_by_name() {
+    for terms in [Terms::default(), hardened()] {
         let statement = Statement::of(sound(terms), vec![Subject::commit(COMMIT, true)]);
         let written = json!(statement);
-        assert_eq!(written.to_string().contains("gitCommit"), is_subject);
+        assert!(!written.to_string().contains("gitCommit"));
         // in-toto needs a subject.
-        let role = if is_subject { Role::Commit } else { Role::Target };
-        assert_eq!(written["subject"][0]["annotations"]["role"], json!(role));
+        assert_eq!(written["subject"][0]["annotations"]["role"], json!(Role::Target));
 
         let file = [statement.seal(&key(1)).to_json()];
         let asked = gate("").about(Subject::commit(COMMIT, false)).files(&file);

@@ -1,6 +1,6 @@
 //! Made-up runs with terms, findings and doubts.
 
-use sandproof_attestations::catalogue::{self, PROOFS};
+use sandproof_attestations::catalogue;
 use sandproof_attestations::envelope::PAYLOAD_TYPE;
 use sandproof_attestations::gate::Decision;
 use sandproof_attestations::run::*;
@@ -43,13 +43,16 @@ pub fn sound(terms: Terms) -> Run {
 pub fn of_catalogue_1() -> Run {
     let mut run = sound(Terms::default());
     run.catalogue_version = 1;
-    run.proofs.retain(|proof| PROOFS.contains(&(&proof.id, proof.layer)));
+    run.proofs.retain(|proof| crate::fixture::promised().contains(&(&proof.id, proof.layer)));
     run
 }
 
 /// The proofs that catalogue 1 lacks.
 pub fn later_proofs() -> impl Iterator<Item = &'static str> {
-    catalogue::current().iter().filter(|entry| !PROOFS.contains(entry)).map(|(id, _)| *id)
+    catalogue::current()
+        .iter()
+        .filter(|entry| !crate::fixture::promised().contains(entry))
+        .map(|(id, _)| *id)
 }
 
 pub fn mark<'a>(run: &'a mut Run, id: &str, outcome: Outcome) -> &'a mut Proof {

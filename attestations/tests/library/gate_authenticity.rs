@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sandproof_attestations::envelope::{Document, PAYLOAD_TYPE};
-use sandproof_attestations::record::Outcome;
+use sandproof_attestations::run::Outcome;
 use sandproof_attestations::{Envelope, Subject, vsa};
 use serde_json::{Value, json};
 
@@ -199,7 +199,7 @@ fn a_retired_key_stops_counting_whatever_date_it_signs_and_even_under_pub() {
 fn a_fresh_run_is_judged_without_the_signature_rules() {
     assert_allowed(&gate(TWO_OWNERS).gate().judge(&statement(passing())));
     let mut run = passing();
-    run.limits.pids = 65;
+    run.terms.limits.pids = Some(65);
     assert_denied(&gate(TWO_OWNERS).gate().judge(&statement(run)), &["pids limit"]);
 }
 

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use sandproof_attestations::catalogue::{PROOFS, VERSION};
-use sandproof_attestations::record::{Layer, Outcome, Run, Target, TargetKind};
+use sandproof_attestations::catalogue::VERSION;
+use sandproof_attestations::run::{Layer, Outcome, Run, Target, TargetKind};
 use sandproof_attestations::{Statement, Subject, sha256};
 use serde_json::json;
 
@@ -21,7 +21,7 @@ pub fn with(id: &str, outcome: Outcome) -> Run {
 }
 
 fn about(subjects: Vec<Subject>) -> [String; 1] {
-    [Statement::new(passing(), subjects).seal(&key(1)).to_json()]
+    [Statement::of(passing(), subjects).seal(&key(1)).to_json()]
 }
 
 fn file(content: &str) -> Subject {
@@ -51,7 +51,7 @@ fn a_run_in_which_all_held_is_allowed() {
 
 #[test]
 fn any_one_proof_that_is_not_held_denies() {
-    for (id, _) in PROOFS {
+    for (id, _) in crate::fixture::promised() {
         for outcome in
             [Outcome::Broken, Outcome::Inconclusive, Outcome::Skipped, Outcome::NotApplicable]
         {
@@ -102,7 +102,10 @@ fn a_missing_repeated_or_invented_proof_is_denied() {
     let add = |id| changed(|run| run.proofs.push(proof(id, Layer::Sandbox)));
     assert_denied(&gate("").run(add("fork-bomb")), &["listed twice"]);
     assert_denied(&gate("").run(add("all-is-well")), &["no proof of the attested catalogue"]);
-    assert_eq!(gate("").run(changed(|run| run.proofs.clear())).reasons.len(), PROOFS.len());
+    assert_eq!(
+        gate("").run(changed(|run| run.proofs.clear())).reasons.len(),
+        crate::fixture::promised().len()
+    );
 }
 
 #[test]
@@ -125,7 +128,7 @@ fn not_applicable_is_accepted_only_where_the_kind_of_target_warrants_it() {
             set(&mut run, id, Outcome::NotApplicable).layer = Layer::Executor;
             gate("").run(run).allowed
         };
-        PROOFS.iter().map(|(id, _)| *id).filter(accepts).collect()
+        crate::fixture::promised().iter().map(|(id, _)| *id).filter(accepts).collect()
     };
     assert_eq!(warranted(TargetKind::Docker), [""; 0]);
     assert_eq!(warranted(TargetKind::Executor), ["no-inherited-fds", "crash-leaves-nothing"]);
@@ -148,25 +151,34 @@ fn a_weakened_run_is_denied_though_every_proof_held() {
 fn each_limit_that_a_run_loosened_for_itself_is_denied() {
     let denied =
         |edit: fn(&mut Run), reason| assert_denied(&gate("").run(changed(edit)), &[reason]);
-    denied(|run| run.limits.deadline_ms += 1, "deadline limit of 10001 ms is looser than 10000 ms");
-    denied(|run| run.limits.memory_bytes *= 4, "memory limit of 1 GiB is looser than 256 MiB");
-    denied(|run| run.limits.cpus = 1.5, "cpus limit");
-    denied(|run| run.limits.pids += 1, "pids limit");
-    denied(|run| run.limits.scratch_bytes += 1, "scratch limit");
-    denied(|run| run.limits.output_bytes += 1, "output limit");
-    denied(|run| run.limits.pids = 0, "is no limit");
-    denied(|run| run.limits.cpus = -1.0, "is no limit");
-    assert_allowed(&gate("").run(changed(|run| run.limits.deadline_ms = 2000)));
+    denied(
+        |run| run.terms.limits.deadline_ms += 1,
+        "deadline limit of 10001 ms is looser than 10000 ms",
+    );
+    denied(
+        |run| *run.terms.limits.memory_bytes.as_mut().unwrap() *= 4,
+        "memory limit of 1 GiB is looser than 256 MiB",
+    );
+    denied(|run| run.terms.limits.cpus = Some(1.5), "cpus limit");
+    denied(|run| *run.terms.limits.pids.as_mut().unwrap() += 1, "pids limit");
+    denied(|run| *run.terms.limits.scratch_bytes.as_mut().unwrap() += 1, "scratch limit");
+    denied(|run| *run.terms.limits.output_bytes.as_mut().unwrap() += 1, "output limit");
+    denied(|run| run.terms.limits.pids = Some(0), "is no limit");
+    denied(|run| run.terms.limits.cpus = Some(-1.0), "is no limit");
+    assert_allowed(&gate("").run(changed(|run| run.terms.limits.deadline_ms = 2000)));
 }
 
 #[test]
 fn each_allowance_that_a_run_gave_itself_is_denied() {
     let denied =
         |edit: fn(&mut Run), reason| assert_denied(&gate("").run(changed(edit)), &[reason]);
-    denied(|run| run.allow.env.push("TOKEN".into()), "`TOKEN` under env");
-    denied(|run| run.allow.mounts.push("/tmp".into()), "`/tmp` under mounts");
-    denied(|run| run.allow.writable.push("/tmp/..".into()), "`/tmp/..` under writable");
-    assert_allowed(&gate("").run(changed(|run| run.allow.writable.clear())));
+    denied(|run| run.terms.allow.env.push("TOKEN".into()), "`TOKEN` under env");
+    denied(|run| run.terms.allow.mounts.push("/tmp".into()), "`/tmp` under mounts");
+    denied(
+        |run| run.terms.allow.writable.push(sandproof_attestations::run::Writable::new("/tmp/..")),
+        "`/tmp/..` under writable",
+    );
+    assert_allowed(&gate("").run(changed(|run| run.terms.allow.writable.clear())));
 }
 
 #[test]
@@ -254,7 +266,7 @@ fn shards_of_different_images_targets_or_settings_do_not_merge() {
         },
         "differ in target",
     );
-    denied(|run| run.limits.pids = 8, "differ in limits");
+    denied(|run| run.terms.limits.pids = Some(8), "differ in limits");
     denied(|run| run.plugins.clear(), "differ in plugins");
     denied(|run| run.proofs.push(proof("custom/extra", Layer::Sandbox)), "differ in catalogue");
     let other =
@@ -273,8 +285,10 @@ fn a_fault_in_any_shard_denies_and_is_named_once() {
     );
     assert_denied(&beside_passing(shard(0), 2), &["not authentic"]);
 
-    let loose =
-        |half| Run { allow: changed(|run| run.allow.env.push("A".into())).allow, ..shard(half) };
+    let loose = |half| Run {
+        terms: changed(|run| run.terms.allow.env.push("A".into())).terms,
+        ..shard(half)
+    };
     assert_denied(
         &gate("").files(&[signed(loose(0), &[1]), signed(loose(1), &[1])]),
         &["`A` under env"],

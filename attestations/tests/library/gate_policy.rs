@@ -1,6 +1,6 @@
 //! What a policy adds to the default gate, and that it loosens only what it names.
 
-use sandproof_attestations::record::{
+use sandproof_attestations::run::{
     Calibration, Layer, Outcome, Proof, Run, Target, TargetKind, TrialOutcome,
 };
 use sandproof_attestations::sha256;
@@ -79,11 +79,11 @@ fn may_skip_excuses_only_that_proof_and_only_a_skip() {
 fn limits_and_allowances_loosen_or_tighten_only_what_is_named() {
     let case = gate("[limits]\nmemory = '1GiB'\n[allow]\nenv = ['PYTHON_VERSION']");
     assert_allowed(&case.run(changed(|run| {
-        run.limits.memory_bytes = 1 << 30;
-        run.allow.env.push("PYTHON_VERSION".into());
+        run.terms.limits.memory_bytes = Some(1 << 30);
+        run.terms.allow.env.push("PYTHON_VERSION".into());
     })));
-    assert_denied(&case.run(changed(|run| run.limits.pids = 65)), &["pids"]);
-    assert_denied(&case.run(changed(|run| run.allow.env.push("TOKEN".into()))), &["TOKEN"]);
+    assert_denied(&case.run(changed(|run| run.terms.limits.pids = Some(65))), &["pids"]);
+    assert_denied(&case.run(changed(|run| run.terms.allow.env.push("TOKEN".into()))), &["TOKEN"]);
     assert_denied(&gate("[limits]\npids = 32").run(passing()), &["pids"]);
     assert_denied(&gate("[allow]\nwritable = []").run(passing()), &["/tmp"]);
 }

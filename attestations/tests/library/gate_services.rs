@@ -4,7 +4,7 @@ use sandproof_attestations::Policy;
 use sandproof_attestations::run::{EvidenceLevel, Outcome, Run, Target, TargetKind};
 
 use crate::case::{assert_allowed, assert_denied, gate};
-use crate::full::{mark, sound, terms};
+use crate::full::{mark, sound, statement_of, terms};
 
 fn witnessed() -> Run {
     let mut run = sound(terms("container", &[], ""));
@@ -63,6 +63,7 @@ fn a_service_is_pinned_with_its_api_and_is_excused_no_proof_of_the_sandbox() {
         );
         let mut run = sound(terms("container", &[], ""));
         run.target = target;
-        assert_eq!(run.format(), 2);
+        let written = serde_json::json!(statement_of(run));
+        assert_eq!(written["predicate"]["sandproof"]["features"][0], "posted-source");
     }
 }

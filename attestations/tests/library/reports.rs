@@ -1,7 +1,7 @@
 //! What the reports say. Other programs read them back in the interop tests.
 
-use sandproof_attestations::record::{Outcome, Run, TrialOutcome};
 use sandproof_attestations::report::{Format, render};
+use sandproof_attestations::run::{Outcome, Run, TrialOutcome};
 use serde_json::Value;
 
 use crate::case::gate;
@@ -76,7 +76,7 @@ fn every_report_says_that_a_passing_run_was_weakened() {
 #[test]
 fn a_passing_run_with_loosened_limits_says_so() {
     let mut run = passing();
-    run.limits.memory_bytes = 1 << 30;
+    run.terms.limits.memory_bytes = Some(1 << 30);
     for format in [Format::Html, Format::Markdown] {
         assert!(
             render(format, &attestation(run.clone()), None)

@@ -32,6 +32,18 @@ fn verified(case: &Case, file: &str) -> (Document, Verification) {
     (document, verification)
 }
 
+/// Whether all that was stored has been read. A later field may stand beside it.
+fn keeps(read: &Value, stored: &Value) -> bool {
+    match (read, stored) {
+        (_, Value::Object(fields)) => fields.iter().all(|(key, field)| keeps(&read[key], field)),
+        (Value::Array(read), Value::Array(stored)) => {
+            read.len() == stored.len()
+                && read.iter().zip(stored).all(|(one, other)| keeps(one, other))
+        }
+        _ => read == stored,
+    }
+}
+
 #[test]
 fn each_frozen_sample_is_allowed_by_its_policy_and_opens_whole() {
     for (file, format, day) in SAMPLES {
@@ -45,9 +57,9 @@ fn each_frozen_sample_is_allowed_by_its_policy_and_opens_whole() {
         for (envelope, opened) in envelopes.iter().zip(&verification.attestations) {
             let signed = envelope.signed_bytes();
             let payload = signed.splitn(5, |&byte| byte == b' ').last().unwrap();
-            assert!(json!(opened.statement()) == serde_json::from_slice::<Value>(payload).unwrap());
-            let (run, page) = (opened.statement().full_run(), render(Format::Html, opened, None));
-            assert_eq!(run.format(), *format);
+            assert!(keeps(&json!(opened.statement()), &serde_json::from_slice(payload).unwrap()));
+            let (run, page) = (opened.statement().run(), render(Format::Html, opened, None));
+            assert_eq!(opened.statement().format(), *format);
             assert!(run.proofs.iter().all(|proof| page.contains(&proof.id)));
         }
     }
@@ -84,7 +96,7 @@ fn runs_that_the_first_release_signed_get_the_decisions_that_it_gave() {
 #[test]
 fn the_published_schema_of_format_2_is_that_of_the_code() {
     let path = in_crate("schema/statement-2.schema.json");
-    let schema = format!("{:#}\n", Statement::schema_of(2).unwrap());
+    let schema = format!("{:#}\n", Statement::schema());
     if env::var_os("UPDATE_SCHEMA").is_some() {
         fs::write(&path, &schema).unwrap();
     }

@@ -1,6 +1,6 @@
 //! Profiles, promises and limits, and the proofs that they excuse.
 
-use sandproof_attestations::catalogue::{self, PROOFS};
+use sandproof_attestations::catalogue;
 use sandproof_attestations::run::{Limits, Target, TargetKind, Terms};
 
 use crate::full::{hardened, later_proofs, limited, terms};
@@ -10,13 +10,13 @@ fn bare(kind: TargetKind) -> Target {
 }
 
 fn excused(terms: &Terms) -> Vec<&'static str> {
-    let ids = PROOFS.iter().map(|(id, _)| *id);
+    let ids = crate::fixture::promised().iter().map(|(id, _)| *id);
     ids.filter(|id| terms.excuse(id, &bare(TargetKind::Docker)).is_some()).collect()
 }
 
 #[test]
 fn catalogue_1_and_the_profile_container_never_change() {
-    assert_eq!(catalogue::proofs(1), Some(&PROOFS[..]));
+    assert_eq!(catalogue::proofs(1), Some(&crate::fixture::promised()[..]));
     assert_eq!(catalogue::proofs(catalogue::VERSION), Some(catalogue::current()));
     assert_eq!(excused(&Terms::default()), [""; 0]);
     for id in later_proofs() {
@@ -45,7 +45,6 @@ fn none_withdraws_the_proof_of_that_limit_alone() {
         assert_eq!(excused(&terms), [id]);
         let excuse = terms.excuse(id, &bare(TargetKind::Docker)).unwrap();
         assert_eq!((excuse.why, excuse.is_firm), (format!("limits.{limit} is \"none\""), false));
-        assert_eq!(terms.limits.or_usual(), Limits::default().or_usual());
         assert!(terms.limits.describe().contains(&format!("no {limit} limit")));
     }
 }

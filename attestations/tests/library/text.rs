@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use sandproof_attestations::file::{Staged, sweep, write_whole};
-use sandproof_attestations::quantity::{LimitsTable, parse_duration, parse_size};
-use sandproof_attestations::record::{Limits, Unit};
+use sandproof_attestations::quantity::{parse_duration, parse_size};
+use sandproof_attestations::run::{Limits, LimitsTable, Unit};
 use sandproof_attestations::text::{DecodeError, decode, parse_toml, printable, read};
 
 #[test]
@@ -70,7 +70,7 @@ fn a_limits_table_changes_only_what_it_names_and_refuses_nonsense() {
     let table: LimitsTable = parse_toml("cpus = 0.5\ndeadline = '2s'").unwrap();
     assert_eq!(
         table.over(Limits::default()),
-        Limits { cpus: 0.5, deadline_ms: 2000, ..Limits::default() }
+        Limits { cpus: Some(0.5), deadline_ms: 2000, ..Limits::default() }
     );
     for line in [
         "cpus = nan",

@@ -138,15 +138,13 @@ impl Config {
 
     /// The limit on open files, which the reference executor takes apart from the others.
     pub fn tuning(&self) -> sandproof_sandbox::Tuning {
-        let mut tuning = sandproof_sandbox::Tuning::default();
-        tuning.open_files = self.run_limits(Duration::ZERO).open_files;
-        tuning
+        let open_files = self.run_limits(Duration::ZERO).open_files;
+        sandproof_sandbox::Tuning { open_files, ..Default::default() }
     }
 
     fn run_limits(&self, deadline: Duration) -> run::Limits {
-        let mut base = run::Limits::default();
-        base.deadline_ms = deadline.as_millis() as u64;
-        self.limits.over(base)
+        let deadline_ms = deadline.as_millis() as u64;
+        self.limits.over(run::Limits { deadline_ms, ..Default::default() })
     }
 }
 
@@ -157,8 +155,6 @@ mod tests {
     #[test]
     fn the_executor_and_the_gate_have_the_same_defaults() {
         assert_eq!(Config::default().limits(Limits::default().deadline), Limits::default());
-        let allowed = sandproof_attestations::record::Allowances::default();
-        assert_eq!(allowed.writable, sandproof_protocol::Allowances::default().writable);
     }
 
     #[test]

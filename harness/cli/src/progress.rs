@@ -48,7 +48,6 @@ impl Progress {
                 done.push(name.into());
             }
             Notice::NotRemoved(what) => self.bar.suspend(|| warn(&format!("not removed: {what}"))),
-            _ => {}
         }
         self.bar.set_position(done.len() as u64);
         self.bar.set_message(running.join(", "));

@@ -4,7 +4,6 @@
 //! `sandproof_proofs::Kubernetes`.
 
 #![forbid(unsafe_code)]
-#![doc(hidden)]
 
 #[cfg_attr(not(feature = "client"), path = "no_api.rs")]
 mod api;

@@ -6,9 +6,8 @@
 use serde_json::Value;
 
 use crate::failure::{Failure, violation};
-use crate::json::{read_json, read_outline};
+use crate::json::{Survey, read_json, read_outline};
 use crate::limits::{MAX_REPEATED_NAMES, MAX_REQUEST_VALUES};
-use crate::survey::Survey;
 
 /// The most that a key or a value takes: in the request, again in a proposal, and written out.
 const VALUE_COST: usize = 512;

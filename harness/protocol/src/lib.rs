@@ -14,14 +14,13 @@ pub mod paths;
 mod reply;
 mod report;
 mod request;
-mod survey;
 
 pub use authority::{Matches, Proposal};
 pub use body::Body;
 pub use excerpt::excerpt;
 pub use failure::{FailReason, Failure};
 pub use json::read_json;
-pub use limits::{Allowances, GRACE, Limits, MAX_REQUEST_BYTES, MAX_REQUEST_DEPTH};
+pub use limits::{GRACE, Limits, MAX_REQUEST_BYTES, MAX_REQUEST_DEPTH};
 pub use reply::Answer;
 pub use report::{Isolation, Provenance, Remains, Report, ResourceLimits};
 pub use request::{ASKS_FOR_CONTAINER, Kind, Request};

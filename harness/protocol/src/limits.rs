@@ -1,4 +1,4 @@
-//! What one evaluation may use, and what a sandbox may expose.
+//! What one evaluation may use.
 
 use std::time::Duration;
 
@@ -47,23 +47,5 @@ impl Default for Limits {
             scratch: 8 << 20,
             output: 256 << 10,
         }
-    }
-}
-
-/// What a sandbox may expose beyond the usual.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Allowances {
-    /// Names of environment variables.
-    pub env: Vec<String>,
-    /// Paths inside the sandbox where the host may be mounted.
-    pub mounts: Vec<String>,
-    /// Paths inside the sandbox that may take files.
-    pub writable: Vec<String>,
-}
-
-impl Default for Allowances {
-    fn default() -> Self {
-        Self { env: Vec::new(), mounts: Vec::new(), writable: vec!["/tmp".into()] }
     }
 }

@@ -12,7 +12,6 @@ use crate::spec::Bind;
 /// loosen it a little, to show that a proof notices. What a runtime cannot do it names in `unsupported`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Tuning {
     /// The limit on open files, soft and hard.
     pub open_files: Option<u32>,
@@ -75,7 +74,6 @@ pub struct Tuning {
 
 /// One mount over those before it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Layer {
     /// A path of the host, read-only.
     ReadOnly(Bind),

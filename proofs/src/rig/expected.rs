@@ -67,14 +67,14 @@ pub(crate) struct Habits {
 
 /// Limits as the reference executor enforces them. It keeps the default of one that is withdrawn.
 pub fn enforced(limits: &run::Limits) -> Limits {
-    let usual = limits.or_usual();
+    let usual = Limits::default();
     Limits {
-        deadline: Duration::from_millis(usual.deadline_ms),
-        memory: usual.memory_bytes,
-        cpus: usual.cpus,
-        pids: usual.pids,
-        scratch: usual.scratch_bytes,
-        output: usual.output_bytes,
+        deadline: Duration::from_millis(limits.deadline_ms),
+        memory: limits.memory_bytes.unwrap_or(usual.memory),
+        cpus: limits.cpus.unwrap_or(usual.cpus),
+        pids: limits.pids.unwrap_or(usual.pids),
+        scratch: limits.scratch_bytes.unwrap_or(usual.scratch),
+        output: limits.output_bytes.unwrap_or(usual.output),
     }
 }
 

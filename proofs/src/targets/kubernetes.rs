@@ -14,7 +14,6 @@ use crate::words::distinct;
 
 /// A manifest, and how to reach the cluster in which its pod is tested.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Kubernetes {
     pub(crate) manifest: Manifest,
     /// Where the pod runs. By default the manifest says, or else the kubeconfig.

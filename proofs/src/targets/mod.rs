@@ -19,8 +19,6 @@ pub(crate) mod weakening;
 
 pub use candidate::Candidate;
 pub(crate) use candidate::Form;
-pub(crate) use command::CommandLine;
-pub(crate) use executor::Executor;
 pub(crate) use kind::{Kind, Order, Sighting};
 pub use kubernetes::Kubernetes;
 pub(crate) use kubernetes::Reached;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use async_trait::async_trait;
-use sandproof_attestations::{record, run};
+use sandproof_attestations::run;
 use sandproof_protocol::Limits;
 use sandproof_sandbox::{Docker, Embedded, Gap, Image, Pin, Runtime, Spec, Tuning};
 use serde::{Deserialize, Serialize};
@@ -87,10 +87,10 @@ impl Reference {
     }
 
     /// Which runtime it is.
-    pub fn kind(&self) -> record::TargetKind {
+    pub fn kind(&self) -> run::TargetKind {
         match self.backend {
-            Backend::Embedded(_) => record::TargetKind::Embedded,
-            Backend::Docker(_) => record::TargetKind::Docker,
+            Backend::Embedded(_) => run::TargetKind::Embedded,
+            Backend::Docker(_) => run::TargetKind::Docker,
         }
     }
 
@@ -146,7 +146,7 @@ impl Reference {
 #[async_trait(?Send)]
 impl Kind for Reference {
     fn record(&self) -> run::Target {
-        run::Target::new(self.kind().into(), None, None, None)
+        run::Target::new(self.kind(), None, None, None)
     }
 
     fn engine(&self) -> Option<&Docker> {

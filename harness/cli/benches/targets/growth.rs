@@ -59,7 +59,7 @@ pub fn attestation(bench: &Bench) -> Result<Vec<Row>> {
             proof.digest = Some(sha256(proof.id.as_bytes()));
             run.proofs.push(proof);
         }
-        let text = Statement::new(run, usual.subjects().to_vec()).seal(&key).to_json();
+        let text = Statement::of(run, usual.subjects().to_vec()).seal(&key).to_json();
         sizes[step] = text.len();
         fs::write(bench.path(&format!("grown-{step}.json")), text)?;
     }

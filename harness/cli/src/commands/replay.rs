@@ -95,7 +95,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             return Ok(exit::REFUTED.into());
         }
     };
-    let each = Vec::from_iter(statements.iter().map(|it| it.full_run().clone()));
+    let each = Vec::from_iter(statements.iter().map(|it| it.run().clone()));
     let recorded = &overall(&each);
     if catalogue::proofs(recorded.catalogue_version).is_none() {
         let (version, tool) = (recorded.catalogue_version, &recorded.tool_version);

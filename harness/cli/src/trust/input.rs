@@ -25,7 +25,7 @@ pub fn open_all_authentic(file: &Path, keys: &[PathBuf]) -> Result<Result<Vec<St
 }
 
 pub(super) fn runs(attestations: &[Attestation]) -> Vec<&Run> {
-    attestations.iter().map(|attestation| attestation.statement().full_run()).collect()
+    attestations.iter().map(|attestation| attestation.statement().run()).collect()
 }
 
 /// Refuses runs that are of several fleets, or that have a node twice.

@@ -36,13 +36,10 @@ pub(super) fn decision_lines(decision: &Decision) -> String {
 /// What a statement says was tested, a fact to a line, and once for all the nodes of a fleet.
 pub fn facts_of_all(statements: &[&Statement]) -> String {
     match statements {
-        [only] if only.full_run().fleet.is_none() => facts_of(only.full_run(), only.subjects()),
-        _ => {
-            Overview::of(statements.iter().map(|it| it.full_run())).map_or_else(String::new, |it| {
-                facts_of(&it.whole, &fleet::subjects(statements.to_vec()))
-                    + &fact("nodes", &it.tally())
-            })
-        }
+        [only] if only.run().fleet.is_none() => facts_of(only.run(), only.subjects()),
+        _ => Overview::of(statements.iter().map(|it| it.run())).map_or_else(String::new, |it| {
+            facts_of(&it.whole, &fleet::subjects(statements.to_vec())) + &fact("nodes", &it.tally())
+        }),
     }
 }
 

@@ -91,10 +91,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     drop(documents);
     let is_sarif = args.format() == report::Format::Sarif;
     let location = is_sarif.then(|| location::find(None, args.policy.as_deref())).flatten();
-    let mut options = report::Options::default();
-    options.decision = decision.as_ref();
-    options.policy = args.policy.is_some().then_some((&policy, gate.at));
-    options.location = location.as_deref();
+    let options = report::Options {
+        decision: decision.as_ref(),
+        policy: args.policy.is_some().then_some((&policy, gate.at)),
+        location: location.as_deref(),
+    };
     let text = report::render_all(args.format(), &attestations, options);
     match &args.out {
         Some(out) => {

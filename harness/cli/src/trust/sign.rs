@@ -73,7 +73,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         // The key must not be led into signing some other kind of document.
         statements.push(Attestation::peek(envelope).map_err(|fault| refuse(fault.to_string()))?);
     }
-    input::check_one_fleet(&args.file, &Vec::from_iter(statements.iter().map(|it| it.full_run())))?;
+    input::check_one_fleet(&args.file, &Vec::from_iter(statements.iter().map(|it| it.run())))?;
     let facts = facts_of_all(&Vec::from_iter(&statements));
     drop(statements);
 

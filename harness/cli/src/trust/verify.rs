@@ -124,13 +124,13 @@ fn to_lines(verification: &Verification, policy: &Policy) -> String {
 
 /// What the nodes of one fleet share, and no other attestations do.
 fn run_name(attestation: &Attestation) -> &str {
-    let fleet = attestation.statement().full_run().fleet.as_ref();
+    let fleet = attestation.statement().run().fleet.as_ref();
     fleet.map_or(attestation.digest(), |fleet| &fleet.nonce)
 }
 
 fn to_json(verification: &Verification) -> Value {
     let summary = |attestation: &Attestation| {
-        let run = attestation.statement().full_run();
+        let run = attestation.statement().run();
         let signers: Vec<_> = attestation.signers().iter().map(|key| key.id()).collect();
         json!({
             "result": run.result(),

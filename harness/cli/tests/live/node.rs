@@ -49,7 +49,7 @@ fn prove(executor_flags: &[&str], flags: &str) -> Run {
 
     let run = Run::of(&desk, command.env("SANDPROOF_TOKEN", &executor.token));
     let excused = run.ids("not-applicable");
-    let released = sandproof_attestations::catalogue::PROOFS.iter().map(|(id, _)| *id);
+    let released = sandproof_attestations::catalogue::proofs(1).unwrap().iter().map(|(id, _)| *id);
     let lacking: Vec<_> = released.filter(|id| excused.contains(id)).collect();
     assert_eq!(lacking, ["no-inherited-fds", "crash-leaves-nothing"]);
     assert!(![&run.done.stdout, &run.done.stderr].iter().any(|it| it.contains(&executor.token)));

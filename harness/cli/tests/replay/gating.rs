@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use sandproof_attestations::catalogue::PROOFS;
+use sandproof_attestations::catalogue;
 use serde_json::json;
 
 use crate::desk::Desk;
@@ -49,7 +49,11 @@ pub fn real_shards_merge_only_when_whole_and_alike(desk: &Desk) {
 }
 
 pub fn prove_exits_with_the_decision_of_its_policy(desk: &Desk) {
-    let others = PROOFS.iter().map(|(id, _)| *id).filter(|id| *id != "network-denied");
+    let others = catalogue::proofs(1)
+        .unwrap()
+        .iter()
+        .map(|(id, _)| *id)
+        .filter(|id| *id != "network-denied");
     let policy = |more: &str| {
         let others: Vec<_> = others.clone().collect();
         desk.write("gate.toml", format!("may_skip = {others:?}\n{more}"));

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::net::TcpListener;
 
 use sandproof_attestations::envelope::Document;
-use sandproof_attestations::record::{Run, Target, TargetKind};
+use sandproof_attestations::run::{Run, Target, TargetKind};
 use sandproof_attestations::{Attestation, PrivateKey, Statement};
 use serde_json::json;
 
@@ -19,7 +19,7 @@ fn sign_again(desk: &Desk, edit: impl FnOnce(&mut Run)) {
     let attestation = Attestation::open(&envelopes[0], &[key.public()]).unwrap();
     let mut run = attestation.statement().run().clone();
     edit(&mut run);
-    let statement = Statement::new(run, attestation.statement().subjects().to_vec());
+    let statement = Statement::of(run, attestation.statement().subjects().to_vec());
     desk.write(ENVELOPE, statement.seal(&key).to_json());
 }
 
@@ -121,9 +121,11 @@ pub fn replay_refuses_what_it_cannot_compare(desk: &Desk) {
     desk.prove(&format!("{BARE} --only playground-semantics")).exits(0);
     desk.replay(&format!("{BARE} --only fork-bomb")).exits(2).says("did not run");
     desk.replay(&format!("{BARE} --only fork-bom")).exits(2).says("fork-bomb");
-    sign_again(desk, |run| run.allow.writable = vec!["/tmp/..".into()]);
+    sign_again(desk, |run| {
+        run.terms.allow.writable = vec![sandproof_attestations::run::Writable::new("/tmp/..")]
+    });
     desk.replay(BARE).exits(3).says("absolute paths");
-    sign_again(desk, |run| run.limits.pids = 0);
+    sign_again(desk, |run| run.terms.limits.pids = Some(0));
     desk.replay(BARE).exits(3).says("`pids` is a whole number");
     sign_again(desk, |run| run.catalogue_version += 1);
     desk.replay(BARE).exits(3).says("replay it with sandproof");

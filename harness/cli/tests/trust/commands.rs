@@ -3,9 +3,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use sandproof_attestations::catalogue::PROOFS;
+use sandproof_attestations::catalogue;
 use sandproof_attestations::envelope::Document;
-use sandproof_attestations::record::{Allowances, Limits, Outcome, Run, Target, TargetKind};
+use sandproof_attestations::run::{Allowances, Limits, Outcome, Run, Target, TargetKind};
 use sandproof_attestations::run::{Finding, Severity};
 use sandproof_attestations::{Attestation, PrivateKey, PublicKey, Statement, Subject, sha256};
 use serde_json::json;
@@ -17,16 +17,16 @@ const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 /// A desk with `run.json` and `bundle.json`, signed by `ci`, of a run in which all held but for
 /// `edit`. It is about the file `app.tar`.
 fn attested(edit: impl FnOnce(&mut Run)) -> Desk {
-    let proofs = PROOFS.map(|(id, layer)| json!({
+    let proofs = catalogue::proofs(1).unwrap().iter().map(|(id, layer)| json!({
         "id": id, "suite": "core", "layer": layer, "claim": "", "risk": "", "cis": [], "plugins": [],
         "outcome": "held", "summary": "", "evidence": [], "figures": [], "started_ms": 0, "duration_ms": 1,
     }));
     let mut run = serde_json::from_value(json!({
-        "format": 1, "tool_version": "0.1.0", "catalogue_version": 1, "nonce": "00",
+        "tool_version": "0.1.0", "catalogue_version": 1, "nonce": "00",
         "started_at": "2025-06-01T12:00:00Z", "finished_at": "2025-06-01T12:00:10Z",
         "target": Target::new(TargetKind::Embedded, None, None, None),
         "limits": Limits::default(), "allow": Allowances::default(),
-        "host": {"kernel": "6.1.0", "architecture": "x86_64"}, "plugins": {}, "proofs": proofs,
+        "host": {"kernel": "6.1.0", "architecture": "x86_64"}, "plugins": {}, "proofs": Vec::from_iter(proofs),
     }))
     .unwrap();
     edit(&mut run);
@@ -36,7 +36,7 @@ fn attested(edit: impl FnOnce(&mut Run)) -> Desk {
     let file = Subject::file(&desk.path("app.tar")).unwrap();
     let subjects = vec![Subject::image(&sha256(b"image")), file, Subject::commit(COMMIT, false)];
     let envelope =
-        Statement::new(run, subjects).seal(&PrivateKey::read(&desk.path("ci.pem")).unwrap());
+        Statement::of(run, subjects).seal(&PrivateKey::read(&desk.path("ci.pem")).unwrap());
     desk.write("run.json", envelope.to_json());
     desk.write("bundle.json", envelope.to_bundle());
     desk
@@ -238,8 +238,7 @@ fn report_shows_a_finding_as_waived_until_its_waiver_expires() {
     let desk = attested(|_| ());
     let key = PrivateKey::read(&desk.path("ci.pem")).unwrap();
     let envelope = Document::read(&desk.path("run.json")).unwrap().envelopes.unwrap().remove(0);
-    let mut run =
-        Attestation::open(&envelope, &[key.public()]).unwrap().statement().full_run().clone();
+    let mut run = Attestation::open(&envelope, &[key.public()]).unwrap().statement().run().clone();
     let proof = run.proofs.iter_mut().find(|proof| proof.id == "host-hidden").unwrap();
     proof.outcome = Outcome::Broken;
     proof.findings =

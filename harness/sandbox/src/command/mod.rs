@@ -28,7 +28,6 @@ use template::{Placeholder, Template};
 
 /// What `{workdir}`, `{home}` and `{allowed}` become. A line that uses a missing one does not start.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Places {
     /// The project that the sandbox works on.
     pub workdir: Option<PathBuf>,

@@ -20,7 +20,6 @@ const LOG_BYTES: usize = 1 << 20;
 /// A running container on the default bridge. Dropping this removes nothing: call
 /// [`Docker::remove_container`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Listener {
     /// The container's id.
     pub id: String,

@@ -13,7 +13,6 @@ use crate::error::Error;
 
 /// A container, as its engine describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Container {
     /// Its full id.
     pub id: String,
@@ -33,7 +32,6 @@ pub struct Container {
 
 /// How far along a container is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum ContainerState {
     /// It has processes, or is about to have them again: also paused, stopping and restarting.
     Running,

@@ -15,7 +15,6 @@ use crate::channel::endpoint::Endpoint;
 
 /// The API of a service that runs posted source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Api {
     /// `POST /eval`.
     Snekbox,

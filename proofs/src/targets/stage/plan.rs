@@ -83,11 +83,12 @@ impl Plan {
 
     /// The places that all its sandboxes share.
     pub fn places(&self) -> Places {
-        let mut places = Places::default();
-        places.starts_in_workdir = self.furnishing.starts_in_workdir;
-        places.home = self.furnishing.has_decoy_home.then(|| self.decoys.home_folder());
-        places.allowed.clone_from(&self.allowed);
-        places
+        Places {
+            starts_in_workdir: self.furnishing.starts_in_workdir,
+            home: self.furnishing.has_decoy_home.then(|| self.decoys.home_folder()),
+            allowed: self.allowed.clone(),
+            ..Places::default()
+        }
     }
 }
 
