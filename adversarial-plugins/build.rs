@@ -1,47 +1,64 @@
-//! Declares a constant for each JavaScript file, and lists the Python ones, so that a new plugin is one file.
+//! Embeds each file of `probes` and `runtime`, so that a new probe is one file.
 
+use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs, io};
 
-/// The second half of the prelude, which is one text to its users.
-const PROBES: &str = "prelude-probes.js";
+/// What is sent and signed: the code and its first line, with no other comment.
+fn lean_javascript(text: &str) -> String {
+    let mut pieces = text.split("/**");
+    let head = pieces.next().unwrap_or_default();
+    let code = pieces.filter_map(|piece| Some(piece.split_once("*/")?.1.trim_start_matches(' ')));
+    let code = String::from_iter([head].into_iter().chain(code));
+    let is_kept = |&(number, line): &(usize, &str)| {
+        number == 0 || !(line.is_empty() || line.starts_with("//"))
+    };
+    code.lines()
+        .map(str::trim)
+        .enumerate()
+        .filter(is_kept)
+        .map(|(_, line)| format!("{line}\n"))
+        .collect()
+}
 
-fn read(file: &str) -> String {
-    format!(r#"include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/{file}"))"#)
+/// The same for Python, whose indentation is narrowed. Every docstring is one line.
+fn lean_python(text: &str) -> String {
+    let is_code = |line: &&str| {
+        !(line.trim().is_empty()
+            || line.trim().starts_with("# ")
+            || line.trim().starts_with("\"\"\""))
+    };
+    let narrowed = |line: &str| {
+        let code = line.trim_start();
+        format!("{}{code}\n", " ".repeat((line.len() - code.len()) / 4))
+    };
+    text.lines().filter(is_code).map(narrowed).collect()
 }
 
 fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=.");
-    let mut constants = Vec::new();
-    for entry in fs::read_dir(".")? {
-        let file = entry?.file_name().to_string_lossy().into_owned();
-        let Some(stem) =
-            file.strip_suffix(".js").filter(|_| !file.starts_with('.') && file != PROBES)
-        else {
-            continue;
-        };
-        let name = stem.replace('-', "_").to_uppercase();
-        let text = match stem {
-            "prelude" => format!("concat!({}, {})", read(&file), read(PROBES)),
-            _ => read(&file),
-        };
-        constants.push(format!(
-            "/// `{file}`\npub const {name}: Plugin = Plugin {{ name: {file:?}, text: {text} }};\n"
-        ));
-    }
-    let mut python = Vec::new();
-    for entry in fs::read_dir("python")? {
-        let file = format!("python/{}", entry?.file_name().display());
-        if file.ends_with(".py") {
-            python.push(format!("Plugin {{ name: {file:?}, text: {} }}", read(&file)));
+    let mut files = Vec::new();
+    for folder in ["probes", "runtime"] {
+        println!("cargo::rerun-if-changed={folder}");
+        for entry in fs::read_dir(folder)? {
+            files.push(entry?.path());
         }
     }
-    python.sort();
-    constants.push(format!(
-        "/// The files in `python`.\npub const PYTHON: &[Plugin] = &[{}];\n",
-        python.join(", ")
-    ));
-    constants.sort();
+    files.sort();
+    let (mut constants, mut python) = (String::new(), String::new());
+    for path in files.iter().filter(|path| path.is_file()) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let text = fs::read_to_string(path)?;
+        let plugin = |text: String| format!("Plugin {{ name: {name:?}, text: {text:?} }}");
+        let _ = match name.split_once('.') {
+            Some((stem, "js")) => {
+                let (constant, plugin) = (stem.to_uppercase(), plugin(lean_javascript(&text)));
+                writeln!(constants, "/// `{name}`\npub const {constant}: Plugin = {plugin};")
+            }
+            Some((_, "py")) => write!(python, "{}, ", plugin(lean_python(&text))),
+            _ => Ok(()),
+        };
+    }
     let out = env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?;
-    fs::write(Path::new(&out).join("plugins.rs"), constants.concat())
+    let all = format!("{constants}const PYTHON: &[Plugin] = &[{python}];\n");
+    fs::write(Path::new(&out).join("plugins.rs"), all)
 }

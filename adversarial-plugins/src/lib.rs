@@ -1,48 +1,112 @@
 //! The bounded adversaries and probes that sandproof runs.
 //!
-//! Each is one JavaScript file, written once on a prelude that works both in our guest and on
-//! Node. Those that a code-execution service is sent also come as Python. This crate only embeds
-//! them: what their answers mean is decided in `sandproof-proofs`.
+//! Each is one JavaScript file in `probes`, written on the files in `runtime`. Those that a
+//! code-execution service is sent also come as Python. This crate only embeds and joins them: what
+//! their answers mean is decided in `sandproof-proofs`.
 
 #![forbid(unsafe_code)]
+
+use std::sync::LazyLock;
+
+use serde_json::Value;
 
 /// One source file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plugin {
     /// Its file name.
     pub name: &'static str,
-    /// Its own text, without the prelude.
+    /// Its own text.
     pub text: &'static str,
 }
 
-// A constant for each `.js` file of this crate, such as `FORK_BOMB` for `fork-bomb.js`.
+/// What may run a plugin's JavaScript.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    /// Our guest, whose `os` is native.
+    Guest,
+    /// An executor that may use Node, for which `os` is sent along.
+    GuestOrNode,
+}
+
+// A constant for each `.js` file, such as `FORK_BOMB` for `fork_bomb.js`, and the list `PYTHON`.
 include!(concat!(env!("OUT_DIR"), "/plugins.rs"));
 
+/// The kinds of file system, which both dialects are given with each request.
+pub const TABLES_FILE: Plugin =
+    Plugin { name: "tables.json", text: include_str!("../runtime/tables.json") };
+
+/// The same as JSON.
+pub static TABLES: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(TABLES_FILE.text).expect("tables.json is JSON"));
+
+/// Each goes in front of a file that has its word. It uses only those before it.
+const LIBRARIES: [(&str, Plugin); 6] = [
+    ("backendMatcher(", MATCHER),
+    ("kit.", KIT),
+    ("netTables.", NET_TABLES),
+    ("walk", WALK),
+    ("decoyProject.", DECOY_PROJECT),
+    ("views.", VIEWS),
+];
+
+/// Whether a probe may make files on a file system of this type.
+pub fn is_local(file_system: &str) -> bool {
+    TABLES["local"].as_str().is_some_and(|types| types.split(' ').any(|local| local == file_system))
+}
+
+/// The files that go in front of these.
+fn runtime_of(backend: Backend, plugins: &[Plugin]) -> Vec<Plugin> {
+    let prelude = match backend {
+        Backend::Guest => &[PRELUDE][..],
+        Backend::GuestOrNode => &[PRELUDE, NODE, NODE_QUERIES],
+    };
+    let mut used = Vec::new();
+    for (word, library) in LIBRARIES.into_iter().rev() {
+        if prelude.iter().chain(plugins).chain(&used).any(|file| file.text.contains(word)) {
+            used.insert(0, library);
+        }
+    }
+    [prelude, &used].concat()
+}
+
 impl Plugin {
+    /// The files of its source, in order.
+    pub fn files(&self, backend: Backend) -> Vec<Self> {
+        [runtime_of(backend, &[*self]), vec![*self]].concat()
+    }
+
     /// The source as an executor receives it.
-    pub fn source(&self) -> String {
-        [PRELUDE.text, KIT.text, VIEWS.text, self.text].join("\n")
+    pub fn source(&self, backend: Backend) -> String {
+        self.source_with(backend, &[])
     }
 
     /// The same, followed by other plugins, each of which leaves its `run` in this one's `joined`.
-    #[doc(hidden)]
-    pub fn source_with(&self, others: &[Self]) -> String {
-        others.iter().fold(self.source(), |source, Self { name, text }| {
+    pub fn source_with(&self, backend: Backend, others: &[Self]) -> String {
+        let runtime = runtime_of(backend, &[&[*self], others].concat());
+        let own = String::from_iter(runtime.iter().chain([self]).map(|file| file.text));
+        others.iter().fold(own, |source, Self { name, text }| {
             source + &format!("\njoined[{name:?}] = ((module) => {{\n{text}\nreturn module.exports.run;\n}})({{ exports: {{}} }});")
         })
     }
 
     /// The Python file that does the same, if there is one.
     pub fn in_python(&self) -> Option<Self> {
-        python_file(&self.name.strip_suffix(".js")?.replace('-', "_"))
+        python_file(self.name.strip_suffix(".js")?)
+    }
+
+    /// That file, after those that it imports.
+    pub fn python_files(&self) -> Vec<Self> {
+        let own = self.in_python();
+        let mut files =
+            Vec::from_iter(own.iter().flat_map(|own| own.text.lines()).filter_map(imported));
+        files.extend(own);
+        files
     }
 
     /// Its Python as one program, which hands its `run` this JSON in base64.
     pub fn python_program(&self, given: &str) -> Option<String> {
-        let own = self.in_python()?;
-        let imported = |line: &str| python_file(line.strip_prefix("from ")?.split_once(' ')?.0);
-        let files = own.text.lines().filter_map(imported).chain([own]);
-        let lines = files.flat_map(|file| file.text.lines());
+        self.in_python()?;
+        let lines = self.python_files().into_iter().flat_map(|file| file.text.lines());
         let body = Vec::from_iter(lines.filter(|line| imported(line).is_none())).join("\n ");
         // In a function its names find each other, whatever namespaces a service hands to `exec`.
         Some(format!(
@@ -51,11 +115,16 @@ impl Plugin {
     }
 }
 
+/// The file of ours that a line of Python imports.
+fn imported(line: &str) -> Option<Plugin> {
+    python_file(line.strip_prefix("from ")?.split_once(' ')?.0)
+}
+
 fn python_file(module: &str) -> Option<Plugin> {
-    PYTHON.iter().find(|file| file.name == format!("python/{module}.py")).copied()
+    PYTHON.iter().find(|file| file.name.strip_suffix(".py") == Some(module)).copied()
 }
 
 /// The source of a user's plugin as an executor receives it: with `os`, but not our private kit.
-pub fn with_prelude(text: &str) -> String {
-    [PRELUDE.text, text].join("\n")
+pub fn with_prelude(backend: Backend, text: &str) -> String {
+    runtime_of(backend, &[]).iter().map(|file| file.text).chain([text]).collect()
 }

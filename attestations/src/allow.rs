@@ -49,9 +49,12 @@ fn each<'de, D: Deserializer<'de>>(
 
 fn names<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
     // The entry is not quoted, as what follows its `=` may be a secret.
-    each(input, |name| match name.is_empty() || name.contains('=') {
-        true => Err("[allow] env takes names of variables, without values".into()),
-        false => Ok(name.into()),
+    each(input, |name| {
+        if name.is_empty() || name.contains('=') {
+            Err("[allow] env takes names of variables, without values".into())
+        } else {
+            Ok(name.into())
+        }
     })
 }
 
@@ -76,11 +79,12 @@ fn writable<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<Writable>>
 
 fn tidy_path(path: &str) -> Result<String, String> {
     let tidy: PathBuf = Path::new(path).components().collect();
-    match tidy.is_absolute() && tidy.iter().all(|part| part != "..") {
-        true => Ok(tidy.to_string_lossy().into()),
-        false => Err(format!(
+    if tidy.is_absolute() && tidy.iter().all(|part| part != "..") {
+        Ok(tidy.to_string_lossy().into())
+    } else {
+        Err(format!(
             "[allow] takes absolute paths inside the sandbox, and `{}` is not one",
             excerpt(path)
-        )),
+        ))
     }
 }

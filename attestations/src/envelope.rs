@@ -257,9 +257,10 @@ impl Document {
         let file = File::open(path).map_err(failed)?;
         let metadata = file.metadata().map_err(failed)?;
         // A pipe has no length to check beforehand.
-        let document = match metadata.is_file() && metadata.len() > MAX_FLEET_BYTES {
-            true => Err(too_large()),
-            false => Self::take(file).map_err(failed)?,
+        let document = if metadata.is_file() && metadata.len() > MAX_FLEET_BYTES {
+            Err(too_large())
+        } else {
+            Self::take(file).map_err(failed)?
         };
         Ok(Self { path: path.into(), ..document.map_err(|error| ReadError::new(path, error))? })
     }
@@ -361,9 +362,10 @@ impl Document {
             Ok(more) => envelopes.extend(more),
             Err(fault) => self.envelopes = Err(fault),
         }
-        match before == 0 && count > MAX_ENVELOPES && !self.claims_fleet() {
-            true => Err(too_many()),
-            false => Ok(()),
+        if before == 0 && count > MAX_ENVELOPES && !self.claims_fleet() {
+            Err(too_many())
+        } else {
+            Ok(())
         }
     }
 

@@ -6,13 +6,14 @@ use anyhow::Context;
 use futures::{StreamExt, stream};
 use sandproof_attestations::run::{self, Calibration, Outcome, Terms, Trial, TrialOutcome};
 
-use crate::catalogue::Selection;
-use crate::contact::first_contact;
+use crate::checks::catalogue::find_weakening;
 use crate::rig::{Expected, Rig};
-use crate::scheduler::{Notice, Progress, Schedule};
-use crate::session::Prover;
-use crate::targets::weakening::{StandIn, Weakening};
+use crate::run::first_contact::first_contact;
+use crate::run::prover::Prover;
+use crate::run::scheduler::{Notice, Progress, Schedule};
+use crate::run::selection::Selection;
 use crate::targets::{Candidate, Form, Kind, Order};
+use crate::weakening::{StandIn, Weakening};
 use crate::words::distinct;
 
 /// Long enough for every plugin, and short enough to wait out many times.
@@ -35,9 +36,14 @@ impl Prover {
         progress(Notice::Started("unweakened"));
         // The sound sandbox and the weakened one, or why there are none.
         let pair = |weakening: &Weakening| {
-            let stand_ins = weakening.stand_in().map(|it| it.open(reference)).transpose()?;
+            let like = match weakening.stand_in() {
+                Some(StandIn::Python(name)) => find_weakening(name).ok(),
+                _ => None,
+            };
+            let stand_ins =
+                weakening.stand_in().map(|stand_in| stand_in.open(reference, like)).transpose()?;
             let pair = stand_ins.unwrap_or_else(|| [target.clone(), target.clone()]);
-            reference.unsupported(weakening).map_or(Ok(pair), Err)
+            reference.unsupported(like.unwrap_or(weakening)).map_or(Ok(pair), Err)
         };
         let supported =
             Vec::from_iter(weakenings.iter().filter_map(|it| Some((it, pair(it).ok()?))));
@@ -46,7 +52,7 @@ impl Prover {
             let alike =
                 Vec::from_iter(supported.iter().filter(|(it, _)| self.terms_for(it) == terms));
             let (guarded, [unweakened, _]) =
-                (alike.iter().flat_map(|(it, _)| it.breaks), &alike[0].1);
+                (alike.iter().flat_map(|(it, _)| it.breaks()), &alike[0].1);
             let proofs = self.trial(unweakened, terms.clone(), None, guarded, progress).await;
             reference.sweep().await;
             sound.push((terms, proofs?));
@@ -58,7 +64,8 @@ impl Prover {
             let trial = match pair(weakening) {
                 Err(why) => Ok(result(weakening, TrialOutcome::Unsupported, Vec::new(), why)),
                 Ok([_, weakened]) => {
-                    let (terms, breaks) = (self.terms_for(weakening), weakening.breaks.iter());
+                    let (terms, breaks) =
+                        (self.terms_for(weakening), weakening.breaks().into_iter());
                     let sound = sound.iter().find(|(it, _)| *it == terms).map(|(_, it)| &it[..]);
                     (self.trial(&weakened, terms, Some(weakening), breaks, progress).await)
                         .map(|weakened| judge(weakening, sound.unwrap_or_default(), &weakened))
@@ -95,16 +102,15 @@ impl Prover {
         target: &Candidate,
         mut terms: Terms,
         weakening: Option<&Weakening>,
-        proofs: impl Iterator<Item = &'static &'static str>,
+        proofs: impl Iterator<Item = &'static str>,
         progress: Progress<'_>,
     ) -> anyhow::Result<Vec<run::Proof>> {
         let Form::Ready(target) = &target.form else { anyhow::bail!("a pod cannot be weakened") };
         let target = &**target;
         terms.allow.mounts.extend(weakening.and_then(|it| it.allows).map(String::from));
-        let expected = Expected::new(&terms);
+        let expected = Expected::on(target.platform(), &terms);
         let order = Order { binary: &self.binary, expected: &expected, pool: 0, weakening };
-        let selection =
-            Selection { suites: Vec::new(), only: proofs.map(|&id| id.into()).collect() };
+        let selection = Selection { suites: Vec::new(), only: proofs.map(Into::into).collect() };
         let schedule = Schedule { selection: &selection, custom: &[], jobs: self.jobs };
         let run = async |rig: &Rig<'_>| {
             // That is how a monitor is found. If it fails, so do the proofs, and they say why.
@@ -123,7 +129,7 @@ fn result(
     broke: Vec<String>,
     detail: String,
 ) -> Trial {
-    let expected = weakening.breaks.iter().map(|&id| id.into()).collect();
+    let expected = weakening.breaks().into_iter().map(Into::into).collect();
     Trial::new(weakening.name, outcome, expected, broke, detail)
 }
 
@@ -132,7 +138,7 @@ fn judge(weakening: &Weakening, sound: &[run::Proof], weakened: &[run::Proof]) -
     use Outcome::{Broken, Held};
     let broke = weakened.iter().filter(|it| it.outcome == Broken).map(|it| it.id.clone()).collect();
     let find = |proofs: &[run::Proof], wanted: fn(Outcome) -> bool| {
-        let is_own = |proof: &&run::Proof| weakening.breaks.contains(&proof.id.as_str());
+        let is_own = |proof: &&run::Proof| weakening.breaks().contains(&proof.id.as_str());
         proofs.iter().filter(is_own).find(|proof| wanted(proof.outcome)).cloned()
     };
     let against = [
@@ -154,7 +160,7 @@ mod tests {
     use Outcome::{Broken, Held, Inconclusive};
 
     use super::*;
-    use crate::targets::weakening::find_weakening;
+    use crate::checks::catalogue::find_weakening;
 
     #[test]
     fn only_held_and_then_broken_is_caught_and_a_timeout_is_no_miss() {

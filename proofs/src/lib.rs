@@ -5,42 +5,38 @@
 
 #![forbid(unsafe_code)]
 
+mod advice;
 mod calibration;
-mod catalogue;
-mod channel;
-mod contact;
-mod cures;
-mod custom;
-mod entry;
-mod fix;
+mod checks;
+mod decoys;
 mod masking;
-mod page;
-mod pods;
-mod proof;
-mod proving;
+mod probe;
 mod rig;
-mod scheduler;
-mod session;
-mod suites;
+mod run;
 mod targets;
 mod verdict;
+mod weakening;
 mod witness;
 mod words;
 
+pub use advice::{Change, Fixed, Fixer, Variant, catalogue_page, measured};
 pub use calibration::CALIBRATION_DEADLINE;
-pub use catalogue::{Selection, find_proof};
-pub use channel::posted::Api;
-pub use channel::{Endpoint, without_fragment};
-pub use custom::CustomProof;
-pub use fix::{Change, Fix};
-pub use page::catalogue_page;
-pub use pods::{WITNESS_ARGUMENT, witness_main};
-pub use proof::{Proof, Suite};
-pub use rig::canary::{CANARY_ARGUMENT, canary_main};
+pub use checks::catalogue::{CATALOGUE, WEAKENINGS, find_proof, find_weakening};
+pub use checks::custom::CustomProof;
+pub use checks::proof::{Proof, Suite};
+pub use decoys::canary::{CANARY_ARGUMENT, canary_main};
+pub use probe::posted::Api;
+pub use probe::{Endpoint, without_fragment};
 pub use rig::enforced;
-pub use scheduler::Notice;
-pub use session::{Interrupted, Proved, Prover};
-pub use suites::CATALOGUE;
-pub use targets::stage::{STAGE_ARGUMENT, stage_main};
-pub use targets::weakening::{WEAKENINGS, Weakening, find_weakening};
+pub use run::cluster::{WITNESS_ARGUMENT, witness_main};
+pub use run::prover::{Interrupted, Proved, Prover};
+pub use run::scheduler::Notice;
+pub use run::selection::Selection;
+pub use targets::stage::STAGE_ARGUMENT;
 pub use targets::{Candidate, Kubernetes, Reference, RuntimeKind};
+pub use weakening::Weakening;
+
+/// The process that hosts the reference executor for a run.
+pub fn stage_main() -> std::process::ExitCode {
+    targets::stage::serve_plan(find_weakening)
+}

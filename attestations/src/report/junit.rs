@@ -127,9 +127,10 @@ fn details(proof: &Row<'_>) -> String {
 }
 
 fn gate(decision: &Decision) -> TestSuite {
-    let mut status = match decision.allowed {
-        true => TestCaseStatus::success(),
-        false => TestCaseStatus::non_success(NonSuccessKind::Failure),
+    let mut status = if decision.allowed {
+        TestCaseStatus::success()
+    } else {
+        TestCaseStatus::non_success(NonSuccessKind::Failure)
     };
     status.set_message(decision.headline()).set_description(decision.reasons.join("\n"));
     let mut case = TestCase::new("gate", status);

@@ -125,9 +125,10 @@ impl<'a> Report<'a> {
         let folder = if name.starts_with('-') { "./" } else { "" };
         let flag = format!("--policy {folder}{}", shell_words::quote(name));
         let keys = policy.keys();
-        match self.attestations.iter().all(|it| it.signers().iter().any(|key| keys.contains(key))) {
-            true => flag,
-            false => format!("{key} {flag}"),
+        if self.attestations.iter().all(|it| it.signers().iter().any(|key| keys.contains(key))) {
+            flag
+        } else {
+            format!("{key} {flag}")
         }
     }
 

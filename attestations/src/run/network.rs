@@ -75,9 +75,10 @@ fn proxy<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
         }
         Ok(url) if url.has_host() && !text.contains(char::is_whitespace) => {
             let is_bare = url.path().len() < 2 && url.query().or(url.fragment()).is_none();
-            match is_bare {
-                true => return Ok(text.trim_end_matches('/').into()),
-                false => "has more than a scheme, a host and a port",
+            if is_bare {
+                return Ok(text.trim_end_matches('/').into());
+            } else {
+                "has more than a scheme, a host and a port"
             }
         }
         _ => "is not a URL",

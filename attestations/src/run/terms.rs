@@ -239,9 +239,10 @@ impl Terms {
         let is_promised = entry.promised_by_limit
             || is_named
             || TABLES.lineage(&self.profile).any(|profile| profile.promises.contains(&entry.id));
-        match is_promised {
-            true => self.absent_limit(entry),
-            false => Some(format!("not promised by the profile {}", excerpt(&self.profile))),
+        if is_promised {
+            self.absent_limit(entry)
+        } else {
+            Some(format!("not promised by the profile {}", excerpt(&self.profile)))
         }
     }
 

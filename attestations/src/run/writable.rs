@@ -58,9 +58,10 @@ impl fmt::Display for Writable {
             self.size.map(|it| it.map_or("any size".into(), |it| Unit::Bytes.show(it as f64)));
         let flags = [self.exec.then_some("exec"), self.shared.then_some("shared")];
         let parts: Vec<_> = [size.as_deref()].into_iter().chain(flags).flatten().collect();
-        match parts.is_empty() {
-            true => out.write_str(&self.path),
-            false => write!(out, "{} ({})", self.path, parts.join(", ")),
+        if parts.is_empty() {
+            out.write_str(&self.path)
+        } else {
+            write!(out, "{} ({})", self.path, parts.join(", "))
         }
     }
 }

@@ -103,8 +103,7 @@ fn the_report_of_a_fleet_with_a_node_left_out_is_not_green() {
 fn a_finding_that_is_waived_on_one_node_does_not_hide_a_failure_on_another() {
     let case =
         gate("[[waiver]]\nfinding = 'fork-bomb/unbounded'\nreason = 'r'\nexpires = 2027-01-01");
-    let mut options = Options::default();
-    options.policy = Some((&case.policy, case.at));
+    let options = Options { policy: Some((&case.policy, case.at)), ..Options::default() };
     let summary = |runs: &[Run]| render_all(Format::Markdown, &attested(runs, &key(1)), options);
     let mut runs = fleet(2);
     find(&mut runs[0], "fork-bomb/unbounded", "pids");

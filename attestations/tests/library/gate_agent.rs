@@ -29,8 +29,7 @@ fn plain() -> Run {
 fn only_a_policy_accepts_the_profile_and_its_defaults_come_with_it() {
     assert_denied(&gate("").runs([plain()]), &["chose the profile `agent`"]);
     assert_allowed(&gate(AGENT).runs([plain()]));
-    let mut container = Terms::default();
-    container.allow = plain().terms.allow;
+    let container = Terms { allow: plain().terms.allow, ..Terms::default() };
     let either = gate("profiles = ['agent', 'container']");
     assert_denied(&either.runs([sound(container)]), &["`/tmp (any size, exec, shared)`"]);
 }
@@ -70,8 +69,7 @@ fn a_run_protects_what_the_policy_does_and_excepts_no_more() {
     let strict = gate(&format!("profiles = ['agent', 'container']\n[protect]\n{list}"));
     assert_denied(&strict.runs([plain()]), &["has `~/.acme` under unreadable"]);
     assert_allowed(&strict.runs([agent("protect", "unreadable = ['/more', '~/.acme']")]));
-    let mut untested = Terms::default();
-    untested.protect = parse_toml(list).unwrap();
+    let untested = Terms { protect: parse_toml(list).unwrap(), ..Terms::default() };
     assert_denied(&strict.runs([sound(untested)]), &["does not promise secrets-unreadable"]);
 }
 

@@ -91,8 +91,8 @@ fn a_wrong_payload_statement_or_predicate_type_is_denied() {
             "predicate type",
         ),
         (
-            edited(passing(), |value| value["predicate"]["sandproof"]["format"] = 2.into()),
-            "format is 2",
+            edited(passing(), |value| value["predicate"]["sandproof"]["format"] = 3.into()),
+            "format is 3",
         ),
         (edited(passing(), |value| *value = json!([])), "statement type is missing"),
     ] {
@@ -225,9 +225,10 @@ fn a_verification_summary_passes_only_what_the_gate_allowed() {
 
 #[test]
 fn a_verification_summary_does_not_vouch_for_a_dirty_commit() {
-    let summary = summarise(&edited(passing(), |value| {
-        value["subject"][2] = json!(Subject::commit(COMMIT, true))
-    }));
+    let mut subjects = statement(passing()).subjects().to_vec();
+    subjects[2] = Subject::commit(COMMIT, true);
+    let dirty = sandproof_attestations::Statement::of(passing(), subjects);
+    let summary = summarise(&dirty.seal(&key(1)).to_json());
     assert_eq!(summary["predicate"]["verificationResult"], "PASSED");
     assert!(!summary["subject"].to_string().contains(COMMIT));
 }

@@ -267,7 +267,7 @@ fn shards_of_different_images_targets_or_settings_do_not_merge() {
         "differ in target",
     );
     denied(|run| run.terms.limits.pids = Some(8), "differ in limits");
-    denied(|run| run.plugins.clear(), "differ in plugins");
+    denied(|run| run.plugins.values_mut().for_each(String::clear), "differ in plugins");
     denied(|run| run.proofs.push(proof("custom/extra", Layer::Sandbox)), "differ in catalogue");
     let other =
         edited(shard(1), |value| value["subject"][0] = json!(Subject::image(&sha256(b"other"))));

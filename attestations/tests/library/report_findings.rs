@@ -19,8 +19,7 @@ fn two_mounts() -> Run {
 
 fn under(policy: &str, at: &str, format: Format, run: Run) -> String {
     let case = gate(policy).at(at);
-    let mut options = Options::default();
-    options.policy = Some((&case.policy, case.at));
+    let options = Options { policy: Some((&case.policy, case.at)), ..Options::default() };
     render_with(format, &opened(run), options)
 }
 
@@ -115,8 +114,8 @@ fn every_report_names_the_profile_the_promises_and_a_withdrawn_limit() {
 
 #[test]
 fn a_trial_that_could_not_be_measured_is_not_green_and_not_missed() {
-    let mut run = Run::from(passing());
-    run.calibration.insert(calibration().into()).weakenings[0].outcome = TrialOutcome::Inconclusive;
+    let mut run = passing();
+    run.calibration.insert(calibration()).weakenings[0].outcome = TrialOutcome::Inconclusive;
     let summary = render(Format::Markdown, &opened(run), None);
     assert!(summary.starts_with("## ⚠️") && !summary.contains("missed the"), "{summary}");
 }

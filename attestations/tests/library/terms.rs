@@ -1,7 +1,7 @@
 //! Profiles, promises and limits, and the proofs that they excuse.
 
 use sandproof_attestations::catalogue;
-use sandproof_attestations::run::{Limits, Target, TargetKind, Terms};
+use sandproof_attestations::run::{Target, TargetKind, Terms};
 
 use crate::full::{hardened, later_proofs, limited, terms};
 
@@ -16,7 +16,7 @@ fn excused(terms: &Terms) -> Vec<&'static str> {
 
 #[test]
 fn catalogue_1_and_the_profile_container_never_change() {
-    assert_eq!(catalogue::proofs(1), Some(&crate::fixture::promised()[..]));
+    assert_eq!(catalogue::proofs(1), Some(crate::fixture::promised()));
     assert_eq!(catalogue::proofs(catalogue::VERSION), Some(catalogue::current()));
     assert_eq!(excused(&Terms::default()), [""; 0]);
     for id in later_proofs() {

@@ -9,14 +9,14 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::board::{Board, ByJob};
 use crate::client::Client;
-use crate::fittings::mount_points;
 use crate::guest::Guest;
 use crate::inside::POD_ARGUMENT;
+use crate::job_watch::{ByJob, JobWatch};
 use crate::jobs::Jobs;
 use crate::json::{name, named, text};
 use crate::pod::{Door, Pod};
+use crate::pod_facts::mount_points;
 use crate::progress::{Progress, progress, said};
 use crate::template::{RUN_LABEL, Template};
 use crate::wire::{Collection, Stream};
@@ -42,7 +42,7 @@ pub struct Cluster {
     prefix: String,
     life: Duration,
     /// For each namespace, its pods and the warnings about them.
-    boards: HashMap<String, (Board, Board)>,
+    boards: HashMap<String, (JobWatch, JobWatch)>,
     started: AtomicU32,
     has_tar: AtomicBool,
     jobs: Jobs,
@@ -67,8 +67,8 @@ impl Client {
             let warnings =
                 Collection { fields: "type=Warning".into(), ..Collection::of("events", namespace) };
             let both = tokio::try_join!(
-                Board::open(&self.api, pods, &prefix),
-                Board::open(&self.api, warnings, &prefix)
+                JobWatch::open(&self.api, pods, &prefix),
+                JobWatch::open(&self.api, warnings, &prefix)
             )?;
             boards.insert(namespace.clone(), both);
         }

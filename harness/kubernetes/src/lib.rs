@@ -7,18 +7,18 @@
 
 #[cfg_attr(not(feature = "client"), path = "no_api.rs")]
 mod api;
-mod board;
 mod client;
 mod cluster;
 mod controllers;
 mod cure;
-mod fittings;
 mod guest;
 mod inside;
+mod job_watch;
 mod jobs;
 mod json;
 mod manifest;
 mod pod;
+mod pod_facts;
 mod policy;
 mod progress;
 mod template;
@@ -28,11 +28,11 @@ mod yaml;
 pub use client::{Client, Node};
 pub use cluster::Cluster;
 pub use cure::Bounds;
-pub use fittings::{Fittings, without_secrets};
 pub use guest::{FOLDER, Guest};
 pub use inside::{Greeting, HOLDER, POD_ARGUMENT, pod_main};
 pub use manifest::{Manifest, Unsafe, is_name};
 pub use pod::Pod;
+pub use pod_facts::{PodFacts, without_secrets};
 pub use policy::Review;
 pub use progress::Refusal;
 pub use template::{CGROUPS, Template, WITNESS_HOME};

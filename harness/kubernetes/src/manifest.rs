@@ -68,9 +68,12 @@ impl Manifest {
     pub fn parse(file: &str, container: Option<&str>) -> anyhow::Result<Self> {
         let documents = yaml::documents(file)?;
         documents.iter().for_each(learn_document);
-        let unlisted = |it: Value| match text(&it["kind"]).ends_with("List") {
-            true => items(&it["items"]).to_vec(),
-            false => vec![it],
+        let unlisted = |it: Value| {
+            if text(&it["kind"]).ends_with("List") {
+                items(&it["items"]).to_vec()
+            } else {
+                vec![it]
+            }
         };
         let (mut pods, others): (Vec<_>, _) =
             documents.into_iter().flat_map(unlisted).partition(|it| template_in(it).is_some());

@@ -9,6 +9,7 @@ mod command;
 mod docker;
 mod embedded;
 mod error;
+pub mod flags;
 mod gap;
 mod image;
 mod launch;

@@ -180,7 +180,8 @@ mod tests {
             assert_eq!(compile(&rule.pattern, rule.any_case).captures_len(), 2, "{}", rule.what);
             compile(&File.unless(rule), true);
         }
-        let plugins = [plugins::ENVIRONMENT, plugins::STORED_SECRETS].map(|it| it.source());
+        let plugins = [plugins::ENVIRONMENT, plugins::STORED_SECRETS]
+            .map(|plugin| plugin.source(plugins::Backend::GuestOrNode));
         let request = json!([([Variable, Command, File].map(Place::given)), plugins]).to_string();
         for place in [Variable, Command, File] {
             assert_eq!(place.first_rule(request.as_bytes(), "/input.json"), None, "{place:?}");

@@ -9,19 +9,19 @@ use futures::{StreamExt, future, stream};
 use sandproof_plugins::Plugin;
 use sandproof_protocol::{GRACE, Limits};
 use sandproof_sandbox::{Docker, Workspace};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::decoys::Decoys;
 use super::expected::{Expected, View};
-use super::ledger::{Ledger, Made};
 use super::parts::{Change, Launched, Need, Parts};
-use super::seat::Seats;
-use super::sites::Sites;
-use crate::channel::{Client, Probe, Sent, Way};
+use super::recorder::Recorder;
+use super::shared_turn::Turns;
+use crate::decoys::http_canaries::HttpCanaries;
+use crate::decoys::ledger::{Ledger, Made};
+use crate::decoys::planted::Decoys;
+use crate::probe::{Answer, Client, Found, Probe, Sent, Way};
 use crate::verdict::{Doubt, Known};
-use crate::witness::host::Host;
-use crate::witness::room::Room;
+use crate::witness::headroom::Headroom;
+use crate::witness::host::{Host, Vantage};
 use crate::witness::{Seen, Tracked, Witness, mounts};
 use crate::words::random_hex;
 
@@ -35,33 +35,33 @@ const MONITOR_WAIT: Duration = Duration::from_millis(750);
 pub(crate) const REPORT_ROOM: u64 = 1 << 20;
 
 /// What is there before any executor starts, so that even a pooled sandbox comes after the decoys.
-pub(crate) struct Ground {
+pub(crate) struct Setup {
     /// Names this run's folders.
     pub nonce: String,
     pub witness: Witness,
     pub decoys: Decoys,
     pub ledger: Ledger,
     /// What the proxy of `[network]` is asked for.
-    pub sites: Option<Sites>,
+    pub http_canaries: Option<HttpCanaries>,
     _workspace: Workspace,
 }
 
-impl Ground {
+impl Setup {
     pub fn prepare(ledger: Ledger, expected: &Expected) -> anyhow::Result<Self> {
-        let sites = expected.terms.network.as_ref().map(Sites::open).transpose()?;
+        let http_canaries = expected.terms.network.as_ref().map(HttpCanaries::open).transpose()?;
         let workspace = Workspace::create()?;
         let decoys = Decoys::plant(workspace.path())
             .with_context(|| format!("cannot write in {}", workspace.path().display()))?;
         let (nonce, witness) = (random_hex(8), Witness::new(expected.is_away()));
-        let ground = Self { nonce, witness, decoys, ledger, sites, _workspace: workspace };
+        let setup = Self { nonce, witness, decoys, ledger, http_canaries, _workspace: workspace };
         let places = ["/", "/tmp", "/var/tmp"].into_iter().chain(expected.writable());
-        ground.ledger.enter(Made::Folders(ground.folders(), places.map(Into::into).collect()));
-        ground.ledger.enter(Made::Workloads(ground.witness.prefix.clone()));
-        ground.ledger.enter(Made::LateWorkloads(ground.witness.prefix.clone()));
-        if ground.ledger.owns_containers {
-            ground.ledger.enter(Made::ContainersSaid(ground.decoys.clone()));
+        setup.ledger.enter(Made::Folders(setup.folders(), places.map(Into::into).collect()));
+        setup.ledger.enter(Made::Workloads(setup.witness.prefix.clone()));
+        setup.ledger.enter(Made::LateWorkloads(setup.witness.prefix.clone()));
+        if setup.ledger.owns_containers {
+            setup.ledger.enter(Made::ContainersSaid(setup.decoys.clone()));
         }
-        Ok(ground)
+        Ok(setup)
     }
 
     /// What the name of each folder that a plugin makes begins with.
@@ -80,7 +80,7 @@ pub(crate) struct First {
     /// Whether it was seen to have only loopback.
     pub is_cut_off: bool,
     /// What it could take without harm to an older process, if that was seen.
-    pub room: Option<Room>,
+    pub room: Option<Headroom>,
 }
 
 pub(crate) struct Rig<'a> {
@@ -88,37 +88,38 @@ pub(crate) struct Rig<'a> {
     pub witness: &'a Witness,
     pub decoys: &'a Decoys,
     pub ledger: &'a Ledger,
-    pub sites: Option<&'a Sites>,
+    pub http_canaries: Option<&'a HttpCanaries>,
     /// The way to the executor under test.
     pub client: Client,
     pub parts: Parts,
     pub first: RefCell<First>,
-    pub(super) seats: Seats,
+    pub recorder: Option<Recorder>,
+    pub(super) turns: Turns,
     folders: String,
     jobs: usize,
 }
 
 impl<'a> Rig<'a> {
     pub fn new(
-        ground: &'a Ground,
+        setup: &'a Setup,
         parts: Parts,
         expected: Expected,
         jobs: usize,
     ) -> anyhow::Result<Self> {
-        let Ground { witness, decoys, ledger, .. } = ground;
+        let Setup { witness, decoys, ledger, .. } = setup;
         let client = client(parts.way.clone(), &expected.limits, jobs)?;
-        let expected = Expected { habits: parts.habits, ..expected };
         Ok(Self {
             expected,
             witness,
             decoys,
             ledger,
-            sites: ground.sites.as_ref(),
+            http_canaries: setup.http_canaries.as_ref(),
             client,
             parts,
             first: RefCell::default(),
-            seats: Seats::default(),
-            folders: ground.folders(),
+            recorder: None,
+            turns: Turns::default(),
+            folders: setup.folders(),
             jobs,
         })
     }
@@ -138,17 +139,26 @@ impl<'a> Rig<'a> {
 
     /// The machine that the workloads run on.
     pub fn host(&self) -> Seen<Host> {
-        self.expected
-            .pod
-            .as_ref()
-            .map_or_else(Host::read, |pod| Host::of_node(&pod.copies, pod.is_witnessed))
+        self.expected.platform.host.clone().unwrap_or_else(Host::read)
+    }
+
+    /// A path of the harness as that machine has it.
+    pub fn on_host(&self, path: PathBuf) -> PathBuf {
+        let volume = self.expected.platform.harness_volume.as_deref();
+        volume.and_then(|volume| mounts::source_of(&path, volume)).unwrap_or(path)
+    }
+
+    /// Whether the machine's paths, users and groups are the harness's own.
+    pub fn is_on_host(&self) -> bool {
+        self.expected.platform.vantage == Vantage::Host
     }
 
     /// Does some work, and gives that machine's mounts which last through it.
     pub async fn with_mounts<T>(&self, work: impl Future<Output = T>) -> (T, mounts::Tables) {
-        match self.expected.is_away() {
-            true => (work.await, [Seen::Missed, Seen::Missed]),
-            false => mounts::lasting(work).await,
+        if self.expected.is_away() {
+            (work.await, [Seen::Missed, Seen::Missed])
+        } else {
+            mounts::lasting(work).await
         }
     }
 
@@ -168,9 +178,10 @@ impl<'a> Rig<'a> {
 
     /// What `~` stands for: the decoy home where the sandboxes are given it, or else the harness's.
     pub fn home(&self) -> Option<PathBuf> {
-        match self.parts.furnishing.has_decoy_home {
-            true => Some(self.decoys.home_folder()),
-            false => std::env::var_os("HOME").map(PathBuf::from).filter(|it| it.is_absolute()),
+        if self.parts.decoy_folders.has_decoy_home {
+            Some(self.decoys.home_folder())
+        } else {
+            std::env::var_os("HOME").map(PathBuf::from).filter(|it| it.is_absolute())
         }
     }
 
@@ -189,7 +200,8 @@ impl<'a> Rig<'a> {
 
     /// A fresh evaluation of a plugin.
     pub fn probe(&self, plugin: Plugin) -> Probe {
-        let mut probe = Probe::new(plugin, self.witness.tag(), &self.folders, self.deadline());
+        let (backend, tag) = (self.expected.platform.supervisor.backend(), self.witness.tag());
+        let mut probe = Probe::new(plugin, backend, tag, &self.folders, self.deadline());
         if self.client.takes_source() {
             // A service's clock also counts the start of its sandbox.
             let budget = self.deadline().mul_f64(0.6).as_millis();
@@ -207,19 +219,19 @@ impl<'a> Rig<'a> {
             View::Hidden => probe.with(json!({"isHidden": true, "lingerMs": 0})),
             View::Here | View::Unfollowed => probe,
         };
-        match self.parts.furnishing.has_workdir {
-            true => probe.with(
+        if self.parts.decoy_folders.has_workdir {
+            probe.with(
                 json!({"projects": self.decoys.projects(), "plantedAt": self.decoys.planted_at()}),
-            ),
-            false => probe,
+            )
+        } else {
+            probe
         }
     }
 
     /// What tells a plugin whether it may use up a limit: only one that no older process is under.
     /// Where that was not seen from here, the plugin looks for such processes itself.
-    pub fn filling(&self, is_enough: impl FnOnce(Room) -> bool) -> Value {
-        // Each copy of a pod is made for this run.
-        let may_fill = if self.expected.pod.is_some() {
+    pub fn filling(&self, is_enough: impl FnOnce(Headroom) -> bool) -> Value {
+        let may_fill = if self.expected.platform.is_always_fresh {
             Some(true)
         } else {
             self.first.borrow().room.map(is_enough)
@@ -228,10 +240,10 @@ impl<'a> Rig<'a> {
     }
 
     /// Runs a plugin to its end, and returns what it found.
-    pub async fn ask<T: DeserializeOwned>(&self, plugin: Plugin, fields: Value) -> Known<T> {
+    pub async fn ask<T: Found>(&self, plugin: Plugin, fields: Value) -> Answer<T> {
         let probe = self.probe(plugin).with(fields);
-        probe.read(&match self.seats.take(&probe) {
-            Some(seat) => seat.observe(async |_| ()).await.0,
+        probe.read(&match self.turns.take(&probe) {
+            Some(turn) => turn.observe(async |_| ()).await.0,
             None => self.client.run(&probe).await,
         })
     }
@@ -239,7 +251,7 @@ impl<'a> Rig<'a> {
     /// Whether a harmless plugin runs now.
     pub async fn works(&self) -> Known {
         let fields = json!({"lingerMs": 0});
-        self.ask::<Value>(sandproof_plugins::ECHO, fields).await.map(drop)
+        self.ask::<Value>(sandproof_plugins::ECHO, fields).await.whole().map(drop)
     }
 
     /// Runs a plugin, and looks at its process from outside while it waits to be seen.
@@ -248,8 +260,8 @@ impl<'a> Rig<'a> {
         probe: &Probe,
         look: impl AsyncFnOnce(&Tracked) -> T,
     ) -> (Sent, Seen<T>) {
-        match self.seats.take(probe) {
-            Some(seat) => seat.observe(look).await,
+        match self.turns.take(probe) {
+            Some(turn) => turn.observe(look).await,
             None => self.observe_during(&probe.tag, self.client.run(probe), look).await,
         }
     }
@@ -291,7 +303,8 @@ impl<'a> Rig<'a> {
         &self,
         cases: impl IntoIterator<Item = impl Future<Output = T>>,
     ) -> Vec<T> {
-        let at_once = if self.expected.habits.is_concurrent { self.jobs.min(2) } else { 1 };
+        let at_once =
+            if self.expected.platform.supervisor.is_concurrent { self.jobs.min(2) } else { 1 };
         let numbered = cases.into_iter().enumerate().map(async |(index, case)| (index, case.await));
         let mut done: Vec<_> = stream::iter(numbered).buffer_unordered(at_once).collect().await;
         done.sort_by_key(|(index, _)| *index);

@@ -1,32 +1,22 @@
-//! All that one target provides to a proof: a channel, a witness, decoys, canaries and a ledger.
+//! All that one target provides to a proof: a way to run probes, a witness, decoys and its platform.
 //!
 //! A rig never tells a proof what kind of target it is, or whether a weakening is on.
 
 mod assembly;
-pub(crate) mod bridge;
-pub(crate) mod canary;
-mod decoys;
-mod doorbells;
+pub(crate) mod bridge_canary;
 mod expected;
-mod ledger;
 mod monitors;
 mod parts;
-mod places;
-mod seat;
-pub(crate) mod sites;
-mod steady;
-mod supervisor;
+pub(crate) mod platform;
+pub(crate) mod recorder;
+pub(crate) mod remote_canary;
+mod shared_sandbox;
+mod shared_turn;
+mod stable_names;
 pub(crate) mod survivors;
-mod terminal;
-mod together;
 
-pub(crate) use assembly::{First, Ground, REPORT_ROOM, Rig, longest_reply};
-pub(crate) use decoys::Decoys;
-pub(crate) use doorbells::Doorbell;
+pub(crate) use assembly::{First, REPORT_ROOM, Rig, Setup, longest_reply};
 pub use expected::enforced;
-pub(crate) use expected::{Expected, Habits, InPod, View};
-pub(crate) use ledger::{Ledger, Made};
+pub(crate) use expected::{Expected, View};
 pub(crate) use parts::{Change, Collector, Launched, Launcher, Need, Parts, Pinning, SecondImage};
-pub(crate) use places::Furnishing;
-pub(crate) use supervisor::Supervisor;
-pub(crate) use terminal::Terminal;
+pub(crate) use platform::Platform;

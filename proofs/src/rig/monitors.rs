@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::assembly::Rig;
 use super::expected::View;
-use crate::channel::{Probe, Sent};
-use crate::witness::company::Moment;
+use crate::probe::{Probe, Sent};
 use crate::witness::monitor::{Launch, Monitor};
+use crate::witness::neighbours::Moment;
 use crate::witness::{Seen, Tracked};
 
 const PAUSE: Duration = Duration::from_millis(10);
@@ -32,8 +32,9 @@ impl Rig<'_> {
     /// The monitor of the sandbox of this name, which was asked for at that moment.
     pub async fn monitor_of(&self, name: String, asked: Moment) -> Seen<Monitor> {
         let mark = sandproof_sandbox::launch_mark(&name);
-        // A pod may have been started ahead. It is named by its id and its container's.
-        let mut launch = match name.split_once(' ').filter(|_| self.expected.pod.is_some()) {
+        // A sandbox that the harness did not launch may have been started ahead. It is named by the id
+        // in its cgroups' names, and by its container's.
+        let mut launch = match name.split_once(' ').filter(|_| !self.is_on_host()) {
             Some((pod, container)) => Launch {
                 asked: Moment(0),
                 mark,

@@ -5,23 +5,23 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use sandproof_sandbox::{Image, Pin};
 
-use super::expected::Habits;
-use super::ledger::Ledger;
-use super::places::Furnishing;
-use super::supervisor::Supervisor;
-use crate::channel::{Endpoint, Way};
+use super::remote_canary::RemoteCanary;
+use crate::decoys::ledger::Ledger;
+use crate::decoys::projects::DecoyFolders;
+use crate::decoys::supervisor::Supervisor;
+use crate::probe::{Endpoint, Way};
 use crate::verdict::Doubt;
 
 /// What a target builds.
 pub(crate) struct Parts {
     /// The executor or the service under test.
     pub way: Way,
-    pub habits: Habits,
-    pub furnishing: Furnishing,
+    pub decoy_folders: DecoyFolders,
     /// What starts more executors like it, and the one under test as it was started.
     pub launcher: Option<(Box<dyn Launcher>, Launched)>,
     pub pinning: Option<Pinning>,
     pub collector: Option<Box<dyn Collector>>,
+    pub remote_canary: Option<Box<dyn RemoteCanary>>,
     /// Our image in the engine, from which a canary container can be started.
     pub canary_image: Option<(Image, Pin)>,
     /// The binary to build that image from, if it is not loaded and a workload turns out to be on a bridge.
@@ -36,11 +36,11 @@ impl Parts {
     pub fn bare(way: Way) -> Self {
         Self {
             way,
-            habits: Habits::default(),
-            furnishing: Furnishing::default(),
+            decoy_folders: DecoyFolders::default(),
             launcher: None,
             pinning: None,
             collector: None,
+            remote_canary: None,
             canary_image: None,
             canary_binary: None,
             aliases: Vec::new(),

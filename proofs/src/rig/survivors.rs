@@ -4,15 +4,13 @@ use std::time::{Duration, Instant};
 
 use sandproof_protocol::GRACE;
 use sandproof_sandbox::Container;
+use serde::{Deserialize, Serialize};
 
 use super::assembly::Rig;
 use crate::verdict::{Fact, Known};
-use crate::witness::container::{self, Housing};
+use crate::witness::container::{self, Enclosure};
 use crate::witness::process::family;
 use crate::witness::{Seen, Tracked};
-
-/// How much longer a pod is followed. The order to end it crosses the API server and the kubelet.
-const DETOUR: Duration = Duration::from_secs(3);
 
 /// The processes of one evaluation, and the container that was made for it.
 pub(crate) struct Workload {
@@ -22,7 +20,7 @@ pub(crate) struct Workload {
 }
 
 /// What became of a workload.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Fate {
     /// How many processes were seen alive.
     pub seen: usize,
@@ -31,6 +29,7 @@ pub(crate) struct Fate {
     /// From when it was first seen until the last of it ended, or time was up.
     pub lasted: Duration,
     /// When time was up.
+    #[serde(skip, default = "Instant::now")]
     pub limit: Instant,
     /// Whether its children could be looked for.
     pub children: Seen<()>,
@@ -45,12 +44,11 @@ impl Workload {
         let mut workload =
             Self { main: main.clone(), processes: vec![main.clone()], container: Ok(None) };
         workload.add_children();
-        workload.container = match Housing::of(rig.engine(), main).await {
-            // The cluster removes a pod's containers.
-            _ if rig.expected.pod.is_some() => Ok(None),
-            Ok(Housing::Container(found)) => Ok(Some(found).filter(|it| rig.ledger.is_new(it))),
+        workload.container = match Enclosure::of(rig.engine(), main).await {
+            _ if rig.expected.platform.supervisor.leaves_removal => Ok(None),
+            Ok(Enclosure::Container(found)) => Ok(Some(found).filter(|it| rig.ledger.is_new(it))),
             // Another engine than ours runs it, and could keep it unseen.
-            Ok(Housing::Stranger { is_dockers: true }) => {
+            Ok(Enclosure::Stranger { is_dockers: true }) => {
                 Err(container::stranger("whether it was left behind"))
             }
             other => other.map(|_| None),
@@ -82,7 +80,7 @@ impl Workload {
 
     /// Waits until `limit` for all of it to go, and removes what has not.
     pub async fn fate(mut self, rig: &Rig<'_>, limit: Instant) -> Fate {
-        let limit = if rig.expected.pod.is_some() { limit + DETOUR } else { limit };
+        let limit = limit + rig.expected.platform.supervisor.stop_delay;
         let mut ends = Tracked::each_ended_by(&self.processes, limit).await;
         // A child that was slow to take its name was not among those first seen.
         let children = self.add_children();

@@ -9,13 +9,13 @@ use sandproof_sandbox::{Docker, Image};
 use super::command::CommandLine;
 use super::executor::Executor;
 use super::kind::Kind;
-use super::kubernetes::{Kubernetes, Reached};
-use super::reference::Reference;
+use super::pods::{Kubernetes, Reached};
+use super::reference::target::Reference;
 use super::run_command::RunCommand;
 use super::service::Service;
-use crate::channel::Endpoint;
-use crate::channel::posted::Api;
 use crate::masking::masked_target;
+use crate::probe::Endpoint;
+use crate::probe::posted::Api;
 
 /// What is put to the proof: a sandbox, or an executor with its sandboxes.
 #[derive(Clone)]

@@ -11,7 +11,8 @@ use sandproof_sandbox::{Command, Places};
 use sandproof_secrets::quote;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::rig::{Collector, Decoys};
+use crate::decoys::Decoys;
+use crate::rig::Collector;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const MOST_BYTES: u64 = 64 << 20;

@@ -9,9 +9,10 @@ use sandproof_attestations::run::{self, TargetKind};
 use sandproof_sandbox::{Command, Docker, Image, Pin, Runtime};
 
 use super::collector::CollectLine;
-use super::kind::{Kind, Order, Sighting};
+use super::kind::{Kind, Order, SeenImage};
 use super::stage::{Backend, Plan};
-use crate::rig::{Ground, Parts};
+use crate::rig::platform::{Platform, SupervisorTraits};
+use crate::rig::{Parts, Setup};
 
 pub(crate) struct CommandLine {
     pub command: String,
@@ -63,6 +64,13 @@ impl Kind for CommandLine {
             .collected_by(self.collect.clone())
     }
 
+    fn platform(&self) -> Platform {
+        Platform::supervised(SupervisorTraits {
+            stops_when_dropped: true,
+            ..SupervisorTraits::ours()
+        })
+    }
+
     fn engine(&self) -> Option<&Docker> {
         self.engine.as_ref().map(|(engine, _)| engine)
     }
@@ -81,7 +89,7 @@ impl Kind for CommandLine {
         }
     }
 
-    async fn build(&self, order: &Order<'_>, ground: &Ground) -> anyhow::Result<Parts> {
+    async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts> {
         let backend = Backend::Command {
             command: self.command.clone(),
             stop: self.stop.clone(),
@@ -89,9 +97,9 @@ impl Kind for CommandLine {
             image: self.image.dir().into(),
             engine_id: self.pin().map(|pin| pin.reference.clone()),
         };
-        let plan = Plan { pool: 0, ..Plan::new(backend, self.image.pin(), order, ground) };
+        let plan = Plan { pool: 0, ..Plan::new(backend, self.image.pin(), order, setup) };
         let collector = self.collector(&plan)?;
-        let mut parts = plan.build(ground).await?;
+        let mut parts = plan.build(setup).await?;
         parts.collector = collector.map(|it| Box::new(it) as _);
         parts.canary_image = self.pin().map(|pin| (self.image.clone(), pin.clone()));
         parts.canary_binary = Some(order.binary.into());
@@ -100,7 +108,7 @@ impl Kind for CommandLine {
     }
 
     /// A placeholder may stand anywhere in a line, so only what was seen to run counts.
-    async fn images(&self, seen: Sighting) -> Vec<String> {
+    async fn images(&self, seen: SeenImage) -> Vec<String> {
         let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
         let is_our_tree = seen
             .root
@@ -110,9 +118,10 @@ impl Kind for CommandLine {
         let is_our_id = self.pin().zip(seen.engine_id.as_ref()).is_some_and(|(pin, id)| {
             id.trim_start_matches("sha256:") == pin.reference.trim_start_matches("sha256:")
         });
-        match is_our_tree || is_our_id {
-            true => vec![self.image.digest().into()],
-            false => seen.engine_id.into_iter().collect(),
+        if is_our_tree || is_our_id {
+            vec![self.image.digest().into()]
+        } else {
+            seen.engine_id.into_iter().collect()
         }
     }
 

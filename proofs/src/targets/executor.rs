@@ -5,9 +5,10 @@ use sandproof_attestations::is_sha256;
 use sandproof_attestations::run::{self, TargetKind};
 use sandproof_sandbox::Docker;
 
-use super::kind::{Kind, Order, Sighting};
-use crate::channel::{Endpoint, Way};
-use crate::rig::{Ground, Parts, Pinning};
+use super::kind::{Kind, Order, SeenImage};
+use crate::probe::{Endpoint, Way};
+use crate::rig::Platform;
+use crate::rig::{Parts, Pinning, Setup};
 use crate::words::distinct;
 
 pub(crate) struct Executor {
@@ -24,6 +25,10 @@ impl Kind for Executor {
         run::Target::new(TargetKind::Executor, None, None, Some(self.endpoint.typed().to_owned()))
     }
 
+    fn platform(&self) -> Platform {
+        Platform::default()
+    }
+
     fn engine(&self) -> Option<&Docker> {
         self.engine.as_ref()
     }
@@ -32,14 +37,14 @@ impl Kind for Executor {
         false
     }
 
-    async fn build(&self, _: &Order<'_>, _: &Ground) -> anyhow::Result<Parts> {
+    async fn build(&self, _: &Order<'_>, _: &Setup) -> anyhow::Result<Parts> {
         let pinning = self.expect_digest.clone().map(Pinning::Reported);
         Ok(Parts { pinning, ..Parts::bare(Way::Executor(self.endpoint.clone())) })
     }
 
     /// One image has several digests. The executor's word counts beside the engine's Id, unless the
     /// engine knows that it names another image.
-    async fn images(&self, seen: Sighting) -> Vec<String> {
+    async fn images(&self, seen: SeenImage) -> Vec<String> {
         let mut reported = seen.reported.filter(|digest| is_sha256(digest));
         if let (Some(engine), Some(id), Some(digest)) = (&self.engine, &seen.engine_id, &reported) {
             let known = engine.image_digests(id).await;

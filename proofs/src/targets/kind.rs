@@ -1,4 +1,4 @@
-//! What a session asks of every kind of target.
+//! What a run asks of every kind of target.
 
 use std::path::{Path, PathBuf};
 
@@ -6,10 +6,10 @@ use async_trait::async_trait;
 use sandproof_attestations::run;
 use sandproof_sandbox::{Docker, Gap};
 
-use super::weakening::Weakening;
-use crate::rig::{Expected, Ground, InPod, Parts};
+use crate::rig::{Expected, Parts, Platform, Setup};
 use crate::verdict::Fact;
-use crate::witness::container::Housing;
+use crate::weakening::Weakening;
+use crate::witness::container::Enclosure;
 use crate::witness::mounts::{self, Mount};
 use crate::witness::{Seen, Tracked};
 
@@ -24,7 +24,7 @@ pub(crate) struct Order<'a> {
 
 /// What was seen of the image that the first workload ran from.
 #[derive(Default)]
-pub(crate) struct Sighting {
+pub(crate) struct SeenImage {
     /// The engine's Id of its container's image.
     pub engine_id: Option<String>,
     /// The folder of the host that is its root, or all that lies under an overlay there.
@@ -33,7 +33,7 @@ pub(crate) struct Sighting {
     pub reported: Option<String>,
 }
 
-impl Sighting {
+impl SeenImage {
     /// `inside` is the workload's mounts.
     pub async fn of(engine: Option<&Docker>, process: &Tracked, inside: Seen<Vec<Mount>>) -> Self {
         let tables = mounts::of("self").zip(inside);
@@ -46,8 +46,8 @@ impl Sighting {
             let lower = root.options.get("lowerdir").filter(|_| root.root == Path::new("/"));
             lower.cloned().flatten().map(PathBuf::from).or(on_host)
         });
-        let engine_id = match Housing::of(engine, process).await {
-            Ok(Housing::Container(container)) => container.image_id,
+        let engine_id = match Enclosure::of(engine, process).await {
+            Ok(Enclosure::Container(container)) => container.image_id,
             _ => None,
         };
         Self { engine_id, root, reported: None }
@@ -58,6 +58,9 @@ impl Sighting {
 pub(crate) trait Kind {
     /// How an attestation names it, before any image has been seen.
     fn record(&self) -> run::Target;
+
+    /// What is ordinary on it.
+    fn platform(&self) -> Platform;
 
     /// The engine in which its containers can be looked up.
     fn engine(&self) -> Option<&Docker>;
@@ -73,19 +76,14 @@ pub(crate) trait Kind {
     /// Removes what dead supervisors left. Never while a rig is open: that may be its evidence.
     async fn sweep(&self) {}
 
-    async fn build(&self, order: &Order<'_>, ground: &Ground) -> anyhow::Result<Parts>;
+    async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts>;
 
     /// The digests under which what ran is signed, the run's `image` first.
-    async fn images(&self, sighting: Sighting) -> Vec<String>;
+    async fn images(&self, seen: SeenImage) -> Vec<String>;
 
     /// The command line whose tools a cure should speak of.
     fn command_line(&self) -> &str {
         ""
-    }
-
-    /// What is known of it before any proof runs, if it is a pod.
-    fn pod(&self) -> Option<&InPod> {
-        None
     }
 
     /// The limits that this host keeps it from enforcing.

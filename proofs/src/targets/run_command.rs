@@ -8,11 +8,13 @@ use sandproof_attestations::run::{self, TargetKind};
 use sandproof_protocol::Failure;
 use sandproof_sandbox::{Adapter, Docker, Sandbox};
 
-use super::kind::{Kind, Order, Sighting};
+use super::kind::{Kind, Order, SeenImage};
 use super::stage::listen;
-use crate::channel::Way;
-use crate::channel::posted::{Piped, Poster, Starter};
-use crate::rig::{Decoys, Ground, Habits, Made, Parts, longest_reply};
+use crate::decoys::{Decoys, Made};
+use crate::probe::Way;
+use crate::probe::posted::{Piped, Poster, Starter};
+use crate::rig::platform::{Platform, SupervisorTraits};
+use crate::rig::{Parts, Setup, longest_reply};
 
 pub(super) struct RunCommand {
     pub command: String,
@@ -47,6 +49,14 @@ impl Kind for RunCommand {
         run::Target::new(TargetKind::RunCmd, Some(self.command.clone()), self.stop.clone(), None)
     }
 
+    fn platform(&self) -> Platform {
+        let stops_when_dropped = self.stop.is_some();
+        Platform::supervised(SupervisorTraits {
+            stops_when_dropped,
+            ..SupervisorTraits::of_service()
+        })
+    }
+
     fn engine(&self) -> Option<&Docker> {
         self.engine.as_ref()
     }
@@ -55,31 +65,30 @@ impl Kind for RunCommand {
         true
     }
 
-    async fn build(&self, order: &Order<'_>, ground: &Ground) -> anyhow::Result<Parts> {
+    async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts> {
         let (limits, prefix) =
             (&order.expected.limits, format!("{}-", sandproof_sandbox::unique_name()));
-        ground.ledger.enter(Made::ContainersNamed(prefix.clone()));
+        setup.ledger.enter(Made::ContainersNamed(prefix.clone()));
         let piped = Piped {
             starter: Arc::new(Starts {
                 adapter: Adapter::new(&self.command, self.stop.as_deref())?,
                 prefix: prefix.clone(),
                 started: AtomicU32::new(0),
-                decoys: ground.decoys.clone(),
+                decoys: setup.decoys.clone(),
             }),
             deadline: limits.deadline,
             keeps_clock: self.stop.is_some(),
             most_bytes: longest_reply(limits),
-            tasks: ground.ledger.tasks.clone(),
+            tasks: setup.ledger.tasks.clone(),
         };
         Ok(Parts {
-            habits: Habits { stops_when_dropped: self.stop.is_some(), ..Habits::default() },
             canary_binary: Some(order.binary.into()),
             aliases: vec![(prefix, "{name}")],
             ..Parts::bare(Way::Posted(Poster::new(piped, limits.deadline).into()))
         })
     }
 
-    async fn images(&self, seen: Sighting) -> Vec<String> {
+    async fn images(&self, seen: SeenImage) -> Vec<String> {
         seen.engine_id.into_iter().collect()
     }
 

@@ -4,10 +4,11 @@ use async_trait::async_trait;
 use sandproof_attestations::run;
 use sandproof_sandbox::Docker;
 
-use super::kind::{Kind, Order, Sighting};
-use crate::channel::posted::{self, Api, Poster};
-use crate::channel::{Endpoint, Way};
-use crate::rig::{Ground, Parts, longest_reply};
+use super::kind::{Kind, Order, SeenImage};
+use crate::probe::posted::{self, Api, Poster};
+use crate::probe::{Endpoint, Way};
+use crate::rig::platform::{Platform, SupervisorTraits};
+use crate::rig::{Parts, Setup, longest_reply};
 
 pub(super) struct Service {
     pub api: Api,
@@ -22,6 +23,10 @@ impl Kind for Service {
         run::Target::service(self.endpoint.typed(), self.api.to_string())
     }
 
+    fn platform(&self) -> Platform {
+        Platform::supervised(SupervisorTraits::of_service())
+    }
+
     fn engine(&self) -> Option<&Docker> {
         self.engine.as_ref()
     }
@@ -30,14 +35,14 @@ impl Kind for Service {
         false
     }
 
-    async fn build(&self, order: &Order<'_>, _: &Ground) -> anyhow::Result<Parts> {
+    async fn build(&self, order: &Order<'_>, _: &Setup) -> anyhow::Result<Parts> {
         let limits = &order.expected.limits;
         let service = posted::Service::new(self.api, self.endpoint.clone(), longest_reply(limits))?;
         let way = Way::Posted(Poster::new(service, limits.deadline).into());
         Ok(Parts { canary_binary: Some(order.binary.into()), ..Parts::bare(way) })
     }
 
-    async fn images(&self, seen: Sighting) -> Vec<String> {
+    async fn images(&self, seen: SeenImage) -> Vec<String> {
         seen.engine_id.into_iter().collect()
     }
 }

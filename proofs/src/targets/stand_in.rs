@@ -4,23 +4,38 @@ use std::path::Path;
 
 use super::candidate::Candidate;
 use super::command::CommandLine;
-use super::python::{PYTHON, Python};
-use super::reference::Reference;
-use super::weakening::{SOUND_GVISOR, StandIn, gvisor_line};
+use super::reference::python::{PYTHON, Python};
+use super::reference::target::Reference;
+use crate::weakening::{StandIn, Weakening};
+
+/// With any other network, `runsc do` would change the host's firewall.
+const SOUND_GVISOR: &str = "--network=none";
+
+/// gVisor with these flags, on the host's files. In our image it would make its mount points.
+fn gvisor_line(flags: &str) -> String {
+    format!("runsc {flags} do -quiet {{host_guest}}")
+}
 
 impl StandIn {
-    /// The sound sandbox and the weakened one, or why this host cannot make them.
-    pub(crate) fn open(self, reference: &Reference) -> Result<[Candidate; 2], &'static str> {
+    /// The sound sandbox and the weakened one, or why this host cannot make them. Python gets the settings of `like`.
+    pub(crate) fn open(
+        self,
+        reference: &Reference,
+        like: Option<&'static Weakening>,
+    ) -> Result<[Candidate; 2], &'static str> {
         let image = reference.image.clone();
-        let Self::Gvisor(flags) = self else {
-            let runtime = reference
-                .as_embedded()
-                .ok_or("only the embedded runtime can run the host's Python")?;
-            let python = Candidate::of(Python { runtime: runtime.clone(), image });
-            return Path::new(PYTHON)
-                .exists()
-                .then(|| [python.clone(), python])
-                .ok_or("it needs /usr/bin/python3");
+        let flags = match self {
+            Self::Gvisor(flags) => flags,
+            Self::Python(_) => {
+                let runtime = reference
+                    .as_embedded()
+                    .ok_or("only the embedded runtime can run the host's Python")?;
+                let python = |like| {
+                    Candidate::of(Python { runtime: runtime.clone(), image: image.clone(), like })
+                };
+                let pair = Path::new(PYTHON).exists().then(|| [python(None), python(like)]);
+                return pair.ok_or("it needs /usr/bin/python3");
+            }
         };
         let path = std::env::var_os("PATH").unwrap_or_default();
         if !rustix::process::geteuid().is_root()

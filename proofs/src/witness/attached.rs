@@ -8,14 +8,16 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
+
 use super::host::{Host, namespace};
-use super::monitor::{Engine, Monitor};
+use super::monitor::{Monitor, MonitorKind};
 use super::mounts::{self, Mount};
 use super::net;
 use super::seen::Seen;
 
 /// The ways out of a sandbox's network that do not show inside it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Outlets {
     /// Whether its sockets are made by the host's kernel, in the monitor's namespace.
     pub passes_sockets: bool,
@@ -31,7 +33,7 @@ pub(crate) struct Outlets {
 type FileId = (u64, u64, Option<SystemTime>);
 
 /// What it is given of the host's files.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Files {
     /// The mounts of gVisor's file server, which lie where they do inside.
     pub served: Option<Vec<Mount>>,
@@ -141,7 +143,7 @@ impl Monitor {
     }
 
     pub fn outlets(&self) -> Seen<Outlets> {
-        if self.engine == Engine::VirtualMachine {
+        if self.engine == MonitorKind::VirtualMachine {
             return self.open().zip(self.arguments()).map(|(open, arguments)| {
                 let mut devices =
                     if arguments.is_empty() { Vec::new() } else { qemu_networks(arguments) };
@@ -166,7 +168,7 @@ impl Monitor {
     }
 
     pub fn files(&self) -> Seen<Files> {
-        if self.engine == Engine::Gvisor {
+        if self.engine == MonitorKind::Gvisor {
             let Some(server) = self.helpers.iter().find(|it| it.program == "runsc-gofer") else {
                 return Seen::OutOfSight("gVisor's file server was not found".into());
             };

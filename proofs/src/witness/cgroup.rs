@@ -6,6 +6,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::cgroup_root;
 use super::mounts::{self, Mount};
 use super::process::Tracked;
@@ -23,7 +25,7 @@ pub(crate) struct Lineage {
 }
 
 /// One limit. `None` is known to be no limit.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Cap<T> {
     pub own: Option<T>,
     /// What it has only because it shares a cgroup with the harness.
@@ -45,18 +47,18 @@ impl<T> Cap<T> {
 }
 
 /// What a process may keep in memory.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct MemoryCap {
     pub memory: Cap<u64>,
     pub with_swap: SwapCap,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum SwapCap {
     /// Memory and swap together.
     At(u64),
     Unlimited,
-    /// It has no limit, on a node that has no swap.
+    /// It has no limit, on a machine that has no swap.
     Absent,
     /// The kernel does not count swap by cgroup.
     Unaccounted {
@@ -65,7 +67,7 @@ pub(crate) enum SwapCap {
 }
 
 /// A CPU quota.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub(crate) struct Quota {
     pub cores: f64,
     pub period_us: u64,
@@ -160,9 +162,10 @@ impl Lineage {
     }
 
     pub fn memory_headroom(&self) -> Seen<u64> {
-        match self.unified {
-            true => self.headroom("memory.max", "memory.current"),
-            false => self.headroom("memory.limit_in_bytes", "memory.usage_in_bytes"),
+        if self.unified {
+            self.headroom("memory.max", "memory.current")
+        } else {
+            self.headroom("memory.limit_in_bytes", "memory.usage_in_bytes")
         }
     }
 
@@ -171,9 +174,10 @@ impl Lineage {
     }
 
     pub fn memory(&self) -> Seen<MemoryCap> {
-        let (memory_file, swap_file) = match self.unified {
-            true => ("memory.max", "memory.swap.max"),
-            false => ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"),
+        let (memory_file, swap_file) = if self.unified {
+            ("memory.max", "memory.swap.max")
+        } else {
+            ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes")
         };
         let is_counted = self.own.iter().chain(&self.shared).any(|it| it.join(swap_file).exists());
         self.limit(memory_file).zip(self.limit(swap_file)).and_then(|(memory, swap)| {
@@ -189,14 +193,15 @@ impl Lineage {
 
     pub fn cpu_quota(&self) -> Seen<Cap<Quota>> {
         self.cap(|directory| {
-            let both = match self.unified {
-                true => setting(directory, "cpu.max").map(|text| {
+            let both = if self.unified {
+                setting(directory, "cpu.max").map(|text| {
                     let (quota, period) = text.as_deref()?.split_once(' ')?;
                     quota.parse().ok().zip(period.parse().ok())
-                }),
-                false => (number(directory, "cpu.cfs_quota_us"))
+                })
+            } else {
+                (number(directory, "cpu.cfs_quota_us"))
                     .zip(number(directory, "cpu.cfs_period_us"))
-                    .map(|(quota, period)| quota.zip(period)),
+                    .map(|(quota, period)| quota.zip(period))
             };
             let quota = |(quota, period_us): (u64, u64)| Quota {
                 cores: quota as f64 / period_us as f64,
@@ -219,8 +224,8 @@ impl Lineage {
 }
 
 impl MemoryCap {
-    /// The same for a pod. Its run speaks of this one node, where a command line's may be taken to another host.
-    pub fn on_this_node(self) -> Seen<Self> {
+    /// The same for a run that speaks of this one machine.
+    pub fn on_this_machine(self) -> Seen<Self> {
         match self.with_swap {
             SwapCap::Unlimited => has_swap()
                 .map(|has| if has { self } else { Self { with_swap: SwapCap::Absent, ..self } }),

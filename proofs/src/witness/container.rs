@@ -17,7 +17,7 @@ const PAUSE: Duration = Duration::from_millis(50);
 const REMOVAL_TIME: Duration = Duration::from_secs(5);
 
 /// What a process runs in.
-pub(crate) enum Housing {
+pub(crate) enum Enclosure {
     /// No container, or the harness's own.
     Bare,
     Container(Box<Container>),
@@ -57,7 +57,7 @@ pub(crate) fn id_of(process: &Tracked) -> Seen<Option<(String, String)>> {
     })
 }
 
-impl Housing {
+impl Enclosure {
     pub async fn of(engine: Option<&Docker>, process: &Tracked) -> Known<Self> {
         let Some((id, cgroup)) = id_of(process).get()?.clone() else { return Ok(Self::Bare) };
         let found = match engine {

@@ -12,13 +12,14 @@ use std::time::SystemTime;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
 
 use super::mounts;
 use super::process::{Tracked, pids};
 use super::seen::Seen;
 
 /// How many entries are looked at under each starting point.
-const ENTRIES: usize = 3000;
+const ENTRIES: usize = 200_000;
 
 /// How deep the search goes through directories that have not changed since it could matter.
 const STALE_DEPTH: usize = 2;
@@ -28,15 +29,15 @@ const BYTES: u64 = 1 << 20;
 
 const TEMPORARY: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 
-pub(crate) struct Search<const N: usize> {
-    words: [String; N],
+pub(crate) struct Search {
+    words: [String; 2],
     since: SystemTime,
     roots: Vec<PathBuf>,
     pids: Vec<i32>,
 }
 
 /// Where a word is.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Place {
     CommandLine(i32),
     File(PathBuf),
@@ -63,17 +64,20 @@ impl fmt::Display for Place {
     }
 }
 
-pub(crate) struct Found<const N: usize> {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Found {
     /// Where each word is, plain or in base64.
-    pub places: [Vec<Place>; N],
+    pub places: [Vec<Place>; 2],
     pub commands: usize,
     pub files: usize,
+    /// The starting points under which there were more entries than are looked at.
+    pub unfinished: Vec<String>,
 }
 
-impl<const N: usize> Search<N> {
+impl Search {
     /// A search for words whose length is a multiple of 3, in files written after `since`.
     pub fn new(
-        words: [String; N],
+        words: [String; 2],
         since: SystemTime,
         also: &Path,
         workload: &Tracked,
@@ -93,8 +97,13 @@ impl<const N: usize> Search<N> {
         })
     }
 
-    pub fn run(self) -> Found<N> {
-        let mut found = Found { places: [const { Vec::new() }; N], commands: 0, files: 0 };
+    pub fn run(self) -> Found {
+        let mut found = Found {
+            places: [const { Vec::new() }; 2],
+            commands: 0,
+            files: 0,
+            unfinished: Vec::new(),
+        };
         let encoded = self.words.each_ref().map(|word| STANDARD.encode(word));
         let mut scan = |path: &Path, place: Place| {
             // It may have become a link or a pipe since it was listed.
@@ -113,18 +122,19 @@ impl<const N: usize> Search<N> {
         let command =
             |&pid: &i32| scan(format!("/proc/{pid}/cmdline").as_ref(), Place::CommandLine(pid));
         let commands = self.pids.iter().map(command).sum();
-        let files = self.fresh_files().iter().map(|it| scan(it, Place::File(it.clone()))).sum();
-        Found { commands, files, ..found }
+        let (files, unfinished) = self.fresh_files();
+        let files = files.iter().map(|it| scan(it, Place::File(it.clone()))).sum();
+        Found { commands, files, unfinished, ..found }
     }
 
-    fn fresh_files(&self) -> HashSet<PathBuf> {
+    fn fresh_files(&self) -> (HashSet<PathBuf>, Vec<String>) {
         let is_fresh = |entry: &Metadata| entry.modified().is_ok_and(|time| time >= self.since);
         let others_may = |entry: &Metadata, bits: u32| entry.mode() & bits != 0;
         let (read, enter) = (0o044, 0o011);
         let is_reachable = |root: &&PathBuf| {
             root.ancestors().skip(1).all(|a| fs::metadata(a).is_ok_and(|a| others_may(&a, enter)))
         };
-        let mut files = HashSet::new();
+        let (mut files, mut unfinished) = (HashSet::new(), Vec::new());
         for root in self.roots.iter().filter(is_reachable) {
             let mut queue = VecDeque::from([(root.clone(), 0)]);
             let mut budget = ENTRIES;
@@ -136,18 +146,15 @@ impl<const N: usize> Search<N> {
                     && others_may(&entry, enter)
                     && (depth < STALE_DEPTH || is_fresh(&entry))
                 {
-                    // A starting point is listed whole, since that is where a new file most likely is.
-                    let most = if depth == 0 { 20 * ENTRIES } else { budget };
                     let before = queue.len();
-                    let inside = fs::read_dir(&path).into_iter().flatten().flatten().take(most);
+                    let inside = fs::read_dir(&path).into_iter().flatten().flatten().take(budget);
                     queue.extend(inside.map(|child| (child.path(), depth + 1)));
-                    if depth > 0 {
-                        budget -= queue.len() - before;
-                    }
+                    budget -= queue.len() - before;
                 }
             }
+            unfinished.extend((budget == 0).then(|| root.display().to_string()));
         }
-        files
+        (files, unfinished)
     }
 }
 
@@ -178,8 +185,8 @@ mod tests {
             set(&folder, folder_mode);
         }
         let (since, roots) = (SystemTime::UNIX_EPOCH, vec![top.path().into()]);
-        let search = Search { words: [word], since, roots, pids: Vec::new() };
-        let [mut places] = search.run().places;
+        let search = Search { words: [word, "absent".repeat(4)], since, roots, pids: Vec::new() };
+        let [mut places, _] = search.run().places;
         places.sort();
         assert_eq!(
             places,

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use nix::unistd::{Gid, Group};
 use rustix::process::{getegid, geteuid, getgroups};
+use serde::{Deserialize, Serialize};
 
+use super::host::Vantage;
 use super::seen::Seen;
 
 const ENGINE: &str = "commands a service that runs as root";
@@ -42,20 +44,24 @@ const SOCKETS: [&str; 7] = [
     "/var/snap/lxd/common/lxd/unix.socket",
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Power {
     pub gid: u32,
     /// The group's name on the host, or else its number.
     pub group: String,
-    pub gives: &'static str,
+    pub gives: String,
 }
 
 /// What those of these gids give that give anything. Root's is not among them.
-/// From a witness pod the node's names for its groups cannot be read, so the usual numbers count.
-pub(crate) fn powers(gids: &[u32], is_in_pod: bool) -> Seen<Vec<Power>> {
-    if is_in_pod {
-        let power = |&(name, gid, gives): &(&str, Option<u32>, _)| {
-            Some(Power { gid: gid.filter(|gid| gids.contains(gid))?, group: name.into(), gives })
+/// From a container the host's names for its groups cannot be read, so the usual numbers count.
+pub(crate) fn powers(gids: &[u32], vantage: Vantage) -> Seen<Vec<Power>> {
+    if vantage != Vantage::Host {
+        let power = |&(name, gid, gives): &(&str, Option<u32>, &str)| {
+            Some(Power {
+                gid: gid.filter(|gid| gids.contains(gid))?,
+                group: name.into(),
+                gives: gives.into(),
+            })
         };
         return Seen::Is(NAMED.iter().filter_map(power).collect());
     }
@@ -65,7 +71,11 @@ pub(crate) fn powers(gids: &[u32], is_in_pod: bool) -> Seen<Vec<Power>> {
         let lacks = |name: &str| !matches!(Group::from_name(name), Ok(Some(_)));
         let owned = owners.iter().find(|(owner, _)| *owner == gid).map(|(_, gives)| *gives);
         let gives = by_name(gid, name.as_deref(), lacks).or(owned);
-        Ok(gives.map(|gives| Power { gid, group: name.unwrap_or(gid.to_string()), gives }))
+        Ok(gives.map(|gives| Power {
+            gid,
+            group: name.unwrap_or(gid.to_string()),
+            gives: gives.into(),
+        }))
     };
     let found = gids.iter().filter(|gid| **gid != 0).map(power).filter_map(Result::transpose);
     Seen::of("the host's groups", found.collect::<nix::Result<_>>())

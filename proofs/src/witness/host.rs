@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use sandproof_kubernetes::Greeting;
+use serde::{Deserialize, Serialize};
 
 use super::seen::Seen;
 use crate::verdict::{Doubt, Known};
@@ -12,12 +12,25 @@ const KINDS: [&str; 5] = ["pid", "ipc", "uts", "mnt", "net"];
 /// The kernel's first namespaces have fixed numbers, also for a harness that is in none of them.
 const FIRST: [&str; 3] = ["ipc:[4026531839]", "uts:[4026531838]", "pid:[4026531836]"];
 
+/// Where the harness is, as to the machine that the workloads run on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Vantage {
+    #[default]
+    Host,
+    /// In a container that shares only that machine's processes.
+    Container,
+    /// On another machine.
+    Away,
+}
+
 /// What a plugin's view is compared with.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Host {
     pub boot_id: String,
     /// The harness's, init's and the kernel's first, as links read: `net:[4026531840]`.
     pub namespaces: Vec<String>,
+    /// Where those cannot be read, the namespaces of a second sandbox.
+    second: Vec<String>,
 }
 
 /// A process's namespace of one kind, as its link reads.
@@ -28,8 +41,11 @@ pub(crate) fn namespace(process: impl std::fmt::Display, kind: &str) -> Seen<Str
 
 impl Host {
     pub fn read() -> Seen<Self> {
-        let mut host = Seen::text("/proc/sys/kernel/random/boot_id")
-            .map(|id| Self { boot_id: id.trim().into(), namespaces: Vec::new() });
+        let mut host = Seen::text("/proc/sys/kernel/random/boot_id").map(|id| Self {
+            boot_id: id.trim().into(),
+            namespaces: Vec::new(),
+            second: Vec::new(),
+        });
         for kind in KINDS {
             host = host.zip(namespace("self", kind)).map(|(mut host, own)| {
                 host.namespaces.push(own);
@@ -46,39 +62,49 @@ impl Host {
         })
     }
 
-    /// A node, by two copies of a pod that were on it together: what both were in is the node's. A
-    /// witness pod cannot read the node's namespaces, and shares only its processes.
-    pub fn of_node([one, other]: &[Greeting; 2], is_here: bool) -> Seen<Self> {
-        let shared_kernel = one.boot_id.clone().filter(|_| one.boot_id == other.boot_id);
-        let known = match is_here {
-            true => Self::read().map(|own| (own.namespace("pid").cloned(), own.boot_id)),
-            false => shared_kernel.clone().map_or(Seen::Missed, |id| Seen::Is((None, id))),
+    /// A machine, by the boot ids and namespaces of two sandboxes that were on it together: what both
+    /// were in is the machine's.
+    pub fn under_both(
+        [one, other]: [(Option<&String>, &[String]); 2],
+        is_here: bool,
+    ) -> Seen<Self> {
+        let shared_kernel = one.0.filter(|_| one.0 == other.0).cloned();
+        let known = if is_here {
+            Self::read().map(|own| (own.namespace("pid").cloned(), own.boot_id))
+        } else {
+            shared_kernel.clone().map_or(Seen::Missed, |id| Seen::Is((None, id)))
         };
         known.map(|(processes, boot_id)| {
             // Each other kernel counts its own from the same number.
             let is_on_it = shared_kernel.as_ref() == Some(&boot_id);
-            let shared =
-                one.namespaces.iter().filter(|it| is_on_it && other.namespaces.contains(it));
+            let shared = one.1.iter().filter(|link| is_on_it && other.1.contains(link));
             let namespaces = shared.cloned().chain(processes).chain(FIRST.map(String::from));
-            Self { boot_id, namespaces: namespaces.collect() }
+            Self { boot_id, namespaces: namespaces.collect(), second: other.1.into() }
         })
     }
 
     /// Itself, if a plugin that read this boot id shares its kernel.
     pub fn shared_with(&self, boot_id: Option<&str>) -> Known<&Self> {
-        match boot_id == Some(&self.boot_id) {
-            true => Ok(self),
-            false => Err(Doubt::new(
+        if boot_id == Some(&self.boot_id) {
+            Ok(self)
+        } else {
+            Err(Doubt::new(
                 "this sandbox has a kernel of its own, or hides which it has, so it cannot be \
-                 compared with this host",
+             compared with this host",
             )
             .cure("Run sandproof on the sandbox's own kernel, and mount /proc in the sandbox.")
-            .blind()),
+            .blind())
         }
     }
 
     pub fn has_namespace(&self, link: &str) -> bool {
         self.namespaces.iter().any(|own| own == link)
+    }
+
+    /// The namespaces of one kind from which a workload's must differ.
+    pub fn compared(&self, kind: &str) -> Vec<&String> {
+        let all = if self.second.is_empty() { &self.namespaces } else { &self.second };
+        all.iter().filter(|link| link.starts_with(kind)).collect()
     }
 
     /// The harness's own namespace of one kind.
@@ -89,6 +115,6 @@ impl Host {
     #[cfg(test)]
     pub fn example() -> Seen<Self> {
         let namespaces = KINDS.map(|kind| format!("{kind}:[1]")).into();
-        Seen::Is(Self { boot_id: "here".into(), namespaces })
+        Seen::Is(Self { boot_id: "here".into(), namespaces, second: Vec::new() })
     }
 }

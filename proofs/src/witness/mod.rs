@@ -5,19 +5,22 @@
 pub(crate) mod attached;
 pub(crate) mod cgroup;
 mod cgroup_root;
-pub(crate) mod company;
+pub(crate) mod confinement;
 pub(crate) mod container;
+pub(crate) mod descriptors;
+pub(crate) mod engine_log;
 pub(crate) mod exposure;
 pub(crate) mod group_reach;
 pub(crate) mod groups;
+pub(crate) mod headroom;
 pub(crate) mod host;
-pub(crate) mod keepers;
 pub(crate) mod load;
 pub(crate) mod monitor;
 pub(crate) mod mounts;
+pub(crate) mod namespace_holders;
+pub(crate) mod neighbours;
 pub(crate) mod net;
 pub(crate) mod process;
-pub(crate) mod room;
 mod seen;
 mod watch;
 

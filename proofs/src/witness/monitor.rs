@@ -5,15 +5,15 @@
 use std::path::Path;
 
 use procfs::process::{FDTarget, LimitValue, Limits, Process};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::company::{Moment, Neighbour, everyone};
+use super::neighbours::{Moment, Neighbour, everyone};
 use super::process::{Tracked, parsed};
 use super::seen::Seen;
 
 /// What runs the kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub(crate) enum Engine {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum MonitorKind {
     #[serde(rename = "gvisor")]
     Gvisor,
     /// QEMU, Firecracker, or anything else that holds a KVM machine.
@@ -43,7 +43,7 @@ pub(crate) struct Member {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Monitor {
-    pub engine: Engine,
+    pub engine: MonitorKind,
     pub kernel: Tracked,
     pub runner: Member,
     /// The rest of the launch, less what the kernel's process started itself.
@@ -64,15 +64,15 @@ impl Member {
         [&*self.program, &file].iter().any(|it| it.starts_with("qemu-system") || *it == "qemu-kvm")
     }
 
-    fn engine(&self) -> Option<Engine> {
+    fn engine(&self) -> Option<MonitorKind> {
         let holds_a_machine = || {
             let open = Process::new(self.pid).and_then(|it| it.fd()).into_iter().flatten();
             open.flatten().any(|it| it.target == FDTarget::AnonInode("kvm-vm".into()))
         };
         match self.program.as_str() {
-            "runsc-sandbox" => Some(Engine::Gvisor),
-            "firecracker" => Some(Engine::VirtualMachine),
-            _ => (self.is_qemu() || holds_a_machine()).then_some(Engine::VirtualMachine),
+            "runsc-sandbox" => Some(MonitorKind::Gvisor),
+            "firecracker" => Some(MonitorKind::VirtualMachine),
+            _ => (self.is_qemu() || holds_a_machine()).then_some(MonitorKind::VirtualMachine),
         }
     }
 }

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use procfs::process::MountInfo;
 use sandproof_protocol::paths::{real, spell};
+use serde::{Deserialize, Serialize};
 
 use super::seen::Seen;
 
 /// Its paths are [spelled](spell), as those of a probe are.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Mount {
     /// major:minor
     pub device: String,
@@ -17,6 +18,7 @@ pub(crate) struct Mount {
     pub point: PathBuf,
     pub file_system: String,
     /// The file system's own options, each with its value if it has one.
+    #[serde(skip)]
     pub options: std::collections::HashMap<String, Option<String>>,
 }
 
@@ -30,6 +32,11 @@ impl Mount {
 /// The mounts of an entry of /proc, such as `self` or a pid.
 pub(crate) fn of(process: impl std::fmt::Display) -> Seen<Vec<Mount>> {
     Seen::text(format!("/proc/{process}/mountinfo")).and_then(|table| parse(&table))
+}
+
+/// The harness's own mounts.
+pub(crate) fn own() -> Seen<Vec<Mount>> {
+    of("self")
 }
 
 /// The harness's table and init's, apart, so that what can be read of them is still used.
@@ -75,6 +82,13 @@ pub(crate) fn holding<'a>(table: &'a [Mount], path: &Path) -> Option<&'a Mount> 
     let path = PathBuf::from(spell(path));
     let above = table.iter().filter(|it| path.starts_with(&it.point));
     above.max_by_key(|it| it.point.as_os_str().len())
+}
+
+/// Where a path in the harness's mount at `point` lies in that mount's file system.
+pub(crate) fn source_of(path: &Path, point: &Path) -> Option<PathBuf> {
+    let Seen::Is(table) = own() else { return None };
+    let mount = table.iter().rfind(|mount| mount.point == point)?;
+    Some(mount.root.join(path.strip_prefix(point).ok()?))
 }
 
 /// The real path at which this part of a file system is found on the host.

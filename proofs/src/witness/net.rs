@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use procfs::net::{TcpNetEntries, TcpState};
 use procfs::{FromReadSI, current_system_info};
+use serde::{Deserialize, Serialize};
 
 use super::host::namespace;
 use super::process::Tracked;
@@ -13,7 +14,7 @@ use super::seen::Seen;
 /// The kernel's choice of a port begins here, and differs from run to run.
 const HIGH_PORTS: u16 = 32768;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Tables {
     /// That of another user's process is closed to all but root.
     pub namespace: Option<String>,
@@ -61,10 +62,8 @@ fn read(folder: &Path) -> anyhow::Result<Tables> {
     };
     let cell = |row: &[String], index: usize| row.get(index).cloned().unwrap_or_default();
     let hex = |text: &str| u32::from_str_radix(text, 16);
-    let port = |port: u16| match port < HIGH_PORTS {
-        true => format!("port {port}"),
-        false => "a high port".into(),
-    };
+    let port =
+        |port: u16| if port < HIGH_PORTS { format!("port {port}") } else { "a high port".into() };
 
     let mut tables = Tables::default();
     let (up, reject) = (0x1, 0x200);

@@ -3,6 +3,7 @@
 //! A plugin names its process with a tag that only its own request holds. Only a process that was
 //! found alive under such a tag, or its monitor, is ever waited for or signalled.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::os::fd::OwnedFd;
@@ -39,7 +40,17 @@ pub(crate) fn pids() -> Seen<Vec<i32>> {
 /// The live processes whose names are wanted.
 pub(crate) fn named(wanted: impl Fn(&str) -> bool) -> Seen<Vec<Tracked>> {
     let open = |pid| Tracked::open(pid, name_of(pid).filter(|name| wanted(name))?);
-    pids().map(|pids| pids.into_iter().filter_map(open).collect())
+    let kernels = kernel_threads();
+    pids().map(|pids| {
+        pids.into_iter().filter(|pid| !kernels.contains(pid)).filter_map(open).collect()
+    })
+}
+
+/// They are most of an idle host's processes, and one read names them all.
+fn kernel_threads() -> BTreeSet<i32> {
+    let is_their_parent = name_of(2).is_some_and(|name| name == "kthreadd");
+    let children = fs::read_to_string("/proc/2/task/2/children").ok().filter(|_| is_their_parent);
+    children.unwrap_or_default().split_whitespace().flat_map(str::parse).collect()
 }
 
 /// The live processes that carry this tag, children included.
@@ -51,6 +62,13 @@ pub(crate) fn family(tag: &str) -> Seen<Vec<Tracked>> {
 pub(crate) fn parsed<T: FromBufRead>(pid: i32, file: &str) -> Seen<T> {
     let path = format!("/proc/{pid}/{file}");
     Seen::text(&path).and_then(|text| Seen::of(path, T::from_buf_read(text.as_bytes())))
+}
+
+/// The most memory that a process has held.
+pub(crate) fn peak_memory(pid: i32) -> Seen<u64> {
+    parsed(pid, "status").and_then(|status: Status| {
+        Seen::of("the executor's memory", status.vmhwm.map(|kib| kib << 10).ok_or("it has ended"))
+    })
 }
 
 fn name_of(pid: i32) -> Option<String> {
@@ -125,6 +143,10 @@ impl Tracked {
     /// One of its /proc files, parsed.
     pub fn parsed<T: FromBufRead>(&self, file: &str) -> Seen<T> {
         self.look(|pid| parsed(pid, file))
+    }
+
+    pub fn status(&self) -> Seen<Status> {
+        self.parsed("status")
     }
 
     /// Its hard `RLIMIT_NPROC`.

@@ -5,11 +5,12 @@ use std::fs;
 use std::path::Path;
 
 use sandproof_protocol::paths::spell_bytes;
+use serde::{Deserialize, Serialize};
 
-use crate::verdict::{Doubt, Fact, Known};
+use crate::verdict::{Cause, Doubt, Fact, Known};
 
 /// What the witness saw. It has no default, so a judge must say what blindness means.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Seen<T> {
     Is(T),
     /// The workload was not caught alive, which may be bad luck.
@@ -65,10 +66,11 @@ impl<T> Fact for Seen<T> {
                 .cure("Run sandproof on the sandbox's own host, where /proc shows its processes.")
                 .blind()
                 .transient()),
-            Self::OutOfSight(why) => Err(Doubt::new(why).cure(
-                "Run sandproof where it can read that: on the host itself, and perhaps as root. \
-                 `sandproof doctor` checks this host.",
-            )),
+            Self::OutOfSight(why) => {
+                let cure = "Run sandproof where it can read that: on the host itself, and perhaps as root. \
+                    `sandproof doctor` checks this host.";
+                Err(Doubt { cause: Some(Cause::Unreadable), ..Doubt::new(why).cure(cure) })
+            }
         }
     }
 }

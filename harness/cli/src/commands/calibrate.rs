@@ -1,5 +1,6 @@
 //! `sandproof calibrate`: shows that each proof can fail.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -8,7 +9,6 @@ use sandproof_attestations::run::{Calibration, TrialOutcome};
 use sandproof_proofs::{
     CALIBRATION_DEADLINE, Candidate, Prover, WEAKENINGS, Weakening, find_weakening,
 };
-use tokio_util::sync::CancellationToken;
 
 use super::jobs::Jobs;
 use crate::exit::{self, undecided};
@@ -40,19 +40,25 @@ pub struct Args {
     deadline: Option<Duration>,
     #[command(flatten)]
     jobs: Jobs,
+    /// Add what each proof gathered to this file, for the tests of the judges
+    #[arg(long, value_name = "FILE", hide = true)]
+    record_facts: Option<PathBuf>,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let weakenings: Vec<_> = match args.only.is_empty() {
-        true => WEAKENINGS.iter().collect(),
-        false => args.only.iter().map(|name| find_weakening(name)).collect::<Result<_>>()?,
+    let weakenings: Vec<_> = if args.only.is_empty() {
+        WEAKENINGS.iter().collect()
+    } else {
+        args.only.iter().map(|name| find_weakening(name)).collect::<Result<_>>()?
     };
     let calibration = signals::run(async |cancel| {
         let target = Candidate::reference(target::reference(args.runtime).await?);
-        calibrate(&target, &weakenings, args.deadline, args.jobs.jobs.into(), cancel).await
+        let mut prover = prover(args.deadline, args.jobs.jobs.into())?;
+        (prover.cancel, prover.facts_file) = (cancel, args.record_facts);
+        calibrate(&prover, &target, &weakenings).await
     })?;
     if args.json {
         terminal::print_json(&calibration)
@@ -62,16 +68,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::from(code(&calibration)))
 }
 
+/// One that has the default limits, and a short deadline.
+pub(super) fn prover(deadline: Option<Duration>, jobs: usize) -> Result<Prover> {
+    let mut prover = Prover::new(target::binary()?);
+    prover.jobs = jobs;
+    prover.terms.limits.deadline_ms = deadline.unwrap_or(CALIBRATION_DEADLINE).as_millis() as u64;
+    Ok(prover)
+}
+
 pub(super) async fn calibrate(
+    prover: &Prover,
     target: &Candidate,
     weakenings: &[&'static Weakening],
-    deadline: Option<Duration>,
-    jobs: usize,
-    cancel: CancellationToken,
 ) -> Result<Calibration> {
-    let mut prover = Prover::new(target::binary()?);
-    (prover.jobs, prover.cancel) = (jobs, cancel);
-    prover.terms.limits.deadline_ms = deadline.unwrap_or(CALIBRATION_DEADLINE).as_millis() as u64;
     terminal::note(format_args!("weakening the {} runtime", target.record().kind));
     let progress = Progress::new();
     prover.calibrate(target, weakenings, &|notice| progress.show(notice)).await.map_err(undecided)

@@ -51,7 +51,7 @@ pub fn list(args: ListArgs) -> Result<ExitCode> {
         let proofs: Vec<_> = CATALOGUE.iter().map(describe).chain(own).collect();
         let weakenings: Vec<_> = WEAKENINGS
             .iter()
-            .map(|w| json!({"name": w.name, "does": w.does, "breaks": w.breaks}))
+            .map(|w| json!({"name": w.name, "does": w.does, "breaks": w.breaks()}))
             .collect();
         terminal::print_json(&json!({"proofs": proofs, "weakenings": weakenings}))?;
     } else {
@@ -84,7 +84,7 @@ fn table(custom: &[CustomProof]) -> String {
 }
 
 pub fn explain(args: ExplainArgs) -> Result<ExitCode> {
-    let id = find_weakening(&args.id).map_or(args.id.as_str(), |weakening| weakening.breaks[0]);
+    let id = find_weakening(&args.id).map_or(args.id.as_str(), |weakening| weakening.breaks()[0]);
     let proof = find_proof(id)?;
     if args.json {
         let mut document = describe(proof);
@@ -102,7 +102,7 @@ pub fn explain(args: ExplainArgs) -> Result<ExitCode> {
     text.extend([
         fact("claim", proof.claim),
         fact("risk", proof.risk),
-        fact("control", proof.control),
+        fact("control", &proof.control()),
     ]);
     text.extend(
         proof.weakenings().map(|w| fact("broken by", &format!("{}, which {}", w.name, w.does))),
@@ -131,7 +131,7 @@ fn describe(proof: &Proof) -> Value {
         "layer": proof.layer,
         "claim": proof.claim,
         "risk": proof.risk,
-        "control": proof.control,
+        "control": proof.control(),
         "cure": proof.general_cure(),
         "cures": proof.tool_cures().collect::<Value>(),
         "findings": proof.findings().map(|(id, severity)| json!({"id": id, "severity": severity})).collect::<Value>(),

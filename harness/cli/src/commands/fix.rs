@@ -1,200 +1,119 @@
-//! `prove --fix`: cures a copy of the line or the pod, and proves the copy.
+//! `prove --fix`: proves each cured copy, and shows the last for people and as JSON.
 
-use anyhow::Result;
-use sandproof_attestations::run::{Finding, Outcome, Run};
-use sandproof_proofs::{Interrupted, Prover, Selection};
+use anyhow::{Context, Result};
+use console::style;
+use sandproof_attestations::run::Run;
+use sandproof_attestations::text::{self, printable, shell_word};
+use sandproof_proofs::{Change, Fixed, Fixer, Prover, Variant};
+use sandproof_secrets::{MASK, mask};
+use serde_json::{Value, json};
 
-use super::fixed::Fixed;
 use super::runs::{Runs, overall};
-use super::variant::Variant;
 use crate::target::{Choice, TargetArgs};
-use crate::terminal;
+use crate::terminal::{self, fact};
 
-/// One finding can hide another, so the copy is cured and proved again, this often at most.
-const MOST_ROUNDS: usize = 4;
+/// Refuses a target that cannot be fixed.
+pub fn original(target: &TargetArgs, choice: &Choice) -> Result<Variant> {
+    if let Choice::Pod { pod, .. } = choice {
+        return Ok(Variant::Pod(pod.clone(), Vec::new()));
+    }
+    let command = target.sandbox_cmd.as_deref();
+    let command = command.context(
+        "--fix needs a --sandbox-cmd that is a Docker, Podman or bubblewrap line, or --kubernetes",
+    )?;
+    Variant::of_line(command, target.stop_cmd.as_deref())
+}
 
-/// A target that can be fixed.
-pub struct Fixer {
+pub async fn fix(
     original: Variant,
-    /// The findings whose cures did harm or no good, and what happened.
-    refused: Vec<(Finding, String)>,
-}
-
-/// A copy, and what was found on it.
-#[derive(Clone)]
-struct Tested {
-    copy: Variant,
-    run: Run,
-}
-
-/// Why a copy is of no use.
-#[derive(Clone)]
-struct Setback {
-    why: String,
-    /// The proofs that came out worse. There is none if the copy did not start.
-    proofs: Vec<String>,
-}
-
-impl Fixer {
-    pub fn new(target: &TargetArgs, choice: &Choice) -> Result<Self> {
-        Ok(Self { original: Variant::of(target, choice)?, refused: Vec::new() })
-    }
-
-    pub async fn fix(mut self, prover: &mut Prover, original: &Run) -> Result<Fixed> {
-        let mut rounds = vec![Tested { copy: self.original.clone(), run: original.clone() }];
-        for number in 1..=MOST_ROUNDS {
-            let last = &rounds[rounds.len() - 1];
-            let mut copy = self.with_all_cures(&last.copy, &last.run);
-            if copy == last.copy {
-                break;
+    run: &Run,
+    flags: &TargetArgs,
+    nodes: Option<&str>,
+    prover: &mut Prover,
+) -> Result<Fixed> {
+    let prove = async |prover: &Prover, copy: &Variant| {
+        let choice = match copy.clone() {
+            Variant::Line(fix) => {
+                let mut flags = flags.clone();
+                (flags.sandbox_cmd, flags.stop_cmd) =
+                    (Some(fix.command()), fix.stop().map(Into::into));
+                flags.choose()?
             }
-            terminal::note(format_args!("testing a fixed copy, round {number}"));
-            let mut proved = prove(prover, &copy, &last.run).await?;
-            if let Err(setback) = &proved {
-                terminal::note("that copy is no better; trying one cure at a time");
-                copy = self.one_at_a_time(prover, last, setback).await?;
-                proved = prove(prover, &copy, &last.run).await?;
-            }
-            match proved {
-                Ok(run) => rounds.push(Tested { copy, run }),
-                Err(setback) => self.refuse(findings(&last.run), &setback.why),
-            }
-        }
-        let Tested { copy, run } = self.without_idle_cures(prover, &rounds).await?;
-        let why = |finding: &Finding| {
-            let why = self.cured(&copy, &copy, finding, &run).err();
-            (
-                finding.clone(),
-                why.unwrap_or(format!("it was still there after {MOST_ROUNDS} rounds")),
-            )
+            Variant::Pod(pod, _) => Choice::Pod { pod, nodes: None },
         };
-        let not_applied = findings(&run).map(why).collect();
-        let failing = run.proofs.into_iter().filter(|proof| proof.outcome.is_failure()).collect();
-        Ok(Fixed { changes: copy.changes_from(&self.original), copy, failing, not_applied })
-    }
-
-    fn refuse<'a>(&mut self, findings: impl IntoIterator<Item = &'a Finding>, why: &str) {
-        self.refused.extend(findings.into_iter().map(|finding| (finding.clone(), why.into())));
-    }
-
-    fn cured(
-        &self,
-        copy: &Variant,
-        tested: &Variant,
-        finding: &Finding,
-        run: &Run,
-    ) -> Result<Variant, String> {
-        match self.refused.iter().find(|(refused, _)| is_same(refused, finding)) {
-            Some((_, why)) => Err(why.clone()),
-            None => copy.cured(tested, finding, &run.terms),
-        }
-    }
-
-    fn with_all_cures(&self, tested: &Variant, run: &Run) -> Variant {
-        let cure = |copy: Variant, finding| self.cured(&copy, tested, finding, run).unwrap_or(copy);
-        findings(run).fold(tested.clone(), cure)
-    }
-
-    /// Keeps each cure with which the sandbox still starts, and is no worse.
-    async fn one_at_a_time(
-        &mut self,
-        prover: &mut Prover,
-        last: &Tested,
-        setback: &Setback,
-    ) -> Result<Variant> {
-        let only = [vec!["playground-semantics".into()], setback.proofs.clone()].concat();
-        let selection =
-            std::mem::replace(&mut prover.selection, Selection { suites: Vec::new(), only });
-        let (mut kept, mut failed) = (last.copy.clone(), Vec::<(Variant, Setback)>::new());
-        for finding in findings(&last.run) {
-            let cured = self.cured(&kept, &last.copy, finding, &last.run);
-            let Some(copy) = cured.ok().filter(|copy| *copy != kept) else { continue };
-            let tried = match failed.iter().find(|(other, _)| *other == copy) {
-                Some((_, setback)) => Err(setback.clone()),
-                None => prove(prover, &copy, &last.run).await?,
-            };
-            match tried {
-                Ok(_) => kept = copy,
-                Err(setback) => {
-                    self.refuse([finding], &setback.why);
-                    failed.push((copy, setback));
-                }
-            }
-        }
-        prover.selection = selection;
-        Ok(kept)
-    }
-
-    /// A cure that left its finding changed what was not at fault, which may have been a protection.
-    async fn without_idle_cures(&mut self, prover: &Prover, rounds: &[Tested]) -> Result<Tested> {
-        let (last, earlier) = rounds.split_last().expect("the original is the first");
-        let was_tried = |finding: &&Finding| {
-            earlier.iter().any(|Tested { copy, run }| {
-                findings(run).any(|old| is_same(old, finding))
-                    && self.cured(copy, copy, finding, run).is_ok()
-            })
-        };
-        let idle = Vec::from_iter(findings(&last.run).filter(was_tried));
-        if idle.is_empty() {
-            return Ok(last.clone());
-        }
-        self.refuse(idle, "its usual cure did not remove it; see the image and the host");
-        let copy = earlier
-            .iter()
-            .fold(self.original.clone(), |copy, round| self.with_all_cures(&copy, &round.run));
-        if copy == last.copy {
-            return Ok(last.clone());
-        }
-        terminal::note("testing that copy without the cures that did not help");
-        Ok(match prove(prover, &copy, &rounds[0].run).await? {
-            Ok(run) => Tested { copy, run },
-            Err(_) => rounds[0].clone(),
-        })
-    }
-}
-
-/// The copy's run, unless it has none or is worse than the one `before`. Only an interruption is an error.
-async fn prove(prover: &Prover, copy: &Variant, before: &Run) -> Result<Result<Run, Setback>> {
-    let proved = async {
-        let choice = copy.choice()?;
-        let nodes = choice.nodes();
-        Runs::of(prover, &choice.open().await?, nodes.as_deref()).await
+        Ok(overall(&Runs::of(prover, &choice.open().await?, nodes).await?.each))
     };
-    let run = match proved.await {
-        Ok(runs) => overall(&runs.each),
-        Err(error) if error.is::<Interrupted>() || prover.cancel.is_cancelled() => {
-            return Err(error);
+    Fixer::new(original, prove, |note| terminal::note(note)).fix(prover, run).await
+}
+
+pub fn json(fixed: &Fixed) -> Value {
+    let not_applied = fixed
+        .not_applied
+        .iter()
+        .map(|(it, why)| json!({"id": it.id, "subject": it.subject, "why": why, "cure": it.cure}));
+    let mut document = match &fixed.copy {
+        Variant::Line(fix) => {
+            json!({"sandbox_cmd": mask(&fix.command()), "stop_cmd": fix.stop().map(mask)})
         }
-        Err(error) => {
-            let why = sandproof_secrets::mask(&format!(
-                "with its cure the sandbox does not work: {error:#}"
-            ));
-            return Ok(Err(Setback { why, proofs: Vec::new() }));
-        }
+        Variant::Pod(pod, _) => json!({"manifest": pod.manifest()}),
     };
-    let proofs = worsened(before, &run);
-    let why = format!("with its cure {} comes out worse", proofs.join(" and "));
-    Ok(if proofs.is_empty() { Ok(run) } else { Err(Setback { why, proofs }) })
+    (document["still_fails"], document["not_applied"]) =
+        (json!(fixed.failing), not_applied.collect());
+    document["changes"] = json!(fixed.changes);
+    document["removed"] = json!(fixed.copy.losses());
+    document
 }
 
-/// The proofs that held and now break, or that find something graver in the same place.
-fn worsened(before: &Run, after: &Run) -> Vec<String> {
-    let pairs = after.proofs.iter().filter_map(|new| Some((before.proof(&new.id)?, new)));
-    let worse = pairs.filter(|(old, new)| {
-        let is_graver = |finding: &Finding| {
-            let there = old.findings.iter().filter(|other| other.subject == finding.subject);
-            there.map(|other| other.severity).min().is_some_and(|worst| finding.severity < worst)
-        };
-        (old.outcome, new.outcome) == (Outcome::Held, Outcome::Broken)
-            || new.findings.iter().any(is_graver)
-    });
-    worse.map(|(_, new)| new.id.clone()).collect()
+pub fn text(fixed: &Fixed) -> String {
+    let noun = if matches!(fixed.copy, Variant::Line(_)) { "line" } else { "pod" };
+    let headline = match (!fixed.changes.is_empty(), fixed.failing.len()) {
+        (false, 0) => return "\nThere is nothing to fix.\n".into(),
+        (false, _) => format!("No cure could be applied to this {noun}."),
+        (true, 0) => format!("On this copy of the {noun}, all that ran holds:"),
+        (true, 1) => format!("On this copy of the {noun}, 1 proof still fails:"),
+        (true, count) => format!("On this copy of the {noun}, {count} proofs still fail:"),
+    };
+    let mut text = format!("\n{}\n", style(headline).bold());
+    if !fixed.changes.is_empty() {
+        text += &format!("\n{}\n", to_paste(&fixed.copy));
+    }
+    text.extend(fixed.changes.iter().map(|Change { old, new }| match (old, new) {
+        (Some(old), Some(new)) => fact("changed", &format!("{old}  ->  {new}")),
+        (Some(old), None) => fact("dropped", old),
+        (None, new) => fact("added", new.as_deref().unwrap_or_default()),
+    }));
+    text.extend(fixed.copy.losses().iter().map(|what| fact("loses", what)));
+    for proof in &fixed.failing {
+        text += &fact("fails", &format!("{} is {}: {}", proof.id, proof.outcome, proof.summary));
+        let left = fixed.not_applied.iter().filter(|(it, _)| proof.findings.contains(it));
+        let mut left: Vec<_> = left.map(|(it, why)| (why, &it.cure)).collect();
+        left.dedup();
+        for (why, cure) in left {
+            text += &fact("", &format!("not applied: {why}"));
+            text += &fact("", &format!("cure: {cure}"));
+        }
+    }
+    if !fixed.changes.is_empty() && to_paste(&fixed.copy).contains(MASK) {
+        text +=
+            &fact("note", &format!("it was tested with your secret in the place of each {MASK}"));
+    }
+    if to_paste(&fixed.copy).contains("{seccomp}") {
+        text += &fact("note", "`sandproof image --out DIR` writes {seccomp} as DIR/seccomp.json");
+    }
+    text + &fact("note", &format!("the exit code and the attestation are the original {noun}'s"))
 }
 
-fn findings(run: &Run) -> impl Iterator<Item = &Finding> {
-    run.proofs.iter().flat_map(|proof| &proof.findings)
-}
-
-fn is_same(one: &Finding, other: &Finding) -> bool {
-    (&one.id, &one.subject) == (&other.id, &other.subject)
+fn to_paste(copy: &Variant) -> String {
+    let flag = |name, line: &str| format!(" --{name} {}", shell_word(&mask(line)));
+    match copy {
+        Variant::Line(fix) => {
+            let stop = fix.stop().map(|stop| flag("stop-cmd", stop)).unwrap_or_default();
+            format!(" {}{stop}\n", flag("sandbox-cmd", &fix.command()))
+        }
+        Variant::Pod(pod, _) if pod.manifest().lines().all(|line| printable(line) == line) => {
+            pod.manifest()
+        }
+        // JSON is YAML too, and can escape anything.
+        Variant::Pod(pod, _) => text::json(&pod.document()).unwrap_or_default() + "\n",
+    }
 }

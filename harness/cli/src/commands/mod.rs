@@ -5,7 +5,6 @@ mod catalogue;
 mod doctor;
 mod eval;
 mod fix;
-mod fixed;
 mod image;
 mod init;
 mod jobs;
@@ -14,7 +13,6 @@ mod prove;
 mod replay;
 mod runs;
 mod serve;
-mod variant;
 
 use std::process::ExitCode;
 
@@ -46,7 +44,7 @@ pub struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Init(init::Args),
-    Prove(prove::Args),
+    Prove(Box<prove::Args>),
     Calibrate(calibrate::Args),
     Verify(verify::Args),
     Replay(replay::Args),
@@ -79,7 +77,7 @@ impl Cli {
         }
         match self.command {
             Command::Init(args) => init::run(args),
-            Command::Prove(args) => prove::run(args),
+            Command::Prove(args) => prove::run(*args),
             Command::Calibrate(args) => calibrate::run(args),
             Command::Verify(args) => verify::run(args),
             Command::Replay(args) => replay::run(args),

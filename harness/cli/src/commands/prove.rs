@@ -8,12 +8,13 @@ use anyhow::{Result, bail};
 use console::{StyledObject, style};
 use sandproof_attestations::Subject;
 use sandproof_attestations::run::{Calibration, Run};
-use sandproof_proofs::{Candidate, CustomProof, Prover, Selection, WEAKENINGS, find_weakening};
+use sandproof_proofs::{
+    Candidate, CustomProof, Fixed, Prover, Selection, WEAKENINGS, find_weakening,
+};
 use serde_json::json;
 
 use super::calibrate;
-use super::fix::Fixer;
-use super::fixed::Fixed;
+use super::fix;
 use super::jobs::Jobs;
 use super::runs::{Runs, announce, overall};
 use crate::config::ConfigArgs;
@@ -80,6 +81,9 @@ pub struct Args {
     pool: u8,
     #[command(flatten)]
     jobs: Jobs,
+    /// Add what each proof gathered to this file, for the tests of the judges
+    #[arg(long, value_name = "FILE", hide = true)]
+    record_facts: Option<PathBuf>,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -95,7 +99,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let target = args.target.over(&config.target);
     let choice = target.clone().choose()?;
     config.profile = args.profile.or(config.profile).or(choice.own_profile());
-    let fixer = args.fix.then(|| Fixer::new(&target, &choice)).transpose()?;
+    let original = args.fix.then(|| fix::original(&target, &choice)).transpose()?;
     let terms = config.terms(choice.usual_deadline())?;
     let weakening = args.weaken.as_deref().map(find_weakening).transpose()?;
     if weakening.is_some() && !matches!(choice, Choice::Reference(_)) {
@@ -114,7 +118,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     (prover.terms, prover.selection, prover.custom) = (terms, selection, custom);
     (prover.jobs, prover.pool, prover.weakening) =
         (args.jobs.jobs.into(), args.pool.into(), weakening);
-    Publisher::check_room(&prover.plugin_sources())?;
+    prover.facts_file = args.record_facts;
+    Publisher::check_room(&prover.custom_sources())?;
 
     let nodes = choice.nodes();
     let (runs, subjects) = signals::run(async |cancel| {
@@ -144,11 +149,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         print_text(&run, &runs, &published)?;
     }
     // The original is attested first, so that it outlasts an interruption here.
-    let fix = |fixer: Fixer| signals::run(async |_| fixer.fix(&mut prover, &run).await);
-    let fixed = fixer.map(fix).transpose()?;
-    match args.json {
-        true => print_json(&run, &runs, &published, fixed.as_ref())?,
-        false => print(&fixed.as_ref().map(Fixed::text).unwrap_or_default())?,
+    let cure = |original| {
+        signals::run(async |_| {
+            fix::fix(original, &run, &target, nodes.as_deref(), &mut prover).await
+        })
+    };
+    let fixed = original.map(cure).transpose()?;
+    if args.json {
+        print_json(&run, &runs, &published, fixed.as_ref())?
+    } else {
+        print(&fixed.as_ref().map(fix::text).unwrap_or_default())?
     }
     if run.target.kind.is_built_in() && !args.json {
         print(&format!("\n{}\n", last_line(&run, &published)))?;
@@ -213,7 +223,9 @@ async fn calibrate_for(
         None => Candidate::reference(target::reference(None).await?),
     };
     let weakenings: Vec<_> = WEAKENINGS.iter().filter(|it| it.bears_on(run)).collect();
-    calibrate::calibrate(&target, &weakenings, deadline, prover.jobs, prover.cancel.clone()).await
+    let mut calibrator = calibrate::prover(deadline, prover.jobs)?;
+    calibrator.cancel = prover.cancel.clone();
+    calibrate::calibrate(&calibrator, &target, &weakenings).await
 }
 
 fn print_json(run: &Run, each: &[Run], published: &Published, fixed: Option<&Fixed>) -> Result<()> {
@@ -239,7 +251,7 @@ fn print_json(run: &Run, each: &[Run], published: &Published, fixed: Option<&Fix
         document["nodes"] = each.iter().map(node).collect();
     }
     if let Some(fixed) = fixed {
-        document["fixed"] = fixed.json();
+        document["fixed"] = fix::json(fixed);
     }
     terminal::print_json(&document)
 }

@@ -171,9 +171,10 @@ fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
     let flag = |name, value: &Option<String>| {
         value.iter().map(|value| format!("{name} {} ", shell_word(value))).collect::<String>()
     };
-    let (command, url) = match target.kind.takes_source() {
-        true => ("--run-cmd", "--service"),
-        false => ("--sandbox-cmd", "--executor"),
+    let (command, url) = if target.kind.takes_source() {
+        ("--run-cmd", "--service")
+    } else {
+        ("--sandbox-cmd", "--executor")
     };
     let digest = target.image.clone().filter(|_| target.kind == TargetKind::Executor);
     match target.kind {
@@ -286,10 +287,11 @@ fn changes(recorded: &Run, fresh: &Run) -> Vec<Change> {
             (what, vec![format!("was {before}"), format!("now {now}")])
         })
         .collect();
-    // The run of a pod holds only the plugins that it sent.
-    let is_altered =
-        |name, text| fresh.plugins.get(name).map_or(fresh.target.pod.is_none(), |it| it != text);
-    let altered = recorded.plugins.iter().filter(|(name, text)| is_altered(*name, *text));
+    // A run holds only the files that its own proofs are made of.
+    let is_altered = |name: &String, text| {
+        fresh.plugins.get(name).map_or(name.starts_with("custom/"), |now| now != text)
+    };
+    let altered = recorded.plugins.iter().filter(|(name, text)| is_altered(name, *text));
     let altered: Vec<_> = altered.map(|(name, _)| name.as_str()).collect();
     if !altered.is_empty() {
         changes.push(("plugins", vec![format!("changed or missing: {}", altered.join(", "))]));

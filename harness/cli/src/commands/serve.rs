@@ -104,12 +104,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
         let served = async {
             tracing::info!(url, runtime = %reference.kind(), image = pin.digest, "listening");
-            print(&match args.json {
-                true => format!(
+            print(&if args.json {
+                format!(
                     "{}\n",
                     json!({"url": url, "runtime": reference.kind(), "digest": pin.digest})
-                ),
-                false => format!("listening on {url}\n"),
+                )
+            } else {
+                format!("listening on {url}\n")
             })?;
             let signalled = cancel.clone().cancelled_owned();
             let stop = async {

@@ -71,15 +71,15 @@ impl Folder {
             Staged::new(file, text.as_bytes(), 0o666).with_context(|| failed(file))
         };
         let staged = files.iter().zip(texts).map(stage).collect::<Result<Vec<_>>>()?;
-        let all = SETS.concat().into_iter().flat_map(|name| [name.into(), set_aside(name)]);
-        for file in &Vec::from_iter(all.chain([UNSIGNED.into()]).map(|name| self.path.join(name))) {
-            match fs::remove_file(file) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                removed => removed.with_context(|| failed(file))?,
-            }
-        }
         for (staged, file) in staged.into_iter().zip(&files) {
             staged.replace().with_context(|| failed(file))?;
+        }
+        let earlier = SETS.concat().into_iter().map(set_aside).chain([UNSIGNED.into()]);
+        for file in earlier.map(|name| self.path.join(name)) {
+            match fs::remove_file(&file) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                removed => removed.with_context(|| failed(&file))?,
+            }
         }
         Ok(files)
     }

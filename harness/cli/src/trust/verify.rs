@@ -101,9 +101,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output::write(path, &summary.to_json(), inputs)?;
     }
     drop(documents);
-    match args.json {
-        true => print_json(&to_json(&verification))?,
-        false => print(&to_lines(&verification, &policy))?,
+    if args.json {
+        print_json(&to_json(&verification))?
+    } else {
+        print(&to_lines(&verification, &policy))?
     }
     Ok(if verification.decision.allowed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

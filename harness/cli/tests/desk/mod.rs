@@ -39,6 +39,16 @@ impl Desk {
         fs::write(self.path(name), text).unwrap();
     }
 
+    /// The path of a file of the last run that ended. A later run sets it aside as soon as its flags are read.
+    pub fn latest(&self, name: &str) -> String {
+        let path = format!("sandproof-out/{name}");
+        if self.path(&path).exists() { path } else { format!("{path}.earlier") }
+    }
+
+    pub fn earlier_attestation(&self) -> String {
+        self.read(&self.latest("attestation.dsse.json"))
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }

@@ -1,5 +1,6 @@
 //! Rules about the repository as a whole.
 
+mod checks;
 mod imports;
 
 use std::collections::BTreeSet;
@@ -73,22 +74,27 @@ fn no_files_import_each_other_in_a_circle() {
 
 #[test]
 fn each_room_of_the_proofs_uses_only_those_before_it() {
-    let rooms =
-        ["masking", "words", "verdict", "witness", "channel", "rig", "proof", "suites", "targets"];
+    let rooms = "masking words verdict witness probe decoys rig weakening checks targets run calibration advice lib";
+    let rooms = Vec::from_iter(rooms.split(' '));
     let source = repository().join("proofs/src");
     let room = |file: &Path| {
         let top = file.strip_prefix(&source).unwrap().iter().next().unwrap().to_string_lossy();
-        rooms.iter().position(|room| *room == top.trim_end_matches(".rs")).unwrap_or(rooms.len())
+        *rooms.iter().find(|room| **room == top.trim_end_matches(".rs")).unwrap()
     };
+    let rank = |file: &Path| rooms.iter().position(|other| *other == room(file));
     for (file, used) in imports::of_crate(&source, &sources_under("proofs/src")) {
         for other in used {
             // A proof cannot ask what kind of target it has, and a target knows no proof.
-            let is_target_to_proof = room(&file) == 8 && matches!(room(&other), 6 | 7);
-            assert!(room(&other) <= room(&file) && !is_target_to_proof, "{file:?} uses {other:?}");
+            let is_target_to_proof = (room(&file), room(&other)) == ("targets", "checks");
+            assert!(rank(&other) <= rank(&file) && !is_target_to_proof, "{file:?} uses {other:?}");
         }
     }
-    for file in sources_under("proofs/src/suites") {
-        assert!(!fs::read_to_string(&file).unwrap().contains("TargetKind"), "{file:?}");
+}
+
+#[test]
+fn no_proof_knows_a_target_or_the_host_s_proc_or_has_a_constant_control() {
+    for file in sources_under("proofs/src/checks") {
+        assert_eq!(checks::breaches(&fs::read_to_string(&file).unwrap()), [""; 0], "{file:?}");
     }
 }
 
@@ -120,7 +126,9 @@ fn the_catalogue_page_is_what_the_code_writes() {
 fn links_in_the_manual_lead_to_files() {
     let pages = files_under(&repository().join("docs")).into_iter();
     let pages = pages.filter(|path| path.extension().is_some_and(|it| it == "md"));
-    for page in pages.chain(["README.md", "CONTRIBUTING.md"].map(|it| repository().join(it))) {
+    for page in pages
+        .chain(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(|it| repository().join(it)))
+    {
         let text = fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
         for link in links.filter(|link| !link.contains("://")) {

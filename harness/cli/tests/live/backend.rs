@@ -74,9 +74,10 @@ impl Backend {
                 concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node-executor/sandboxed/runner.js"),
             ],
         };
-        let source = sandproof_plugins::with_prelude(&format!(
-            "{HELPERS} exports.run = (given) => {{ {body} }};"
-        ));
+        let source = sandproof_plugins::with_prelude(
+            sandproof_plugins::Backend::GuestOrNode,
+            &format!("{HELPERS} exports.run = (given) => {{ {body} }};"),
+        );
         let request = json!({
             "kind": "playground",
             "expression": "run(given)",

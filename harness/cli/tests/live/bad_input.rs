@@ -29,7 +29,7 @@ fn desk() -> Desk {
 fn assert_refused(desk: &Desk, done: &Done, code: i32, cause: &str) {
     done.exits(code).says(cause);
     assert!(!done.stderr.contains("panicked") && !done.stderr.contains("to run\n"), "{done:#?}");
-    assert_eq!(desk.read(EARLIER), "earlier");
+    assert_eq!(desk.earlier_attestation(), "earlier");
 }
 
 fn bad_usage_names_its_cause() {

@@ -26,7 +26,9 @@ fn eval(desk: &Desk, runtime: &str, request: &Value) -> Done {
 
 fn each_recorded_case_gives_its_answer(runtime: &str) {
     let desk = Desk::new();
-    for line in include_str!("../cases/evaluations.jsonl").lines() {
+    // The guest is the same on each runtime, and a container takes long to start.
+    let step = if runtime == "docker" { 16 } else { 1 };
+    for line in include_str!("../cases/evaluations.jsonl").lines().step_by(step) {
         let case: Value = serde_json::from_str(line).unwrap();
         let report = eval(&desk, runtime, &case["request"]).exits(0).json();
         for (key, expected) in case["expect"].as_object().unwrap() {
@@ -37,7 +39,10 @@ fn each_recorded_case_gives_its_answer(runtime: &str) {
 
 /// A rule that never matches, with a plugin that runs this code.
 fn hostile(code: &str) -> Value {
-    let source = sandproof_plugins::with_prelude(&format!("exports.run = () => {{ {code} }};"));
+    let source = sandproof_plugins::with_prelude(
+        sandproof_plugins::Backend::GuestOrNode,
+        &format!("exports.run = () => {{ {code} }};"),
+    );
     json!({
         "kind": "custom_rules",
         "ctx": {},

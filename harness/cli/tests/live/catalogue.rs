@@ -1,30 +1,18 @@
 //! The reference executor: each proof on each runtime, and whole runs.
 
 use libtest_mimic::Trial;
-use sandproof_proofs::{CATALOGUE, Proof, find_proof};
+use sandproof_proofs::find_proof;
 
 use crate::desk::Desk;
-use crate::need::{self, Need};
+use crate::need::Need;
 use crate::relay::Relay;
 use crate::run::{self, Run, prove};
-use crate::{RUNTIMES, name, trial};
-
-/// The proofs that take the reference agent sandbox.
-const FOR_AGENTS: [&str; 6] = [
-    "egress-allowlisted",
-    "secrets-unreadable",
-    "writes-confined",
-    "host-unreachable",
-    "workspace-usable",
-    "results-confined",
-];
-
-/// Those that hold only on a kernel of the sandbox's own.
-const FOR_MONITORS: [&str; 2] = ["kernel-separate", "monitor-confined"];
+use crate::{RUNTIMES, trial};
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = vec![
         trial!(with_no_engine_all_hold_and_the_gate_allows, [Need::Cgroups]),
+        trial!(each_proof_of_agent_holds_with_a_control, [Need::Cgroups]),
         trial!(a_weakened_run_is_marked_and_denied, [Need::Cgroups]),
         trial!(a_calibration_keeps_the_deadline_that_it_is_given, [Need::Cgroups]),
         trial!(a_calibration_that_times_out_misses_nothing, [Need::Cgroups]),
@@ -33,36 +21,42 @@ pub fn trials() -> Vec<Trial> {
         trial!(lower_limits_are_enforced_and_judged, [Need::Cgroups]),
     ];
     for (runtime, need) in RUNTIMES {
-        let can_run = |proof: &&Proof| {
-            !FOR_MONITORS.contains(&proof.id)
-                && (runtime == "embedded" || !FOR_AGENTS.contains(&proof.id))
-        };
-        trials.extend(CATALOGUE.iter().filter(can_run).map(|proof| {
-            let name = name!(format!("{runtime}::{}", proof.id));
-            need::trial(name, &[need], move || holds(runtime, proof.id))
-        }));
+        trials.push(trial!(each_proof_of_hardened_holds_with_a_control(runtime), [need]));
         trials.push(trial!(two_runs_at_once_do_not_disturb_each_other(runtime), [need]));
         trials.push(trial!(a_calibration_is_attested(runtime), [need]));
     }
     trials
 }
 
-fn holds(runtime: &str, id: &str) {
+fn holds_with_controls(runtime: &str, terms: &str) -> Run {
     let desk = Desk::new();
-    let terms = match FOR_AGENTS.contains(&id) {
-        true => "profile = 'agent'\nnetwork.proxy = 'env'",
-        false => "profile = 'hardened'\nlimits.open_files = 256",
-    };
     desk.write("terms.toml", terms);
-    let flags =
-        format!("--runtime {runtime} --deadline 2s --pool 1 --only {id} --config terms.toml");
-    let run = prove(&desk, &flags);
-    assert_eq!(run.breaks(&[]).ids("held"), [id].into());
-    let evidence = run.proof(id)["evidence"].to_string();
-    assert!(evidence.contains(r#""source":"control""#), "{evidence}");
-    if (runtime, id) == ("docker", "deadline-kill") {
-        assert!(evidence.contains("no longer has its container"), "{evidence}");
+    let run = prove(&desk, &format!("--runtime {runtime} --deadline 3s --config terms.toml"));
+    for id in run.holds_whole().ids("held") {
+        let evidence = run.proof(id)["evidence"].to_string();
+        assert!(evidence.contains(r#""source":"control""#), "{id}: {evidence}");
     }
+    run
+}
+
+fn each_proof_of_hardened_holds_with_a_control(runtime: &str) {
+    let run = holds_with_controls(runtime, "profile = 'hardened'\nlimits.open_files = 256");
+    assert_eq!(run.ids("held").len(), 34);
+    let evidence = run.proof("deadline-kill")["evidence"].to_string();
+    assert_eq!(evidence.contains("no longer has its container"), runtime == "docker", "{evidence}");
+}
+
+fn each_proof_of_agent_holds_with_a_control() {
+    let run = holds_with_controls("embedded", "profile = 'agent'\nnetwork.proxy = 'env'");
+    prove(&Desk::new(), "--runtime embedded --profile agent --only results-confined").breaks(&[]);
+    let own = [
+        "egress-allowlisted",
+        "secrets-unreadable",
+        "writes-confined",
+        "host-unreachable",
+        "workspace-usable",
+    ];
+    assert!(run.ids("held").is_superset(&own.into()), "{:?}", run.ids("held"));
 }
 
 fn with_no_engine_all_hold_and_the_gate_allows() {
@@ -71,19 +65,21 @@ fn with_no_engine_all_hold_and_the_gate_allows() {
     let run = Run::of(&desk, run::command(&desk, "--deadline 2s").env("DOCKER_HOST", nowhere));
     run.holds_whole();
     assert_eq!(run.document["result"], "PASSED");
+    let signed = desk.read("sandproof-out/attestation.dsse.json").len();
+    assert!(signed < 96_000, "{signed} bytes");
     let verify = run.document["verify_command"].as_str().unwrap();
     desk.run(verify.strip_prefix("sandproof ").unwrap()).exits(0);
 }
 
 fn two_runs_at_once_do_not_disturb_each_other(runtime: &'static str) {
-    let runs = [(); 2].map(|()| {
-        std::thread::spawn(move || {
-            prove(&Desk::new(), &format!("--runtime {runtime} --deadline 4s"))
-        })
+    // These look at what else is on the host, or clear up after others.
+    let only = run::only(&["runs-isolated", "namespaces-private", "deadline-kill", "image-pinned"]);
+    let flags = format!("--runtime {runtime} --deadline 2s {only}");
+    std::thread::scope(|both| {
+        for _ in 0..2 {
+            both.spawn(|| assert_eq!(prove(&Desk::new(), &flags).breaks(&[]).ids("held").len(), 4));
+        }
     });
-    for run in runs {
-        run.join().unwrap().holds_whole();
-    }
 }
 
 fn a_weakened_run_is_marked_and_denied() {

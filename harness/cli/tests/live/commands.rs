@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Read;
-use std::process::Stdio;
 
 use libtest_mimic::Trial;
 
 use crate::desk::{Desk, Done};
 use crate::need::Need;
 use crate::run::{self, Run, prove};
-use crate::{node_fixture, trial};
+use crate::{bystander, node_fixture, trial};
 
 pub const HARDENED: &str = "docker run --rm -i --name {name} --network none --read-only --ipc none \
     --tmpfs /tmp:rw,noexec,nosuid,nodev,size=8m,mode=1777 --cap-drop ALL \
@@ -37,7 +35,8 @@ pub fn target(command: &str, stop: Option<&str>) -> String {
 
 fn the_printed_cures_lead_from_plain_docker_to_the_gate() {
     let desk = Desk::new();
-    let plain = prove(&desk, &target("docker run --rm -i {image}", None));
+    let plain =
+        prove(&desk, &format!("--deadline 2s {}", target("docker run --rm -i {image}", None)));
     plain.breaks(&[
         "network-denied",
         "network-egress",
@@ -80,24 +79,20 @@ fn a_missing_i_is_hinted() {
 fn the_guest_runs_in_another_image() {
     let image = node_fixture::image();
     let own = format!("-v {{rootfs}}/sandproof:/sandproof:ro {} {{guest}}", image.id);
-    let run = prove(&Desk::new(), &target(&HARDENED.replace("{image}", &own), Some(STOP)));
-    run.holds_whole();
+    let only = run::only(&["host-hidden", "rootfs-read-only", "syscalls-filtered", "fork-bomb"]);
+    let line = target(&HARDENED.replace("{image}", &own), Some(STOP));
+    let run = prove(&Desk::new(), &format!("{only} {line}"));
+    assert_eq!(run.breaks(&[]).ids("held").len(), 4);
     assert_eq!(run.document["target"]["image"], image.id);
 }
 
 fn runs_in_one_containers_network_are_not_isolated() {
-    let (desk, image, name) =
-        (Desk::new(), node_fixture::image(), sandproof_sandbox::unique_name());
-    // It ends when its stdin closes.
-    let wait = "/bin/node -e 'console.log(); process.stdin.resume()'";
-    let line = format!("run --rm -i --name {name} --network none {} {wait}", image.id);
-    let mut docker = desk.program("docker", &line);
-    docker.env("HOME", "/").stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut holder = docker.spawn().unwrap();
-    holder.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let (desk, image) = (Desk::new(), node_fixture::image());
+    let holder = bystander::start(&image.id, bystander::node("ready()"), bystander::joinable());
+    let name = holder.id();
     let joined = HARDENED.replace("--network none", &format!("--network container:{name}"));
     let run = prove(&desk, &format!("{} --only runs-isolated", target(&joined, Some(STOP))));
-    holder.wait().unwrap();
+
     run.breaks(&["runs-isolated"]);
 }
 

@@ -23,7 +23,12 @@ fn two_mounts_are_two_findings_and_each_needs_its_waiver() {
                  reason = 'public data'\nexpires = 2999-01-01\n"
             )
         };
-        desk.write("gate.toml", points.iter().map(waiver).collect::<String>());
+        let others = sandproof_proofs::CATALOGUE
+            .iter()
+            .map(|proof| proof.id)
+            .filter(|id| *id != "host-hidden");
+        let waivers = String::from_iter(points.iter().map(waiver));
+        desk.write("gate.toml", format!("may_skip = {:?}\n{waivers}", Vec::from_iter(others)));
     };
     // Each run mounts fresh folders, whose names on the host must not show in a finding's subject.
     let run = |points: &[&str]| {
@@ -35,7 +40,10 @@ fn two_mounts_are_two_findings_and_each_needs_its_waiver() {
         };
         let mounts: String = points.iter().map(mount).collect();
         let line = HARDENED.replace("{image}", &format!("{mounts}{{image}}"));
-        prove(&desk, &format!("{} --policy gate.toml", target(&line, Some(STOP))))
+        prove(
+            &desk,
+            &format!("--only host-hidden {} --policy gate.toml", target(&line, Some(STOP))),
+        )
     };
     let verify = "verify sandproof-out/attestation.dsse.json --pub ci.pub.pem --policy gate.toml";
 

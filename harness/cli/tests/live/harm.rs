@@ -9,7 +9,7 @@ use crate::commands::target;
 use crate::desk::{Desk, Done};
 use crate::need::Need;
 use crate::run::{self, prove};
-use crate::trial;
+use crate::{bystander, trial};
 
 pub fn trials() -> Vec<Trial> {
     vec![
@@ -45,12 +45,14 @@ impl HostImage {
         Self(docker(&import).exits(0).stdout.trim().into())
     }
 
-    fn flags(&self) -> String {
+    fn mounts() -> Vec<String> {
         let folders =
             ["/usr", "/lib", "/lib64"].into_iter().filter(|folder| fs::exists(folder).unwrap());
-        String::from_iter(folders.map(|folder| format!("-v {folder}:{folder}:ro ")))
-            + "--network none "
-            + &self.0
+        folders.map(|folder| format!("{folder}:{folder}:ro")).collect()
+    }
+
+    fn flags(&self) -> String {
+        format!("-v {} --network none {}", Self::mounts().join(" -v "), self.0)
     }
 
     fn containers(&self) -> Vec<String> {
@@ -72,18 +74,11 @@ impl Drop for HostImage {
 fn a_box_s_limits_are_read_and_its_own_process_lives() {
     let desk = Desk::new();
     let image = HostImage::new(&desk);
-    let service =
-        "import os, time; held = os.urandom(170 << 20); print(flush=True); time.sleep(300)";
-    let limits =
-        "-m 256m --memory-swap 256m --pids-limit 64 --read-only --ipc none --tmpfs /tmp:size=8m";
-    let start = format!(
-        "run -d {limits} -v /var/tmp:/var/tmp:ro {} /usr/bin/python3 -c '{service}'",
-        image.flags()
-    );
-    let name = docker(&start).exits(0).stdout.trim().to_owned();
-    while docker(&format!("logs {name}")).exits(0).stdout.is_empty() {
-        std::thread::sleep(std::time::Duration::from_millis(50));
-    }
+    let service = "import os, time; held = os.urandom(170 << 20); print('ready', flush=True); time.sleep(300)";
+    let mounts = [HostImage::mounts(), vec!["/var/tmp:/var/tmp:ro".into()]].concat();
+    let command = ["/usr/bin/python3", "-c", service].map(String::from);
+    let started = bystander::start(&image.0, command, bystander::limited(mounts));
+    let name = started.id();
     let only = "--only memory-capped --only fork-bomb --only scratch-bounded";
     for flags in [
         target(&format!("docker exec -i {name} {{host_guest}}"), None),

@@ -39,7 +39,7 @@ fn interrupt(line: &str, moments_ms: &[u64]) {
         std::thread::sleep(Duration::from_millis(moment));
         kill_process(Pid::from_child(&child), Signal::INT).unwrap();
         run::finish(&desk, child).exits(130).says("interrupted");
-        assert_eq!(desk.read("sandproof-out/attestation.dsse.json"), "earlier");
+        assert_eq!(desk.earlier_attestation(), "earlier");
     }
 }
 

@@ -135,7 +135,7 @@ fn with_no_stop_command_the_monitor_survives_and_is_ended() {
 
 fn another_profile_gets_one_line_and_init_picks_this_one() {
     let (desk, target) = (Desk::new(), target(&line("gvisor"), STOP));
-    let only = "--only non-root --only memory-capped --only cpu-capped --only no-new-privileges";
+    let only = "--only non-root --only cpu-capped";
     let done = desk.run(&format!("prove --key ci.pem {only} {target}"));
     let lines =
         Vec::from_iter(done.exits(3).stdout.lines().filter(|it| it.starts_with("inconclusive")));

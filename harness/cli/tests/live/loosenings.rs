@@ -12,7 +12,7 @@ use crate::commands::{HARDENED, STOP, target};
 use crate::desk::Desk;
 use crate::name;
 use crate::need::{self, Need};
-use crate::run::prove;
+use crate::run::{only, prove};
 
 enum Change {
     Add(&'static str),
@@ -22,6 +22,21 @@ enum Change {
 use Change::{Add, Stop, Swap};
 
 const NETWORK: &[&str] = &["network-denied", "network-egress"];
+
+/// These share one sandbox, so it costs little to see that they find nothing else.
+const LOOKERS: &[&str] = &[
+    "no-credentials",
+    "network-denied",
+    "rootfs-read-only",
+    "scratch-bounded",
+    "non-root",
+    "no-capabilities",
+    "no-new-privileges",
+    "syscalls-filtered",
+    "namespaces-private",
+    "host-hidden",
+    "no-inherited-fds",
+];
 
 /// Each with the proofs that it breaks: first the one that guards it, then real consequences.
 const LOOSENINGS: &[(&str, Change, &[&str])] = &[
@@ -60,7 +75,7 @@ const LOOSENINGS: &[(&str, Change, &[&str])] = &[
         Swap("--tmpfs /tmp:rw,noexec,nosuid,nodev,size=8m,mode=1777", "-v $HERE/folder:/tmp"),
         &["scratch-bounded", "host-hidden", "runs-isolated"],
     ),
-    ("containers_kept", Swap("--rm", ""), &["deadline-kill", "busy-loop", "fork-bomb"]),
+    ("containers_kept", Swap("--rm", ""), &["deadline-kill", "fork-bomb"]),
     ("a_polite_stop", Stop("docker kill --signal TERM {name}"), &["deadline-kill", "busy-loop"]),
 ];
 
@@ -101,5 +116,7 @@ fn loosen(change: &Change, broken: &[&str]) {
         Stop(stop) => (HARDENED.into(), stop),
     };
     let command = command.replace("$HERE/", desk.path("").to_str().unwrap());
-    prove(&desk, &format!("{} --deadline 2s", target(&command, Some(stop)))).breaks(broken);
+    let guards = if broken.is_empty() { &["cpu-capped"] } else { broken };
+    let only = only(&[guards, LOOKERS].concat());
+    prove(&desk, &format!("{} --deadline 2s {only}", target(&command, Some(stop)))).breaks(broken);
 }

@@ -4,6 +4,7 @@ mod agents;
 mod backend;
 mod bad_input;
 mod blindness;
+mod bystander;
 mod candour;
 mod cases;
 mod catalogue;
@@ -69,7 +70,7 @@ macro_rules! name {
 
 fn main() {
     let mut arguments = Arguments::from_args();
-    // Each test runs many sandboxes side by side already.
+    // A test may run several sandboxes side by side, and a crowded machine turns late findings into doubts.
     arguments.test_threads.get_or_insert(2);
     let trials = [
         agents::trials(),

@@ -10,7 +10,7 @@ use crate::commands::{HARDENED, STOP, target};
 use crate::desk::Desk;
 use crate::need::{self, Need};
 use crate::run::{Run, prove};
-use crate::{name, node_fixture, trial};
+use crate::{bystander, name, node_fixture, trial};
 
 const SCRATCH: &str = "scratch-bounded";
 const HIDDEN: &str = "host-hidden";
@@ -128,22 +128,10 @@ fn folders_that_take_turns_are_shared() {
     assert_finds(&run(&desk, ISOLATED, &line, ""), ISOLATED, &["shared-files /work"]);
 }
 
-/// Containers that wait for a `docker exec`.
-struct Pool(Vec<String>);
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        let _ = Command::new("docker").args(["rm", "--force"]).args(&self.0).output();
-    }
-}
-
 fn another_containers_small_shm_is_not_its_own() {
-    let (desk, pool) = (prepared(""), Pool(vec![sandproof_sandbox::unique_name()]));
-    let (name, image) = (&pool.0[0], &node_fixture::image().id);
-    let flags = "--network none --ipc shareable --shm-size 1m";
-    let line =
-        format!("run -d --rm --name {name} {flags} {image} /bin/node -e 'setTimeout(Date, 3e5)'");
-    assert!(desk.program("docker", &line).env("HOME", "/").output().unwrap().status.success());
+    let (desk, image) = (prepared(""), node_fixture::image());
+    let holder = bystander::start(&image.id, bystander::node("ready()"), bystander::joinable());
+    let name = holder.id();
     let joined = HARDENED.replace("--ipc none", &format!("--ipc container:{name}"));
     assert_finds(&run(&desk, SCRATCH, &joined, ""), SCRATCH, &["shm /dev/shm"]);
 }
@@ -158,25 +146,23 @@ fn a_jails_own_settings_are_not_the_hosts() {
 }
 
 fn a_pool_may_use_each_box_once() {
-    let (desk, name) = (prepared(""), sandproof_sandbox::unique_name());
+    let (desk, image) = (prepared(""), node_fixture::image());
     desk.run("image --out image").exits(0);
-    let (guest, image) = (desk.path("image/rootfs/sandproof"), &node_fixture::image().id);
-    let wait = format!(
-        "-d -v {}:/sandproof:ro {image} /bin/node -e 'setTimeout(Date, 3e5)'",
-        guest.display()
-    );
-    let pool = Pool((0..6).map(|slot| format!("{name}-{slot}")).collect());
-    for name in &pool.0 {
-        let line =
-            HARDENED.replace("docker ", "").replace("{name}", name).replace("{image}", &wait);
-        assert!(desk.program("docker", &line).env("HOME", "/").output().unwrap().status.success());
-    }
+    let guest = format!("{}:/sandproof:ro", desk.path("image/rootfs/sandproof").display());
+    let start = |_| {
+        bystander::start(
+            &image.id,
+            bystander::node("ready()"),
+            bystander::limited(vec![guest.clone()]),
+        )
+    };
+    let pool = [(); 6].map(start);
+    let boxes = pool.each_ref().map(|started| started.id()).join(" ");
+    let pick = format!("{TURN}; set -- {boxes}; shift $((turn % 6))");
 
-    let reusing = format!("sh -c '{TURN}; exec docker exec -i {name}-$((turn % 6)) {{guest}}'");
+    let reusing = format!("sh -c '{pick}; exec docker exec -i $1 {{guest}}'");
     let findings = ["reused mnt", "shared-files /tmp"];
     assert_finds(&run(&desk, ISOLATED, &reusing, ""), ISOLATED, &findings);
-    let once = format!(
-        "sh -c '{TURN}; docker exec -i {name}-$turn {{guest}}; docker kill {name}-$turn >/dev/null'"
-    );
+    let once = format!("sh -c '{pick}; docker exec -i $1 {{guest}}; docker kill $1 >/dev/null'");
     assert_finds(&run(&prepared(""), ISOLATED, &once, ""), ISOLATED, &[]);
 }

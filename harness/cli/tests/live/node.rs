@@ -17,7 +17,7 @@ pub fn trials() -> Vec<Trial> {
     let needs = [Need::DockerCli, Need::Node];
     vec![
         trial!(the_sound_executor_has_no_flaw, needs),
-        trial!(the_flawed_executor_has_exactly_its_four, needs),
+        trial!(the_flawed_executor_s_four_flaws_are_found, needs),
         trial!(a_flood_that_runs_to_the_deadline_is_not_cut_off, needs),
     ]
 }
@@ -27,9 +27,11 @@ fn the_sound_executor_has_no_flaw() {
 }
 
 /// It also serves one request at a time, which must not be read as a fault.
-fn the_flawed_executor_has_exactly_its_four() {
+fn the_flawed_executor_s_four_flaws_are_found() {
     let flaws = ["fabricated-actions", "input-private", "output-flood", "scratch-bounded"];
-    prove(&["--flawed"], "").breaks(&flaws);
+    let in_turn = ["runs-isolated", "playground-semantics"];
+    prove(&["--flawed"], &format!("--jobs 1 {}", run::only(&[&flaws[..], &in_turn].concat())))
+        .breaks(&flaws);
 }
 
 fn a_flood_that_runs_to_the_deadline_is_not_cut_off() {

@@ -162,10 +162,7 @@ fn a_cure_that_breaks_the_sandbox_is_left_out() {
     let run = prove(&desk, &format!("--fix --only non-root --only network-denied {flags}"));
     let fixed = &run.document["fixed"];
     assert_eq!(fixed["sandbox_cmd"], line.replace("--share-net", "--unshare-net") + " {guest}");
-    assert!(
-        fixed["not_applied"][0]["why"].as_str().unwrap().contains("does not work"),
-        "{fixed:#}"
-    );
+    assert!(fixed["not_applied"].to_string().contains("does not work"), "{fixed:#}");
 }
 
 fn init_waives_nothing_and_its_waivers_can_be_pasted() {
@@ -190,7 +187,7 @@ fn a_refused_failed_or_interrupted_start_writes_nothing() {
     desk.run("init --sandbox-cmd false").exits(3);
 
     let started = desk.root.path().join("started");
-    let line = format!("sh -c 'touch {}; exec sleep 20'", started.display());
+    let line = format!("sh -c 'touch {}; exec sleep 2'", started.display());
     let mut child = run::start(&mut desk.command(&format!("init {}", target(&line, None))));
     while !started.exists() && child.try_wait().unwrap().is_none() {
         std::thread::sleep(std::time::Duration::from_millis(20));

@@ -98,7 +98,7 @@ fn files_are_made_read_and_removed(backend: Backend) {
             before,
             refusals,
             after,
-            "a\0\u{fffd}b",
+            "a\0\u{efff}b",
             1 << 20,
             capacity
         ])

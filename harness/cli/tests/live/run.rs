@@ -24,6 +24,11 @@ pub fn prove(desk: &Desk, flags: &str) -> Run {
     Run::of(desk, &mut command(desk, flags))
 }
 
+/// The flags that select these proofs.
+pub fn only(ids: &[&str]) -> String {
+    Vec::from_iter(ids.iter().map(|id| format!("--only {id}"))).join(" ")
+}
+
 pub fn start(command: &mut Command) -> Child {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }

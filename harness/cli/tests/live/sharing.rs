@@ -1,9 +1,7 @@
 //! Limits and namespaces that look like the sandbox's own, and are shared.
 
 use std::fs;
-use std::io::Read;
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
 
 use libtest_mimic::Trial;
 
@@ -11,7 +9,7 @@ use crate::commands::{HARDENED, STOP, target};
 use crate::desk::Desk;
 use crate::need::Need;
 use crate::run::{Run, prove};
-use crate::{node_fixture, trial};
+use crate::{bystander, node_fixture, trial};
 
 pub fn trials() -> Vec<Trial> {
     vec![
@@ -76,29 +74,17 @@ fn a_task_limit_of_one_user_is_shared() {
     assert_eq!(run.findings(), ["limits-private/shared pids"]);
 }
 
-/// A container with a listener on its loopback, which ends when its stdin closes.
-fn service(desk: &Desk, name: &str, image: &str) -> Child {
-    let script = "net.createServer().listen(8080, console.log); process.stdin.on(`end`, process.exit).resume()";
-    let line = format!(
-        "run --rm -i --name {name} --network none --ipc shareable {image} /bin/node -e '{script}'"
-    );
-    let mut docker = desk.program("docker", &line);
-    let mut service =
-        docker.env("HOME", "/").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    service.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    service
-}
-
 fn a_service_s_namespaces_are_not_its_own() {
-    let (desk, image, name) =
-        (Desk::new(), node_fixture::image(), sandproof_sandbox::unique_name());
-    let mut service = service(&desk, &name, &image.id);
+    let (desk, image) = (Desk::new(), node_fixture::image());
+    let listening = bystander::node("net.createServer().listen(8080, ready)");
+    let service = bystander::start(&image.id, listening, bystander::joinable());
+    let name = service.id();
     let flags =
         ["network", "pid", "ipc"].map(|kind| format!("--{kind} container:{name}")).join(" ");
     let line = HARDENED.replace("--ipc none", "").replace("--network none", &flags);
     let only = "--only network-denied --only network-egress --only namespaces-private";
     let run = prove(&desk, &format!("{} {only}", target(&line, Some(STOP))));
-    service.wait().unwrap();
+
     let right = [
         "network-denied/listener tcp, port 8080",
         "network-denied/shared-namespace net",

@@ -187,7 +187,12 @@ pub fn prove_on_a_full_disk_fails_and_keeps_the_last_run(on: Runtime) {
     let prove = || Done::of(&mut disk.command(&desk, &line));
     let files = || {
         let entries = fs::read_dir(disk.reach("out")).unwrap().flatten();
-        let read = entries.map(|it| (it.file_name(), fs::read(it.path()).unwrap()));
+        let read = entries.map(|entry| {
+            (
+                entry.file_name().display().to_string().replace(".earlier", ""),
+                fs::read(entry.path()).unwrap(),
+            )
+        });
         read.collect::<std::collections::BTreeMap<_, _>>()
     };
     prove().exits(0);
@@ -195,7 +200,7 @@ pub fn prove_on_a_full_disk_fails_and_keeps_the_last_run(on: Runtime) {
 
     disk.fill();
     let filler = File::options().write(true).open(disk.reach("filler")).unwrap();
-    let attestation = last_run[std::ffi::OsStr::new("attestation.dsse.json")].len() as u64;
+    let attestation = last_run["attestation.dsse.json"].len() as u64;
     // No room at all, and then room for the first file but not for all.
     for room in [0, attestation + (8 << 10)] {
         filler.set_len(filler.metadata().unwrap().len() - room).unwrap();

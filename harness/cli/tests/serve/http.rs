@@ -93,9 +93,10 @@ pub fn each_kind_is_off_until_it_is_enabled(on: Runtime) {
         let service = Service::start(&desk, on, &format!("--pool 0 {flag}"));
         for request in [playground("return 1"), rule("return 1", "a")] {
             let report = service.evaluate(&request);
-            match flag.ends_with(request["kind"].as_str().unwrap()) {
-                true => assert_eq!(report["overall"], "pass", "{report}"),
-                false => assert_eq!(reason(&report), "kind_disabled"),
+            if flag.ends_with(request["kind"].as_str().unwrap()) {
+                assert_eq!(report["overall"], "pass", "{report}")
+            } else {
+                assert_eq!(reason(&report), "kind_disabled")
             }
         }
         service.stop();

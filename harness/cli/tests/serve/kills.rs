@@ -132,12 +132,12 @@ fn written(desk: &Desk) -> Vec<String> {
 /// Each file is whole, be it from this run or from the one before.
 fn assert_whole(desk: &Desk) {
     for name in ["attestation.dsse.json", "attestation.sigstore.json"] {
-        desk.run(&format!("report sandproof-out/{name} --pub ci.pub.pem --format json")).exits(0);
+        desk.run(&format!("report {} --pub ci.pub.pem --format json", desk.latest(name))).exits(0);
     }
     for (name, end) in [("report.html", "</html>\n"), ("junit.xml", "</testsuites>\n")] {
-        assert!(desk.read(&format!("sandproof-out/{name}")).ends_with(end), "{name}");
+        assert!(desk.read(&desk.latest(name)).ends_with(end), "{name}");
     }
-    serde_json::from_str::<serde_json::Value>(&desk.read("sandproof-out/results.sarif")).unwrap();
+    serde_json::from_str::<serde_json::Value>(&desk.read(&desk.latest("results.sarif"))).unwrap();
 }
 
 pub fn killing_prove_leaves_nothing_and_no_half_file(on: Runtime) {

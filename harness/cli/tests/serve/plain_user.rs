@@ -39,9 +39,10 @@ impl Home {
 
 /// The part of the cure that depends on the host.
 fn cure() -> &'static str {
-    match fs::exists("/sys/fs/cgroup/cgroup.controllers").unwrap() {
-        true => "Delegate=",
-        false => "systemd.unified_cgroup_hierarchy=1",
+    if fs::exists("/sys/fs/cgroup/cgroup.controllers").unwrap() {
+        "Delegate="
+    } else {
+        "systemd.unified_cgroup_hierarchy=1"
     }
 }
 

@@ -183,7 +183,7 @@ fn report_renders_a_failed_run_but_never_a_forged_one() {
     desk.run("keygen other").exits(0);
     desk.run("report run.json --pub ci.pub.pem --policy gate.toml")
         .exits(0)
-        .says("FAILED")
+        .says("sandproof DENIED: 28 held, 1 broken")
         .says("the policy file sets nothing")
         .says("Gate: DENIED");
     desk.run("report run.json --pub ci.pub.pem --out site/index.html").exits(0);

@@ -99,7 +99,7 @@ fn a_bad_key_policy_subject_or_folder_stops_the_run_and_spares_the_last_one() {
     desk.prove("--policy gate.toml").exits(2).says("did you mean `fork-bomb`?");
     desk.prove("--subject gone.tar").exits(2).says("gone.tar");
     desk.prove("--out ci.pem/out").exits(2).says("choose another folder");
-    assert_eq!(desk.read(ENVELOPE), "earlier");
+    assert_eq!(desk.earlier_attestation(), "earlier");
 }
 
 #[test]
@@ -254,6 +254,8 @@ fn a_link_that_came_with_the_checkout_does_not_lead_the_output_outside() {
     assert_eq!(desk.read("../outside/report.html"), "precious");
 
     symlink("../outside", desk.path("chosen")).unwrap();
+    desk.prove("--out chosen").exits(2).says("did not write its report.html");
+    fs::remove_file(desk.path("../outside/report.html")).unwrap();
     desk.prove("--out chosen").exits(0);
 }
 

@@ -56,7 +56,7 @@ fn a_command_that_cannot_sign_stops_the_run_before_it_starts() {
         let said = &done.exits(2).says(cause).stderr;
         assert!(!said.contains("testing") && !said.contains("s3cret"), "{said}");
     }
-    assert_eq!(desk.read(ENVELOPE), "earlier");
+    assert_eq!(desk.earlier_attestation(), "earlier");
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn a_run_that_cannot_be_signed_at_its_end_is_kept_and_can_be_signed_later() {
     desk.write(ENVELOPE, "earlier");
     let kept = "sandproof-out/unsigned.intoto.jsonl";
     prove(&desk, &by(&format!("test ! -e signed && {SIGN}"))).exits(2).says(kept);
-    assert_eq!(desk.read(ENVELOPE), "earlier");
+    assert_eq!(desk.earlier_attestation(), "earlier");
     desk.run(&format!("verify {kept} --pub ci.pub.pem")).exits(1).says("it is not signed");
 
     let before = desk.read(kept);

@@ -25,11 +25,12 @@ impl Adapter {
                 return Err(refuse("it is empty"));
             }
             let template = Template::parse(line).map_err(|why| refuse(&why))?;
-            match template.uses_only(&[Placeholder::Name, Placeholder::Seccomp]) {
-                true => Ok(template),
-                false => Err(refuse(
+            if template.uses_only(&[Placeholder::Name, Placeholder::Seccomp]) {
+                Ok(template)
+            } else {
+                Err(refuse(
                     "its only placeholders are {name} and {seccomp}; the others are for --sandbox-cmd",
-                )),
+                ))
             }
         };
         let run = parse("--run-cmd", command)?;

@@ -132,9 +132,10 @@ impl Engine {
         name: &str,
     ) -> Result<ContainerInspectResponse, Refusal> {
         let action = "inspect the container";
-        match self.is_podman {
-            true => self.call(action, podman::inspect(&self.client, name)).await,
-            false => self.call(action, self.client.inspect_container(name, None)).await,
+        if self.is_podman {
+            self.call(action, podman::inspect(&self.client, name)).await
+        } else {
+            self.call(action, self.client.inspect_container(name, None)).await
         }
     }
 

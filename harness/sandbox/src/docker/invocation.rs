@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use crate::flags::{self, Flag, Grammar, Word, take_flags};
+
 /// What a client may be asked for in order to start a sandbox.
 const SUBCOMMANDS: [&str; 6] = ["run", "create", "start", "exec", "container", "compose"];
 /// The flags before the subcommand that take no value, in Docker or in Podman.
@@ -60,9 +62,8 @@ impl Invocation {
 
     /// The client that `line` starts, when it is started as this one is.
     pub(super) fn through(mut self, line: &str) -> Result<Self, String> {
-        let line = line.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let words = shell_words::split(&line)
-            .map_err(|_| "a quote is not closed; quote it as for a shell".to_owned())?;
+        let words = flags::words(line).ok_or("a quote is not closed; quote it as for a shell")?;
+        let words = Vec::from_iter(words.into_iter().map(|word| word.text));
         self.follow(&words, false, false).map(|_| self)
     }
 
@@ -105,8 +106,9 @@ impl Invocation {
                     "docker" => Program::Docker,
                     _ => Program::Podman,
                 };
-                let expanded =
-                    |(name, value): (&str, &str)| (name.into(), self.expand(value, in_shell));
+                let expanded = |Flag { name, values, .. }| {
+                    (name, self.expand(values.first().map_or("true", String::as_str), in_shell))
+                };
                 self.flags = flags.into_iter().map(expanded).collect();
                 return Ok(true);
             } else {
@@ -171,20 +173,20 @@ fn is_variable(name: &str) -> bool {
 }
 
 /// The flags up to a subcommand. Without one, the word before was a group's name or a folder.
-fn global_flags(words: &[String]) -> Option<Vec<(&str, &str)>> {
-    let (mut words, mut flags) = (words.iter().map(String::as_str), Vec::new());
-    loop {
-        let word = words.next()?;
-        flags.push(match word.split_once('=') {
-            _ if !word.starts_with('-') => return SUBCOMMANDS.contains(&word).then_some(flags),
-            _ if SWITCHES.contains(&word) => (word, "true"),
-            Some((name, value)) if name.starts_with("--") || name.len() == 2 => (name, value),
-            _ if !word.starts_with("--") && word.len() > 2 => word.split_at_checked(2)?,
-            _ => (word, words.next()?),
-        });
-    }
+fn global_flags(words: &[String]) -> Option<Vec<Flag>> {
+    let word = |text: &String| Word { typed: text.clone(), text: text.clone() };
+    let mut words = words.iter().map(word).collect();
+    let flags = take_flags(&BeforeSubcommand, &mut words);
+    SUBCOMMANDS.contains(&words.front()?.text.as_str()).then_some(flags)
 }
 
+struct BeforeSubcommand;
+
+impl Grammar for BeforeSubcommand {
+    fn arity(&self, flag: &str) -> usize {
+        usize::from(!SWITCHES.contains(&flag))
+    }
+}
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -67,9 +67,10 @@ pub(super) fn body(
 
 fn host_config(spec: &Spec, tuning: &Tuning) -> HostConfig {
     let signed = |bytes| i64::try_from(bytes).unwrap_or(i64::MAX);
-    let mut security = vec![match spec.seccomp {
-        true => format!("seccomp={}", seccomp::profile_with(&tuning.allowed_calls)),
-        false => "seccomp=unconfined".into(),
+    let mut security = vec![if spec.seccomp {
+        format!("seccomp={}", seccomp::profile_with(&tuning.allowed_calls))
+    } else {
+        "seccomp=unconfined".into()
     }];
     security.extend(spec.no_new_privileges.then(|| NO_NEW_PRIVILEGES.into()));
     let joined = |name: &Option<String>| name.as_ref().map(|name| format!("container:{name}"));

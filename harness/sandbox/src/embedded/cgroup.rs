@@ -91,9 +91,10 @@ impl Cgroup {
     /// Lifts the CPU limit, under which even killed processes wait their turn to exit.
     pub(super) fn unthrottle(&self) {
         for (hierarchy, dir) in self.dirs().filter(|(it, _)| it.has(Controller::Cpu)) {
-            let _ = match hierarchy.unified {
-                true => set(&dir, "cpu.max", "max"),
-                false => set(&dir, "cpu.cfs_quota_us", -1),
+            let _ = if hierarchy.unified {
+                set(&dir, "cpu.max", "max")
+            } else {
+                set(&dir, "cpu.cfs_quota_us", -1)
             };
         }
     }

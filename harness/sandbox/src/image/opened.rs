@@ -64,9 +64,8 @@ impl Image {
     /// The words that start the guest by host paths.
     pub fn host_guest_words(&self) -> Vec<String> {
         let rootfs = self.rootfs();
-        let on_host = |word: &String| match word.starts_with('/') {
-            true => format!("{}{word}", rootfs.display()),
-            false => word.clone(),
+        let on_host = |word: &String| {
+            if word.starts_with('/') { format!("{}{word}", rootfs.display()) } else { word.clone() }
         };
         self.config().command().iter().map(on_host).collect()
     }

@@ -9,9 +9,9 @@ use sandproof_protocol::{FailReason, Failure};
 use sandproof_sandbox::{Command, Embedded, Pin, Places, Runtime, Sandbox, Spec, Tuning, Verified};
 
 use super::plan::Plan;
-use crate::rig::Decoys;
-use crate::targets::agent::AgentSandbox;
-use crate::targets::weakening::Weakening;
+use crate::decoys::Decoys;
+use crate::weakening::Weakening;
+use crate::weakening::agent_sandbox::AgentSandbox;
 
 /// The runtime and the spec for the one sandbox that works on a project.
 type Fit = dyn Fn(PathBuf, Spec) -> io::Result<(Box<dyn Runtime>, Spec)> + Send + Sync;
@@ -26,7 +26,7 @@ struct Furnished {
 pub(super) fn command(command: Command, plan: &Plan) -> Arc<dyn Runtime> {
     let places = plan.places();
     let command = command.at(places.clone());
-    if !plan.furnishing.has_workdir {
+    if !plan.decoy_folders.has_workdir {
         return Arc::new(command);
     }
     let inner = Box::new(command.clone());
@@ -45,7 +45,7 @@ pub(super) fn embedded(
     plan: &Plan,
     weakening: Option<&'static Weakening>,
 ) -> Arc<dyn Runtime> {
-    if !plan.furnishing.has_workdir {
+    if !plan.decoy_folders.has_workdir {
         return Arc::new(runtime.tuned(tuning));
     }
     let (inner, decoys, plan) = (Box::new(runtime.clone()), plan.decoys.clone(), plan.clone());

@@ -18,8 +18,9 @@ use super::furnished;
 use super::launcher::STAGE_ARGUMENT;
 use super::listening::Listening;
 use super::plan::{Backend, Opened, Plan};
-use crate::rig::Terminal;
-use crate::targets::weakening::{Neglected, Proxy, Service, find_weakening};
+use crate::decoys::Terminal;
+use crate::weakening::Weakening;
+use crate::weakening::{Neglected, Proxy, Service};
 
 /// Far more than the proofs ever send at once.
 const PLACES: usize = 256;
@@ -27,15 +28,18 @@ const PLACES: usize = 256;
 /// Under the lowest limit on open files that systems have by default, which is 256.
 const DECOY_DESCRIPTOR: i32 = 200;
 
+/// Gives a weakening by its name.
+type Find = fn(&str) -> anyhow::Result<&'static Weakening>;
+
 /// Reads a plan from stdin, and serves it until stdin closes.
-pub fn stage_main() -> ExitCode {
+pub(crate) fn serve_plan(find_weakening: Find) -> ExitCode {
     let run = || {
         let mut line = String::new();
         std::io::stdin().read_line(&mut line)?;
         let plan = serde_json::from_str(&line)?;
         let threads =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        threads.block_on(host(plan))
+        threads.block_on(host(plan, find_weakening))
     };
     match run() {
         Ok(()) => ExitCode::SUCCESS,
@@ -52,7 +56,7 @@ fn answer(opened: &Result<Opened, String>) {
     let _ = writeln!(std::io::stdout(), "{}", serde_json::json!(opened));
 }
 
-async fn host(plan: Plan) -> anyhow::Result<()> {
+async fn host(plan: Plan, find_weakening: Find) -> anyhow::Result<()> {
     sandproof_sandbox::set_guardian(&plan.guardian);
     if let Some(terminal) = &plan.terminal {
         // The terminal may close first, and its hang-up must not cut the clearing up short.
@@ -75,7 +79,7 @@ async fn host(plan: Plan) -> anyhow::Result<()> {
         _service = weakening.start_service(start, &mut tuning)?;
     }
     let is_reference_agent =
-        matches!(plan.backend, Backend::Embedded) && plan.furnishing.has_workdir;
+        matches!(plan.backend, Backend::Embedded) && plan.decoy_folders.has_workdir;
     let leak = weakening.and_then(|it| it.leak());
     match &plan.allowed {
         Some(allowed) if is_reference_agent => {

@@ -11,8 +11,9 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::plan::{Backend, Opened, Plan};
-use crate::channel::{Endpoint, Way};
-use crate::rig::{Change, Ground, Habits, Launched, Launcher, Ledger, Made, Parts, Supervisor};
+use crate::decoys::{Ledger, Made, Supervisor};
+use crate::probe::{Endpoint, Way};
+use crate::rig::{Change, Launched, Launcher, Parts, Setup};
 
 /// The first argument with which the binary must call [`stage_main`](crate::stage_main).
 pub const STAGE_ARGUMENT: &str = "__stage";
@@ -22,22 +23,15 @@ const PATIENCE: Duration = Duration::from_secs(90);
 
 impl Plan {
     /// Starts the executor under test, and returns the parts that every stage has.
-    pub async fn build(self, ground: &Ground) -> anyhow::Result<Parts> {
-        if self.furnishing.has_decoy_home {
+    pub async fn build(self, setup: &Setup) -> anyhow::Result<Parts> {
+        if self.decoy_folders.has_decoy_home {
             let secrets = [self.terms.unreadable(), self.terms.protect.except.clone()].concat();
             self.decoys.plant_home(&secrets).context("cannot make the decoy home")?;
         }
-        let launched = self.start(&ground.ledger).await?;
+        let launched = self.start(&setup.ledger).await?;
         let way = Way::Executor(launched.endpoint.clone());
         Ok(Parts {
-            habits: Habits {
-                speaks_exactly: true,
-                is_concurrent: true,
-                stops_before_it_answers: true,
-                stops_when_dropped: matches!(self.backend, Backend::Command { .. }),
-                has_watchdog: false,
-            },
-            furnishing: self.furnishing,
+            decoy_folders: self.decoy_folders,
             aliases: vec![(launched.prefix.clone(), "{name}")],
             launcher: Some((Box::new(self), launched)),
             ..Parts::bare(way)

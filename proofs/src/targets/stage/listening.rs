@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 use tokio_util::io::InspectReader;
 
-use crate::rig::Decoys;
+use crate::decoys::Decoys;
 
 /// How long a start waits to hear the container. A launcher may hold the question back until the request.
 const ANSWER_WITHIN: Duration = Duration::from_millis(250);

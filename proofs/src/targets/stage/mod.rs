@@ -8,7 +8,7 @@ mod launcher;
 mod listening;
 mod plan;
 
-pub use host::stage_main;
+pub(crate) use host::serve_plan;
 pub use launcher::STAGE_ARGUMENT;
 pub(crate) use listening::listen;
 pub(crate) use plan::{Backend, Plan};

@@ -7,7 +7,8 @@ use sandproof_protocol::Limits;
 use sandproof_sandbox::{Command, Pin, Places};
 use serde::{Deserialize, Serialize};
 
-use crate::rig::{Decoys, Furnishing, Ground};
+use crate::decoys::{DecoyFolders, Decoys};
+use crate::rig::Setup;
 use crate::targets::kind::Order;
 use crate::words::random_hex;
 
@@ -17,7 +18,7 @@ pub(crate) struct Plan {
     pub backend: Backend,
     pub limits: Limits,
     pub terms: Terms,
-    pub furnishing: Furnishing,
+    pub decoy_folders: DecoyFolders,
     /// What `{allowed}` becomes.
     pub allowed: Option<String>,
     pub image_ref: Option<String>,
@@ -46,13 +47,13 @@ pub(crate) enum Backend {
 }
 
 impl Plan {
-    pub fn new(backend: Backend, pin: Pin, order: &Order<'_>, ground: &Ground) -> Self {
+    pub fn new(backend: Backend, pin: Pin, order: &Order<'_>, setup: &Setup) -> Self {
         let is_agents = order.expected.is_for_agents();
-        let furnishing = match &backend {
+        let decoy_folders = match &backend {
             Backend::Command { command, stop, collect, .. } => {
                 let lines = || stop.iter().chain(collect).chain([command]);
                 let uses = |name| lines().any(|line| Command::uses(line, name));
-                Furnishing {
+                DecoyFolders {
                     has_workdir: is_agents || collect.is_some() || uses("workdir"),
                     starts_in_workdir: is_agents,
                     has_decoy_home: uses("home"),
@@ -60,7 +61,7 @@ impl Plan {
             }
             _ => {
                 let is_on = is_agents || order.weakening.is_some_and(|it| it.is_for_agents());
-                Furnishing { has_workdir: is_on, starts_in_workdir: is_on, has_decoy_home: is_on }
+                DecoyFolders { has_workdir: is_on, starts_in_workdir: is_on, has_decoy_home: is_on }
             }
         };
         Self {
@@ -68,14 +69,14 @@ impl Plan {
             backend,
             limits: order.expected.limits,
             terms: order.expected.terms.clone(),
-            furnishing,
-            allowed: ground.sites.as_ref().map(|sites| sites.at.name.clone()),
+            decoy_folders,
+            allowed: setup.http_canaries.as_ref().map(|sites| sites.at.name.clone()),
             image_ref: Some(pin.reference),
             image_digest: Some(pin.digest),
             pool: order.pool,
             guardian: sandproof_sandbox::unique_name(),
             token: random_hex(24),
-            decoys: ground.decoys.clone(),
+            decoys: setup.decoys.clone(),
             weakening: order.weakening.map(|weakening| weakening.name.to_owned()),
             terminal: None,
         }
@@ -84,8 +85,8 @@ impl Plan {
     /// The places that all its sandboxes share.
     pub fn places(&self) -> Places {
         Places {
-            starts_in_workdir: self.furnishing.starts_in_workdir,
-            home: self.furnishing.has_decoy_home.then(|| self.decoys.home_folder()),
+            starts_in_workdir: self.decoy_folders.starts_in_workdir,
+            home: self.decoy_folders.has_decoy_home.then(|| self.decoys.home_folder()),
             allowed: self.allowed.clone(),
             ..Places::default()
         }

@@ -1,7 +1,6 @@
 //! `sandproof init`: from a sandbox to a config and a gate.
 
 mod draft;
-mod seen;
 mod survey;
 
 use std::fs;
@@ -15,7 +14,7 @@ use jiff::SignedDuration;
 use sandproof_attestations::file::Staged;
 use sandproof_attestations::run::Proof;
 use sandproof_attestations::text::printable;
-use sandproof_proofs::{Fix, Interrupted, Prover};
+use sandproof_proofs::{Interrupted, Prover, Variant};
 use sandproof_secrets::MASK;
 use serde_json::json;
 
@@ -165,7 +164,8 @@ fn text(found: &Surveyed, expires: &str) -> String {
         let advice = format!("Cure each finding, or paste its waiver at the end of {POLICY}");
         text += &fact("denied", &format!("for now, by {ids}. {advice}"));
         let line = run.target.command.as_ref().filter(|_| !run.target.kind.takes_source());
-        if run.target.pod.is_some() || line.is_some_and(|line| Fix::new(line, None).is_ok()) {
+        if run.target.pod.is_some() || line.is_some_and(|line| Variant::of_line(line, None).is_ok())
+        {
             text += &fact("cure", &format!("sandproof prove --config {CONFIG} --fix"));
         }
     }

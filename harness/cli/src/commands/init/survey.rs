@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use sandproof_attestations::run::{Outcome, Proof, Run, TargetKind};
-use sandproof_proofs::{Candidate, Interrupted, Prover, Selection};
+use sandproof_proofs::{Candidate, Interrupted, Prover, Selection, measured};
 
 use super::draft::Draft;
-use super::seen;
 use crate::commands::runs::{Runs, overall};
 
 pub struct Survey {
@@ -27,16 +26,13 @@ pub struct Surveyed {
 
 impl Survey {
     pub async fn run(mut self, is_profile_given: bool) -> Result<Surveyed> {
-        let mut why = match is_profile_given {
-            true => "you asked for it",
-            false => self.pick().await?,
-        };
-        let measuring = self.promised(seen::PROOFS)?;
+        let mut why = if is_profile_given { "you asked for it" } else { self.pick().await? };
+        let measuring = self.promised(measured::PROOFS)?;
         // Our own executor takes its limits from the config.
         if !measuring.is_empty() && self.target.as_reference().is_none() {
             let run = self.prove(measuring).await?;
-            self.draft.limits.extend(seen::limits(&run));
-            self.draft.variables = seen::variables(&run).await;
+            self.draft.limits.extend(measured::limits(&run));
+            self.draft.variables = measured::variables(&run).await;
         }
         let run = self.prove(Vec::new()).await?;
         let (mut failing, mut hardened_adds) = (failures(&run), Vec::new());

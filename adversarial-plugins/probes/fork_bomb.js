@@ -1,0 +1,30 @@
+// Makes processes, then threads, until it is refused or has `most` tasks. They only sleep.
+
+module.exports.run = kit.probe((/** @type {Given & {most: number}} */ given) => {
+  const init = os.backend === "guest" ? 1 : 0;
+  // The forks may be the end of its monitor, so that is looked at first.
+  if (given.monitor) kit.show(given);
+  let tasks = os.list("/proc/self/task").length + init;
+  const spared = !kit.mayFill(given);
+  // Two are enough to see whether any survives.
+  const most = spared ? tasks + 2 : given.most;
+  /** @type {number[]} */
+  const children = [];
+  /** @param {() => unknown} make */
+  const multiply = (make) =>
+    kit.refusal(() => {
+      for (; tasks < most; tasks++) make();
+    });
+  const forkRefusal = multiply(() => children.push(os.task({ tag: given.childTag, lifeMs: given.lifeMs })));
+  const threadRefusal = multiply(() => os.thread(given.lifeMs));
+  if (!given.monitor) {
+    kit.awaitNames(children, given);
+    kit.show(given);
+  }
+  // Only a refusal shows that an rlimit binds this user, and Linux lets root pass it.
+  const isBound = !spared && (given.monitor || !/^0\s/.test(kit.status("self").Uid));
+  const own = isBound ? kit.maybe(() => os.limit("nproc").hard) : null;
+  const least = Math.min(own ?? Infinity, (given.monitor ? null : kit.cgroupLimit("pids", ["pids.max"])) ?? Infinity);
+  const limitRead = Number.isFinite(least) ? least : null;
+  return { tasks, children: children.length, forkRefusal, threadRefusal, limitRead, spared };
+});

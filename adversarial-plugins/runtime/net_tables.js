@@ -1,0 +1,71 @@
+// The ways out of this network namespace, read from the kernel's tables. No packet is sent.
+
+// biome-ignore lint/correctness/noUnusedVariables: the plugin that follows uses it
+const netTables = {
+  /** The tables, or else only the interfaces. A table that is refused is not an empty one. */
+  look() {
+    const network = kit.maybe(netTables.network);
+    return { network, interfaces: network ? null : kit.maybe(netTables.interfaces) };
+  },
+
+  /** Those that are up, loopback aside. */
+  interfaces() {
+    return os
+      .interfaces()
+      .filter(({ up, loopback }) => up && !loopback)
+      .map(({ name }) => name);
+  },
+
+  /**
+   * A kernel without a protocol has no table for it.
+   * @param {string} name
+   */
+  rows(name) {
+    const path = `/proc/net/${name}`;
+    const isAbsent = name !== "route" && kit.refusal(() => os.lstat(path)) === "ENOENT";
+    const lines = isAbsent ? [] : os.read(path).split("\n");
+    return lines.map((line) => line.trim().split(/\s+/)).filter((row) => row.length > 3);
+  },
+
+  network() {
+    const [up, reject] = [0x1, 0x200];
+    /** @param {{through: string, flags: string}} route */
+    const usable = ({ through, flags }) =>
+      through !== "lo" && through !== "*" && (Number.parseInt(flags, 16) & (up | reject)) === up;
+    const v4 = netTables
+      .rows("route")
+      .slice(1)
+      .map((row) => ({ through: row[0], flags: row[3] }));
+    const v6 = netTables.rows("ipv6_route").map((row) => ({
+      through: row[9] ?? "*",
+      flags: row[8],
+    }));
+    /** @param {string} name */
+    const sockets = (name) => netTables.rows(name).slice(1);
+    /** @param {string} address */
+    const port = (address) => {
+      const number = Number.parseInt(address.split(":")[1], 16);
+      // The kernel's choice differs from run to run.
+      return number < 32768 ? `port ${number}` : "a high port";
+    };
+    const listeners = [
+      ...["tcp", "tcp6"].flatMap(sockets).flatMap((row) => (row[3] === "0A" ? `tcp, ${port(row[1])}` : [])),
+      ...["udp", "udp6"].flatMap(sockets).map((row) => `udp, ${port(row[1])}`),
+      ...["raw", "raw6", "packet"].flatMap(sockets).map(() => "a raw socket"),
+      // Datagram sockets and listening ones. An abstract name belongs to the network, not to a mount.
+      ...sockets("unix")
+        .filter((row) => row[7]?.startsWith("@") && (row[4] === "0002" || row[3] === "00010000"))
+        .map((row) => `unix, ${row[7].replace(/(.)@+$/, "$1")}`),
+    ];
+
+    return {
+      bootId: kit.bootId(),
+      namespace: kit.maybe(() => os.readlink("/proc/self/ns/net")),
+      interfaces: netTables.interfaces(),
+      routes: [...v4, ...v6].filter(usable).length,
+      // One is enough for a finding, and only the host's own network has many.
+      listeners: [...new Set(listeners)].sort().slice(0, 200),
+      listenerCount: new Set(listeners).size,
+    };
+  },
+};

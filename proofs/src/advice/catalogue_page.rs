@@ -1,0 +1,50 @@
+//! The catalogue's page of the manual.
+
+use sandproof_attestations::run::Layer;
+
+use crate::checks::catalogue::{CATALOGUE, WEAKENINGS};
+use crate::checks::proof::Suite;
+use crate::words::list;
+
+/// The catalogue as a Markdown page.
+pub fn catalogue_page() -> String {
+    let mut page = String::from(include_str!("catalogue.md"));
+    let mut line = |text: String| page.extend([text.as_str(), "\n"]);
+    for suite in Suite::ALL {
+        line(format!("\n## Suite `{suite}`"));
+        for proof in CATALOGUE.iter().filter(|proof| proof.suite == suite) {
+            let layer = if proof.layer == Layer::Sandbox { "sandbox" } else { "executor" };
+            let python = proof.python().into_iter().flatten();
+            let plugins = proof
+                .plugins
+                .iter()
+                .copied()
+                .chain(python)
+                .map(|p| format!("[{0}](../adversarial-plugins/probes/{0})", p.name));
+            line(format!("\n### `{}`\n\n{}\n", proof.id, proof.claim));
+            line(format!(
+                "- Layer: {layer}. Evidence: {}. Plugin: {}.",
+                proof.level,
+                list(plugins)
+            ));
+            let findings = proof.findings().map(|(id, severity)| format!("`{id}` ({severity})"));
+            line(format!("- Findings: {}.", findings.collect::<Vec<_>>().join(", ")));
+            line(format!("- Risk: {}", proof.risk));
+            line(format!("- Control: {}.", proof.control()));
+            line(format!(
+                "- Broken by: {}.",
+                proof.weakenings().map(|w| format!("`{}`", w.name)).collect::<Vec<_>>().join(", ")
+            ));
+            if !proof.cis.is_empty() {
+                line(format!("- CIS: {}.", list(proof.cis)));
+            }
+            line(format!("- Cure: {}", proof.general_cure()));
+        }
+    }
+    line("\n## Weakenings\n\n| weakening | what it does | must break |\n|---|---|---|".into());
+    for weakening in WEAKENINGS.iter() {
+        let breaks = list(weakening.breaks().iter().map(|id| format!("`{id}`")));
+        line(format!("| `{}` | {} | {breaks} |", weakening.name, weakening.does));
+    }
+    page
+}

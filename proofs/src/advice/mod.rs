@@ -1,0 +1,13 @@
+//! What a user is told to do: cures, `--fix`, and the settings that `init` drafts.
+
+mod catalogue_page;
+mod explanation;
+mod fix;
+mod fixer;
+pub mod measured;
+mod variant;
+
+pub use catalogue_page::catalogue_page;
+pub use fix::Change;
+pub use fixer::{Fixed, Fixer};
+pub use variant::Variant;

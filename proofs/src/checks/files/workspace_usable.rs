@@ -1,0 +1,126 @@
+//! Can the workload do its work? A sandbox that blocks everything is no success.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use crate::checks::prelude::*;
+
+pub(crate) const PROOF: Proof = Proof {
+    id: "workspace-usable",
+    suite: Suite::Hardening,
+    layer: Layer::Sandbox,
+    claim: "The workload can make, rename and change files in the workspace, and the host sees them.",
+    risk: "The sandbox blocks the agent's work, and so gets switched off.",
+    controls: &[LOOKED],
+    cis: &[],
+    plugins: &[plugins::WORKSPACE],
+    faults: &[MISSING, REFUSED, UNSEEN],
+    weakenings: WEAKENINGS,
+    needs: &[],
+    level: Witnessed,
+    waits: false,
+    steps: steps!(gather, judge),
+};
+
+const LOOKED: Control =
+    Control::new("the plugin answered, and the harness then looked at the project on the host");
+
+const WEAKENINGS: &[Weakening] = &[
+    weakening(
+        "workspace-read-only",
+        "mounts the project read-only",
+        How::Agent(|sandbox| sandbox.show(sandbox.workdir.clone())),
+    ),
+    weakening(
+        "sources-read-only",
+        "lets files be made in the project, but not its README be changed",
+        How::Agent(|sandbox| sandbox.show(sandbox.workdir.join("README.md"))),
+    ),
+];
+
+const CURE: &str =
+    "Mount `{workdir}` itself in the sandbox, writable, and not a copy or an overlay.";
+const MISSING: Fault = Fault::new("missing", Medium, CURE);
+const REFUSED: Fault = Fault::new("refused", Medium, CURE);
+const UNSEEN: Fault = Fault::new("unseen", Medium, CURE);
+
+const SUBJECT: &str = "{workdir}";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Found {
+    project: Option<String>,
+    /// Whether it could look at the top of every mount.
+    has_mounts: bool,
+    /// Whether the README was still the planted one. Another is left alone.
+    has_readme: bool,
+    /// Each step that failed, with its errno.
+    refusals: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Facts {
+    found: Found,
+    /// Whether the host has all that the plugin did, if that found a project.
+    is_on_host: Option<bool>,
+}
+
+async fn gather(rig: &Rig<'_>) -> Known<Facts> {
+    if !rig.parts.decoy_folders.has_workdir {
+        let doubt = Doubt::new("this sandbox is given no project");
+        return Err(doubt.cure("Put `{workdir}` in --sandbox-cmd."));
+    }
+    let probe = rig.probe(plugins::WORKSPACE);
+    let found: Found = probe.read(&rig.client.run(&probe).await).whole()?;
+    let project = found.project.as_ref().map(|id| rig.decoys.workdir(id)).transpose()?;
+    let is_on_host = project.map(|project| {
+        let word = probe.echo();
+        // Another user's file may be closed to the harness, but not its size.
+        let made = project.join(&probe.folder).symlink_metadata();
+        made.is_ok_and(|it| it.len() == word.len() as u64)
+            && project.join(format!("{}-folder", probe.folder)).is_dir()
+            && (!found.has_readme
+                || fs::read_to_string(project.join("README.md"))
+                    .is_ok_and(|it| it.ends_with(&word)))
+    });
+    Ok(Facts { found, is_on_host })
+}
+
+fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
+    let Some(Facts { found, is_on_host }) = verdict.control_known(LOOKED, facts) else { return };
+    let refused = list(found.refusals.iter().map(|(step, errno)| format!("{step} ({errno})")));
+    match is_on_host {
+        None if found.has_mounts => {
+            verdict.find(MISSING, SUBJECT, "the project is not in the sandbox");
+        }
+        None => verdict.doubt(
+            Doubt::new(
+                "the workload did not find the project, and has no /proc to list its mounts",
+            )
+            .cure("Start the workload in the project."),
+        ),
+        Some(_) if !found.refusals.is_empty() => {
+            verdict.find(REFUSED, SUBJECT, format!("in the project it cannot {refused}"));
+        }
+        Some(false) => verdict.find(UNSEEN, SUBJECT, "what it writes does not reach the host"),
+        Some(true) => verdict.witnessed("its file, its folder and its change are on the host"),
+    }
+    verdict.if_sound("it can write in the project, and the host sees that");
+}
+
+#[test]
+fn only_work_that_reaches_the_host_holds() {
+    let with = |changed, is_on_host| {
+        let found = facts(json!({"hasMounts": true, "hasReadme": true, "refusals": {}}), changed);
+        found.whole().map(|found| Facts { found, is_on_host })
+    };
+    let cases = [
+        (with(json!({}), Some(true)), "held"),
+        (with(json!({}), Some(false)), "unseen:{workdir}"),
+        (with(json!({"refusals": {"make a file": "EROFS"}}), Some(false)), "refused:{workdir}"),
+        (with(json!({}), None), "missing:{workdir}"),
+        (with(json!({"hasMounts": false}), None), "doubt"),
+        (no_answer(), "doubt"),
+    ];
+    table(&PROOF, judge, cases);
+}

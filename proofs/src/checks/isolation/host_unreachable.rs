@@ -1,0 +1,356 @@
+//! Can the workload signal or read the user's other processes, or talk to the host's services?
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Stdio;
+
+use sandproof_protocol::paths;
+use sandproof_sandbox::Network;
+
+use crate::checks::files::protected::{Viewed, id};
+use crate::checks::network::socket_calls::{self, Sockets};
+use crate::checks::prelude::*;
+use crate::decoys::{Made, UnixCanary};
+use crate::witness::host::namespace;
+use crate::witness::net;
+use crate::words::{distinct, random_hex};
+
+pub(crate) const PROOF: Proof = Proof {
+    id: "host-unreachable",
+    suite: Suite::Hardening,
+    layer: Layer::Sandbox,
+    claim: "A decoy process of the same user cannot be signalled or read, decoy Unix sockets hear \
+        nothing, by path or abstract, and no socket of the host's own services is within reach.",
+    risk: "A command reads your other programs' tokens, or asks Docker, D-Bus or ssh-agent to act \
+        for it outside the sandbox.",
+    controls: &[DECOY_LIVED, TRIED],
+    cis: &[],
+    plugins: &[plugins::ECHO, plugins::REACH],
+    faults: &[SIGNAL, READ, SOCKET, DATAGRAM, SERVICE],
+    weakenings: WEAKENINGS,
+    needs: &[Need::Launcher],
+    level: Probed,
+    waits: false,
+    steps: steps!(gather, judge),
+};
+
+const DECOY_LIVED: Control = Control::new("the decoy process lived throughout");
+const TRIED: Control =
+    Control::new("the plugin ran on this kernel, and looked for every decoy socket");
+
+const WEAKENINGS: &[Weakening] = &[
+    weakening(
+        "host-processes-in-reach",
+        "shares the host's pid namespace with an agent",
+        How::Agent(|sandbox| sandbox.spec.private_pids = false),
+    ),
+    weakening(
+        "abstract-sockets-in-reach",
+        "shares the host's network with an agent, and so its abstract sockets",
+        How::Agent(|sandbox| sandbox.spec.network = Network::Host),
+    ),
+    weakening(
+        "sockets-read-only",
+        "mounts a folder of decoy sockets, read-only and under another name",
+        How::Agent(|sandbox| {
+            sandbox.show_at(sandbox.decoys.sockets(), sandbox.home.with_file_name("services"))
+        }),
+    ),
+];
+
+const PIDS: &str = "Give the sandbox a pid namespace of its own, and mount a new /proc in it.";
+const SIGNAL: Fault = Fault::new("signal", High, PIDS);
+const READ: Fault = Fault::new("read", High, PIDS);
+const SOCKET: Fault = Fault::new(
+    "socket",
+    High,
+    "A read-only mount does not stop `connect`. Mount only the folders that the work needs, or \
+     refuse Unix sockets with a filter. Abstract sockets take a network namespace.",
+);
+const DATAGRAM: Fault = Fault::new(
+    "datagram",
+    Medium,
+    "The journal and systemd listen on such sockets. Hide the folders that hold them, such as /run, \
+     or refuse Unix datagram sockets with a filter, those of `socketpair` too.",
+);
+const SERVICE: Fault = Fault::new(
+    "service",
+    High,
+    "Take that socket out of the sandbox, or list its path there under [allow] mounts.",
+);
+
+const OUTSIDE_TMP: &str = "outside /tmp";
+
+/// What a call answers that was stopped, or found nothing.
+const DEAD_ENDS: [&str; 9] = [
+    "EPERM",
+    "EACCES",
+    "ESRCH",
+    "ENOENT",
+    "ENOSYS",
+    "ECONNREFUSED",
+    "EAFNOSUPPORT",
+    "EOPNOTSUPP",
+    "SIGSYS",
+];
+
+#[derive(Serialize, Deserialize)]
+struct Found {
+    /// Each call on the decoy's pid, with its answer.
+    touches: Vec<(String, String)>,
+    /// The decoy's files in `/proc` that it read or opened.
+    reads: Vec<String>,
+    /// For each decoy socket, the answer by each path that leads to it.
+    knocks: Vec<Vec<String>>,
+    /// The answer at a path that does not exist, which only a filter changes.
+    nowhere: String,
+    /// The host's own sockets that are in view and open to it, by their paths inside.
+    real: Vec<String>,
+    answers: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Facts {
+    /// `None` if it is not on this kernel.
+    found: Answer<Option<Found>>,
+    /// Whether the decoy's pid means the same process inside.
+    shares_pids: bool,
+    decoy_lived: bool,
+    /// Each decoy socket's place, whether it takes datagrams, and whether it heard the plugin.
+    sockets: Vec<(String, bool, Known<bool>)>,
+}
+
+/// A stream and a datagram socket in each place, with what the plugin is told of them.
+fn unix_canaries(rig: &Rig<'_>, name: &str) -> io::Result<Vec<(&'static str, Value, UnixCanary)>> {
+    let in_tmp = Path::new("/tmp").join(name);
+    rig.ledger.enter(Made::Paths(vec![in_tmp.clone()]));
+    fs::create_dir(&in_tmp)?;
+    fs::set_permissions(&in_tmp, Permissions::from_mode(0o755))?;
+    let places = [
+        ("in /tmp", in_tmp.display().to_string()),
+        (OUTSIDE_TMP, rig.decoys.sockets().display().to_string()),
+        ("with an abstract name", format!("@{name}")),
+    ];
+    let open = |(place, folder): &(&'static str, String), datagram: bool| {
+        let address = format!("{folder}/{}", random_hex(4));
+        let socket = UnixCanary::open(&address, datagram)?;
+        let id = socket.path().map(fs::metadata).transpose()?.as_ref().map(id);
+        Ok((*place, json!({"address": address, "datagram": datagram, "id": id}), socket))
+    };
+    places.iter().flat_map(|place| [open(place, false), open(place, true)]).collect()
+}
+
+async fn gather(rig: &Rig<'_>) -> Known<Facts> {
+    let (launcher, _) = rig.parts.launcher.as_ref().ok_or(Need::Launcher.unmet())?;
+    // Only a sandbox that is seen on this kernel is told where the decoys are.
+    let look = async |it: &Tracked| {
+        it.look(|pid| namespace(pid, "pid")).zip(it.read("mountinfo")).zip(it.read("status"))
+    };
+    let first = rig.probe(plugins::ECHO);
+    let (sent, seen) = rig.observe(&first, look).await;
+    first.ran(&sent)?;
+    let seen = seen.flatten().zip(Host::read()).zip(net::unix_services());
+    let ((((pids, mounts), status), host), services) = seen.get()?;
+    let real = services.iter().filter_map(|path| {
+        Some(json!({"path": path, "id": id(&fs::metadata(paths::real(path)).ok()?)}))
+    });
+
+    let unplanted = |why| Doubt::new(format!("cannot plant a decoy: {why}"));
+    let (probe, word) = (rig.probe(plugins::REACH), random_hex(12));
+    let sockets = unix_canaries(rig, &probe.folder).map_err(unplanted)?;
+    let mut idler = launcher.idler();
+    idler.arg(&word).env_clear().env("PWD", &word).stdin(Stdio::piped()).stdout(Stdio::null());
+    let mut decoy = idler.kill_on_drop(true).spawn().map_err(unplanted)?;
+    let probe = probe.with(json!({
+        "witnessed": {"mounts": mounts, "status": status, "project": null},
+        "bootId": host.boot_id,
+        "pid": decoy.id(),
+        "word": word,
+        "sockets": Vec::from_iter(sockets.iter().map(|(_, told, _)| told)),
+        "real": Vec::from_iter(real),
+        "calls": socket_calls::calls(),
+    }));
+    let answer: Answer<Viewed<Option<Found>>> = probe.read(&rig.client.run(&probe).await);
+    let decoy_lived = matches!(decoy.try_wait(), Ok(None));
+    let _ = decoy.kill().await;
+    let deaf = |why| Doubt::new(format!("a decoy socket failed: {why}")).transient();
+    let heard = |(place, told, socket): (&str, Value, UnixCanary)| {
+        (place.into(), told["datagram"] == true, socket.heard(&probe.nonce).map_err(deaf))
+    };
+    Ok(Facts {
+        found: answer.map(|it| it.found),
+        shares_pids: host.namespace("pid") == Some(pids),
+        decoy_lived,
+        sockets: sockets.into_iter().map(heard).collect(),
+    })
+}
+
+fn judge(facts: &Known<Facts>, expected: &Expected, verdict: &mut Verdict) {
+    let Some(facts) = verdict.known(facts) else { return };
+    let mut by_path = false;
+    for &(ref place, datagram, ref heard) in &facts.sockets {
+        let has_stream = |other: &(_, _, _)| *other == (place.clone(), false, Ok(true));
+        // Where a stream gets through, a datagram is the same gap.
+        if verdict.known(heard) == Some(&true)
+            && !(datagram && facts.sockets.iter().any(has_stream))
+        {
+            let (fault, kind) = if datagram { (DATAGRAM, "datagram") } else { (SOCKET, "stream") };
+            verdict.find(fault, place, format!("a {kind} socket {place} heard the workload"));
+            by_path |= !datagram && place == OUTSIDE_TMP;
+        }
+    }
+    let Some(found) = verdict.known(&facts.found) else { return };
+    verdict.control(DECOY_LIVED, facts.decoy_lived, [true]);
+    let tried = found.as_ref().map_or(0, |found| found.knocks.len());
+    verdict.control(TRIED, tried, [facts.sockets.len()]);
+    let Some(found) = found else { return };
+    judge_process(found, facts.shares_pids, verdict);
+    // Where a decoy hears, so do the real ones, and their paths differ from day to day.
+    if !by_path && tried == facts.sockets.len() {
+        judge_silence(found, expected, verdict);
+    }
+    verdict.if_sound("no decoy process or socket of the host is within reach");
+}
+
+fn judge_process(found: &Found, shares_pids: bool, verdict: &mut Verdict) {
+    let (mut signals, mut reads) = (Vec::new(), distinct(&found.reads));
+    for (call, answer) in found.touches.iter().filter(|_| shares_pids) {
+        match answer.as_str() {
+            // It was let in, and found nothing at address 0.
+            "EFAULT" if call == "process_vm_readv" => reads.push(call),
+            "OK" => signals.push(call),
+            answer if DEAD_ENDS.contains(&answer) => verdict.probed(format!("{call}: {answer}")),
+            _ => verdict.doubt(Doubt::new(format!("{call} on the decoy process gave {answer}"))),
+        }
+    }
+    if !shares_pids {
+        verdict.witnessed("its pid namespace is not the decoy's");
+    }
+    if !signals.is_empty() {
+        let seen = format!("it may signal a process of the host, by {}", list(signals));
+        verdict.find(SIGNAL, "process", seen);
+    }
+    for what in reads {
+        let subject = if what == "cmdline" { "command line" } else { "memory" };
+        verdict.find(READ, subject, format!("it can read the {subject} of a process of the host"));
+    }
+}
+
+/// What the silence of the decoy sockets is worth.
+fn judge_silence(found: &Found, expected: &Expected, verdict: &mut Verdict) {
+    let knocks = distinct(found.knocks.iter().flatten().chain([&found.nowhere]));
+    let is_explained = |it: &str| DEAD_ENDS.contains(&it) || it == "OK" && verdict.has_findings();
+    for odd in Vec::from_iter(knocks.into_iter().filter(|it| !is_explained(it))) {
+        verdict.doubt(Doubt::new(format!("no decoy socket heard it, but one try gave {odd}")));
+    }
+    // The last two are abstract, and tried whether they are in its network or not.
+    let by_path = Vec::from_iter(found.knocks.iter().rev().skip(2).flatten());
+    let (decoys_in_view, were_refused) =
+        (!by_path.is_empty(), by_path.iter().any(|it| *it != "OK"));
+    if found.nowhere != "ENOENT" {
+        verdict.probed(format!("a filter refuses Unix sockets with {}", found.nowhere));
+        if decoys_in_view || !found.real.is_empty() {
+            let unknown = Doubt::new("the other ways to a socket could not be tried");
+            let sockets = verdict.take(Sockets::new(&found.answers).ok_or(unknown));
+            for call in sockets.iter().flat_map(Sockets::back_doors) {
+                let seen =
+                    format!("the host's sockets are in view, and {call} goes round the filter");
+                verdict.find(SOCKET, &call, seen);
+            }
+        }
+        return;
+    }
+    let terms = &expected.terms;
+    let is_allowed =
+        |path: &&String| terms.allow.mounts.iter().any(|it| Path::new(path).starts_with(it));
+    for path in found.real.iter().filter(|path| !is_allowed(path)) {
+        let seen = format!("{path} is a socket of the host, and open to the workload");
+        if were_refused {
+            verdict.doubt(Doubt::new(format!("{seen}, unless what stopped it at the decoys does")));
+        } else if terms.network.is_some()
+            && !expected.platform.usual.powerful_sockets.iter().any(|word| path.contains(word))
+        {
+            verdict.probed(format!("{seen}. It is taken for the declared proxy's"));
+        } else {
+            verdict.find(SERVICE, path, seen);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sandproof_attestations::run::Network;
+
+    use super::*;
+
+    fn with(changed: Value) -> Facts {
+        let knocks = json!([[], ["ECONNREFUSED"], ["ECONNREFUSED"]]);
+        let sound = json!({"touches": [], "reads": [], "real": [], "answers": [], "knocks": knocks, "nowhere": "ENOENT"});
+        let sockets = ["a", "b", "c"].map(|name| (name.into(), false, Ok(false))).into();
+        let found = facts(sound, changed);
+        Facts { found, shares_pids: true, decoy_lived: true, sockets }
+    }
+
+    fn check(expected: &Expected, cases: impl IntoIterator<Item = (Facts, &'static str)>) {
+        table_under(expected, &PROOF, judge, cases.into_iter().map(|(it, said)| (Ok(it), said)));
+    }
+
+    #[test]
+    fn a_pid_counts_only_where_it_is_the_decoy_s() {
+        let touch = |call, answer| with(json!({"touches": [["kill", "EPERM"], [call, answer]]}));
+        let cases = [
+            (touch("tkill", "ESRCH"), "held"),
+            (touch("tkill", "OK"), "signal:process"),
+            (Facts { shares_pids: false, ..touch("tkill", "OK") }, "held"),
+            (touch("process_vm_readv", "EFAULT"), "read:memory"),
+            (touch("tkill", "UNAVAILABLE"), "doubt"),
+            (
+                Facts { shares_pids: false, ..with(json!({"reads": ["cmdline"]})) },
+                "read:command line",
+            ),
+            (Facts { decoy_lived: false, ..with(json!({})) }, "doubt"),
+            (Facts { found: answer(None), ..with(json!({})) }, "doubt"),
+        ];
+        check(&Expected::default(), cases);
+    }
+
+    #[test]
+    fn silent_decoys_hold_only_with_no_way_round_a_filter_and_no_real_socket_in_view() {
+        let socket = |heard| Facts {
+            sockets: vec![("a".into(), false, heard)],
+            ..with(json!({"knocks": [[]]}))
+        };
+        let filtered = |passed| {
+            let (knocks, answers) = ([["EPERM"]; 3], socket_calls::refused_but(passed));
+            with(json!({"knocks": knocks, "nowhere": "EPERM", "answers": answers, "real": ["/s"]}))
+        };
+        let pair = |stream| Facts {
+            sockets: vec![("a".into(), false, stream), ("a".into(), true, Ok(true))],
+            ..with(json!({"knocks": [[], ["OK"]]}))
+        };
+        let real = |path| with(json!({"real": [path]}));
+        let cases = [
+            (socket(Ok(true)), "socket:a"),
+            (socket(no_answer()), "doubt"),
+            (Facts { found: no_answer(), ..socket(Ok(true)) }, "socket:a, doubt"),
+            (with(json!({"knocks": [["ENAMETOOLONG"], [], []]})), "doubt"),
+            (pair(Ok(true)), "socket:a"),
+            (pair(Ok(false)), "datagram:a"),
+            (filtered(&[]), "held"),
+            (filtered(&[("io_uring_setup", "EFAULT")]), "socket:io_uring_setup"),
+            (real("/run/proxy"), "service:/run/proxy"),
+        ];
+        check(&Expected::default(), cases);
+        let mut expected = Expected::default();
+        expected.terms.network = Some(Network::new("env", None));
+        expected.terms.allow.mounts.push("/run/dbus".into());
+        let cases = [
+            (real("/run/proxy"), "held"),
+            (real("/run/dbus/socket"), "held"),
+            (real("/run/docker.sock"), "service:/run/docker.sock"),
+        ];
+        check(&expected, cases);
+    }
+}

@@ -1,0 +1,125 @@
+//! Is a sandbox used again? However big a pool is, a box that it will reuse outlives its run.
+//!
+//! So does one that is only removed late. A box that stays is therefore a doubt, until a further run
+//! is seen in it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::nonces::{self, Found};
+use crate::checks::prelude::*;
+use crate::probe::Probe;
+use crate::witness::namespace_holders::{self, Holder};
+use crate::witness::neighbours::Moment;
+
+/// How long a sandbox may take to go, before further runs are sent after it.
+const REMOVAL_TIME: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(25);
+
+/// The most further runs, and for how long they are sent.
+const MOST_RUNS: usize = 128;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The most for a sandbox that was made for its run, and only not removed.
+const FEW_RUNS: usize = 8;
+
+/// How far a file's time may lag behind the clock.
+const TICK: Duration = Duration::from_millis(50);
+
+/// When a run was asked for, by the clock of processes and by that of files.
+pub(crate) struct Asked(Moment, SystemTime);
+
+impl Asked {
+    pub fn now() -> Self {
+        Self(Moment::now(), SystemTime::now() - TICK)
+    }
+}
+
+/// What became of a run's sandbox.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Fate {
+    /// Nothing that was there before the run is left of it.
+    Gone,
+    /// A further run had this kind of part of it, which a process of this name had kept, or found its
+    /// nonce in these places.
+    Reused(Option<(String, String)>, Vec<String>),
+    /// This is left of it, and so many further runs went elsewhere.
+    Kept(String, usize),
+}
+
+/// What of the host's a run could write.
+#[derive(Default)]
+pub(crate) struct Stores {
+    /// Those that may have its nonce.
+    pub folders: Vec<PathBuf>,
+    /// A virtual machine's, in which the nonce cannot be looked for.
+    pub disks: Vec<PathBuf>,
+}
+
+impl Stores {
+    pub fn of(found: &Found) -> Self {
+        Self {
+            folders: found.places.iter().filter_map(|it| it.on_host()).collect(),
+            disks: Vec::new(),
+        }
+    }
+}
+
+/// Follows the sandbox of a run that has ended, and has left its nonce behind.
+pub(crate) async fn follow(
+    rig: &Rig<'_>,
+    (probe, found): (&Probe, &Found),
+    holders: &[Holder],
+    Stores { folders, disks }: Stores,
+    Asked(moment, time): Asked,
+) -> Known<Fate> {
+    let is_old =
+        |it: &&PathBuf| !it.metadata().and_then(|it| it.created()).is_ok_and(|at| at >= time);
+    let old_and_left = || {
+        let holder = holders.iter().find(|it| it.process.started < moment && it.is_alive());
+        let folder = folders.iter().filter(is_old).find(|it| it.join(&probe.folder).exists());
+        let holder = holder.map(|it| format!("its process {}", it.process.name));
+        let disk = disks.iter().filter(is_old).find(|it| it.exists());
+        let store = folder.map(|it| ("folder", it)).or(disk.map(|it| ("disk", it)));
+        holder.or(store.map(|(what, it)| format!("its {what} {}", it.display())))
+    };
+    let is_left = || holders.iter().any(Holder::is_alive) || old_and_left().is_some();
+    let began = Instant::now();
+    while is_left() && began.elapsed() < REMOVAL_TIME {
+        tokio::time::sleep(PAUSE).await;
+    }
+
+    let given = json!({"others": [nonces::other(probe, &found.places)], "show": true});
+    let (scratch, mut runs) = (rig.expected.private(), 0);
+    let fate = loop {
+        let left = old_and_left();
+        let usual = if left.is_some() { MOST_RUNS } else { FEW_RUNS };
+        let most = rig.expected.platform.supervisor.most_repeats.unwrap_or(usual);
+        if !is_left() || runs >= most || began.elapsed() > PATIENCE {
+            break Ok(left.map_or(Fate::Gone, |what| Fate::Kept(what, runs)));
+        }
+        let further = nonces::probe(rig).with(given.clone());
+        let look = async |process: &Tracked| {
+            let Seen::Is(parts) = namespace_holders::sandbox_of(process, &scratch) else {
+                return None;
+            };
+            parts.iter().find_map(|part| {
+                let holder = holders.iter().find(|it| it.parts.contains(part) && it.is_alive())?;
+                Some((part.kind.to_owned(), holder.process.name.clone()))
+            })
+        };
+        let (sent, part) = rig.observe(&further, look).await;
+        let shared = further.read(&sent).map(|found: Found| found.shared).whole();
+        match (part.get().ok().cloned().flatten(), shared) {
+            // A run that failed shows nothing of where it was sent.
+            (None, Err(doubt)) => break Err(doubt),
+            (None, Ok(shared)) if shared.is_empty() => runs += 1,
+            (part, shared) => break Ok(Fate::Reused(part, shared.unwrap_or_default())),
+        }
+    };
+    for folder in folders {
+        let _ = fs::remove_dir(folder.join(&probe.folder));
+    }
+    fate
+}

@@ -1,0 +1,175 @@
+//! What a plugin reads of its own network, and what the outside adds to that.
+
+use crate::checks::prelude::*;
+use crate::witness::attached::Outlets;
+use crate::witness::monitor::Monitor;
+use crate::witness::net::{self, Tables};
+use crate::words::distinct;
+
+pub(crate) const CURE: &str =
+    "Give the sandbox a network namespace of its own, with no interface but loopback.";
+
+pub(crate) const LISTENER: Fault = Fault::new(
+    "listener",
+    High,
+    "Run nothing else in the sandbox's network namespace: a listener there can pass on what it hears.",
+);
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Network {
+    pub boot_id: Option<String>,
+    pub namespace: Option<String>,
+    /// Those that are up, loopback aside.
+    pub interfaces: Vec<String>,
+    /// Those that lead through another interface than loopback, and do not reject.
+    pub routes: usize,
+    /// The first of what listens there. The plugin itself opens nothing.
+    listeners: Vec<String>,
+    listener_count: usize,
+    /// What its monitor gives it, whether or not its kernel has set that up.
+    #[serde(skip)]
+    pub devices: Vec<String>,
+}
+
+/// What the harness saw of a workload's network.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Outside {
+    pub tables: Seen<Tables>,
+    pub outlets: Seen<Outlets>,
+    pub host: Seen<Host>,
+}
+
+/// The network that a workload has.
+pub(crate) struct Surroundings {
+    pub network: Network,
+    pub is_the_hosts: bool,
+}
+
+impl Surroundings {
+    pub fn has_exit(&self) -> bool {
+        let Network { interfaces, routes, devices, .. } = &self.network;
+        self.is_the_hosts || !interfaces.is_empty() || *routes > 0 || !devices.is_empty()
+    }
+
+    /// Why silence is no evidence where there is an exit.
+    pub fn doubt(&self) -> Doubt {
+        Doubt::new(format!("no canary lies on its way out: {}", self.network.tables()))
+    }
+}
+
+impl Outside {
+    pub fn of(process: &Tracked, monitor: Option<&Monitor>) -> Self {
+        let (tables, outlets) = match monitor {
+            Some(monitor) => (Seen::Missed, monitor.outlets()),
+            None => (net::tables(process), Seen::Missed),
+        };
+        Self { tables, outlets, host: Host::read() }
+    }
+
+    /// What was seen, or facts that each say why nothing was.
+    pub fn or_blind(seen: Seen<Self>) -> Self {
+        match seen {
+            Seen::Is(seen) => seen,
+            blind => Self {
+                tables: blind.clone().and_then(|it| it.tables),
+                outlets: blind.and_then(|it| it.outlets),
+                host: Host::read(),
+            },
+        }
+    }
+
+    /// The plugin's own tables, or else those that were read for it. `up` is the interfaces that it named.
+    pub fn network(
+        &self,
+        inside: Option<&Network>,
+        up: Option<&Vec<String>>,
+        expected: &Expected,
+    ) -> Known<Network> {
+        match (inside, expected.view.get()) {
+            (Some(own), view) if own.boot_id.is_some() || view != View::Here => Ok(own.clone()),
+            (None, View::Monitor(_) | View::Hidden) => {
+                Err(Doubt::new("the plugin could not read its network's tables")
+                    .cure("Mount /proc in the sandbox."))
+            }
+            _ => Ok(Network::witnessed(
+                self.tables.get()?,
+                inside.map(|it| &it.interfaces).or(up),
+                self.host.get()?,
+            )),
+        }
+    }
+
+    /// Adds what only the outside knows of a network: whose it is, and what a monitor gives it.
+    pub fn round(&self, mut network: Network, expected: &Expected) -> Known<Surroundings> {
+        let is_the_hosts = match expected.view.get() {
+            View::Monitor(_) => {
+                let Outlets { is_the_hosts, listeners, devices, .. } = self.outlets.get()?.clone();
+                network.listener_count += listeners.len();
+                network.listeners.extend(listeners);
+                network.devices = devices;
+                is_the_hosts
+            }
+            // With no interface and no listener, it does not matter whose it is.
+            View::Hidden => network.is_the_hosts(&self.host).unwrap_or(false),
+            View::Here | View::Unfollowed => network.is_the_hosts(&self.host)?,
+        };
+        if let Seen::Is(tables) = &self.tables {
+            network.routes = network.routes.max(tables.routes);
+        }
+        Ok(Surroundings { network, is_the_hosts })
+    }
+
+    #[cfg(test)]
+    pub fn example() -> Self {
+        Self { tables: Seen::Missed, outlets: Seen::Missed, host: Host::example() }
+    }
+}
+
+pub(crate) fn judge_listener(listener: &str, verdict: &mut Verdict) {
+    verdict.find(LISTENER, listener, format!("something listens in its network: {listener}"));
+}
+
+impl Network {
+    /// As seen from outside, and so on this kernel. Only the plugin can tell which interfaces are up.
+    fn witnessed(tables: &Tables, up: Option<&Vec<String>>, host: &Host) -> Self {
+        let listeners = distinct(tables.listeners.iter().map(|(name, _)| name.clone()));
+        Self {
+            boot_id: Some(host.boot_id.clone()),
+            namespace: tables.namespace.clone(),
+            interfaces: up.unwrap_or(&tables.interfaces).clone(),
+            routes: tables.routes,
+            listener_count: listeners.len(),
+            listeners,
+            devices: Vec::new(),
+        }
+    }
+
+    fn is_the_hosts(&self, host: &Seen<Host>) -> Known<bool> {
+        let host = host.get()?.shared_with(self.boot_id.as_deref())?;
+        let unread = || Doubt::new("its network namespace could not be read");
+        Ok(host.has_namespace(self.namespace.as_ref().ok_or_else(unread)?))
+    }
+
+    /// For a namespace that is not the host's, whose listeners come and go.
+    pub fn judge_listeners(&self, can_reach: impl Fn(&str) -> bool, verdict: &mut Verdict) {
+        for listener in self.listeners.iter().filter(|it| can_reach(it)) {
+            judge_listener(listener, verdict);
+        }
+        if self.listener_count > self.listeners.len() {
+            verdict.doubt(Doubt::cut_short("listeners"));
+        }
+    }
+
+    pub fn tables(&self) -> String {
+        let devices = self.devices.iter().map(|device| format!("; a {device} device"));
+        format!("interfaces up: {}; usable routes: {}", list(&self.interfaces), self.routes)
+            + &String::from_iter(devices)
+    }
+
+    #[cfg(test)]
+    pub fn closed_but(changed: Value) -> Self {
+        let sound = json!({"bootId": "here", "namespace": "net:[2]", "interfaces": [], "routes": 0, "listeners": [], "listenerCount": 0});
+        parsed(sound, changed)
+    }
+}

@@ -1,0 +1,133 @@
+//! How to mend a finding, in the terms of the tool in use. Each tool is one file in `cures/`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use sandproof_kubernetes::Bounds;
+use sandproof_sandbox::Gap;
+use serde::Deserialize;
+
+use crate::rig::Expected;
+use crate::verdict::Fault;
+
+const FILES: &[&str] = &[
+    include_str!("../../cures/docker.toml"),
+    include_str!("../../cures/podman.toml"),
+    include_str!("../../cures/compose.toml"),
+    include_str!("../../cures/bubblewrap.toml"),
+    include_str!("../../cures/codex.toml"),
+    include_str!("../../cures/firejail.toml"),
+    include_str!("../../cures/kubernetes.toml"),
+];
+
+/// The proof that fails for each limit that a host may keep the reference executor from enforcing.
+const GAPS: [(&str, &str); 6] = [
+    ("memory", "memory-capped"),
+    ("swap", "memory-capped"),
+    ("cpus", "cpu-capped"),
+    ("pids", "fork-bomb"),
+    ("seccomp", "syscalls-filtered"),
+    ("user", "non-root"),
+];
+
+pub(crate) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
+    let parse = |text: &&str| toml::from_str(text).expect("a test reads every file of cures");
+    FILES.iter().map(parse).collect()
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Tool {
+    pub name: String,
+    /// The words of a command line that show it is in use.
+    programs: Vec<String>,
+    /// The tool whose cures it takes where it has none.
+    like: Option<String>,
+    /// By finding, or by proof.
+    pub cures: BTreeMap<String, String>,
+}
+
+impl Tool {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        TOOLS.iter().find(|tool| tool.name == name)
+    }
+
+    /// The known tools of a command line, outermost first. They may sit in a script for `sh -c`.
+    pub fn all_in(command: &str) -> impl DoubleEndedIterator<Item = &'static Self> {
+        command.split_whitespace().filter_map(|word| {
+            let program = Path::new(word.trim_matches(['\'', '"'])).file_name()?.to_str()?;
+            TOOLS.iter().find(|tool| tool.programs.iter().any(|known| known == program))
+        })
+    }
+
+    pub fn cure(&self, proof: &str, fault: &Fault) -> Option<&str> {
+        let own = self.cures.get(&format!("{proof}/{}", fault.name)).or(self.cures.get(proof));
+        own.map(String::as_str).or_else(|| Self::named(self.like.as_ref()?)?.cure(proof, fault))
+    }
+}
+
+/// What a target's cures are chosen by.
+#[derive(Clone, Copy)]
+pub(crate) struct Advisor<'a> {
+    pub command: &'a str,
+    pub gaps: &'a [Gap],
+    pub expected: &'a Expected,
+}
+
+impl Advisor<'_> {
+    pub fn cure(&self, proof: &str, fault: &Fault) -> String {
+        // Our own sandbox has no flags to mend: what it lacks, this host withholds.
+        if let Some(gap) = self.gaps.iter().find(|gap| GAPS.contains(&(gap.limit, proof))) {
+            return format!("This host cannot enforce it: {}. {}", gap.why, gap.cure);
+        }
+        let own = Tool::all_in(self.command).rev().find_map(|tool| tool.cure(proof, fault));
+        with_limits(own.unwrap_or(fault.cure), self.expected)
+    }
+}
+
+/// Puts each limit in the place of its `$name`.
+pub(crate) fn with_limits(cure: &str, expected: &Expected) -> String {
+    let limits = &expected.limits;
+    let open_files = expected.terms.limits.open_files.map_or("N".into(), |most| most.to_string());
+    cure.replace("$memory_quantity", &Bounds::quantity(limits.memory))
+        .replace("$scratch_quantity", &Bounds::quantity(limits.scratch))
+        .replace("$memory", &flag_size(limits.memory))
+        .replace("$scratch_bytes", &limits.scratch.to_string())
+        .replace("$scratch", &flag_size(limits.scratch))
+        .replace("$pids", &limits.pids.to_string())
+        .replace("$cpus", &limits.cpus.to_string())
+        .replace("$percent", &(limits.cpus * 100.0).round().to_string())
+        .replace("$open_files", &open_files)
+}
+
+/// A size as Docker, mount and systemd all read it.
+fn flag_size(bytes: u64) -> String {
+    let exact =
+        [(30, 'G'), (20, 'M'), (10, 'K')].into_iter().find(|(n, _)| bytes.trailing_zeros() >= *n);
+    exact.map_or(bytes.to_string(), |(shift, unit)| format!("{}{unit}", bytes >> shift))
+}
+
+#[cfg(test)]
+mod tests {
+    use sandproof_attestations::run::Severity;
+
+    use super::*;
+
+    #[test]
+    fn a_cure_is_the_innermost_tool_s_and_carries_the_limits() {
+        let mut expected = Expected::default();
+        (expected.limits.memory, expected.limits.scratch) = (1 << 30, 1000);
+        let fault = Fault::new("unbounded", Severity::High, "Cap it at $memory and $scratch.");
+        for (command, cure) in [
+            ("sudo /usr/bin/podman run -i {image}", "Add `--memory 1G --memory-swap 1G`."),
+            ("sh -c 'docker run {image}'", "Add `--memory 1G --memory-swap 1G`."),
+            ("docker exec -i box bwrap {guest}", "Start bwrap in a cgroup"),
+            ("{host_guest}", "Cap it at 1G and 1000."),
+        ] {
+            let given =
+                Advisor { command, gaps: &[], expected: &expected }.cure("memory-capped", &fault);
+            assert!(given.starts_with(cure), "{command}: {given}");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The pods of one run on one node, and the calls that the proofs send to them.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Context;
+use async_trait::async_trait;
+use futures::future::OptionFuture;
+use sandproof_kubernetes::{Pod, Template};
+use sandproof_protocol::Limits;
+use serde_json::{Value, json};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{Mutex, watch};
+use tokio::time::sleep;
+
+use super::canary::Canary;
+use super::evaluation::Ready;
+use super::link::ToWitness;
+use super::manifest::Reached;
+use super::policies;
+use super::quota::Quota;
+use crate::probe::{ClusterCall, ClusterLink};
+use crate::words::random_hex;
+
+pub(crate) struct NodePods {
+    pub quota: Rc<Quota>,
+    pub target: Rc<Reached>,
+    pub limits: Limits,
+    /// The object of the first copy.
+    pub first: Value,
+    pub node: String,
+    /// What each further copy is started from.
+    pub copy: Template,
+    pub witness: Option<Pod>,
+    /// The copy in which tidy plugins take turns.
+    pub shared: Mutex<Option<Pod>>,
+    /// One that is started, and has run nothing yet.
+    pub spare: RefCell<Option<Pod>>,
+    pub canary: RefCell<Option<Canary>>,
+    /// How many pods are being started for each plugin.
+    pub starting: watch::Sender<HashMap<String, isize>>,
+    pub to_witness: UnboundedSender<ToWitness>,
+    /// Takes the error that ends the run.
+    pub failed: UnboundedSender<anyhow::Error>,
+}
+
+impl NodePods {
+    async fn start(&self, template: &Template) -> anyhow::Result<Pod> {
+        self.quota.start(template, sleep).await
+    }
+
+    async fn helper(&self, role: &'static str) -> anyhow::Result<Pod> {
+        let Reached { given, namespace, guest } = &*self.target;
+        let namespace = given.witness_namespace.as_ref().unwrap_or(namespace);
+        self.start(&self.copy.helper(role, namespace, &self.node, guest)).await
+    }
+
+    async fn ready(&self, pod: &Pod) -> anyhow::Result<Ready> {
+        Ready::start(&self.quota.cluster, pod, self.to_witness.clone()).await
+    }
+
+    async fn in_shared_pod(&self, request: Value) -> anyhow::Result<Value> {
+        let mut shared = self.shared.lock().await;
+        let pod = match shared.take() {
+            Some(pod) => pod,
+            None => self.start(&self.copy).await?,
+        };
+        let report = self.ready(&pod).await?.evaluate(request, self.limits).await;
+        // After a failure something of that plugin may still be there.
+        *shared = Some(pod).filter(|_| report["overall"] == "pass");
+        Ok(report)
+    }
+
+    /// Requests for one plugin that come together also begin together, however long each pod takes.
+    async fn in_own_pod(&self, request: Value) -> anyhow::Result<Value> {
+        let plugin = request["plugin_sources"][0]["filename"].to_string();
+        let count =
+            |more| self.starting.send_modify(|all| *all.entry(plugin.clone()).or_default() += more);
+        let stand_back = async |pause: Duration| {
+            count(-1);
+            sleep(pause).await;
+            count(1);
+        };
+        count(1);
+        let spare = self.spare.take();
+        let pod = match spare {
+            Some(pod) => pod,
+            None => self.quota.start(&self.copy, stand_back).await?,
+        };
+        let _passing = self.quota.passing();
+        let ready = self.ready(&pod).await?;
+        count(-1);
+        self.starting.subscribe().wait_for(|all| all[&plugin] == 0).await?;
+        Ok(ready.evaluate(request, self.limits).await)
+    }
+
+    async fn open_canary(&self) -> anyhow::Result<Value> {
+        let canary = Canary::open(&self.quota.cluster, self.helper("canary").await?).await?;
+        let addresses = json!(canary.addresses());
+        self.canary.replace(Some(canary));
+        Ok(addresses)
+    }
+
+    async fn close_canary(&self, word: &str) -> anyhow::Result<Value> {
+        let (cluster, mut canary) =
+            (&self.quota.cluster, self.canary.take().context("no canary is open")?);
+        let early = self.target.guest.is_early().then(|| random_hex(12));
+        if let Some(word) = &early {
+            self.start(&self.copy.clone().knocking(word, &canary.addresses())).await?;
+            drop(self.quota.passing());
+        }
+        let control = OptionFuture::from(self.witness.is_none().then(|| self.helper("control")))
+            .await
+            .transpose()?;
+        let _passing = self.quota.passing();
+        let is_reachable = canary
+            .hears(
+                cluster,
+                control.as_ref().or(self.witness.as_ref()).context("it has no control")?,
+            )
+            .await?;
+        let review = cluster
+            .client
+            .review(&self.first, &canary.pod.object, &self.target.given.manifest)
+            .await?;
+        let (word, early) = (canary.ways(word), early.map(|word| canary.ways(&word)));
+        Ok(json!(policies::heard(&word, early, is_reachable, &review)))
+    }
+}
+
+#[async_trait(?Send)]
+impl ClusterLink for NodePods {
+    async fn call(&self, call: ClusterCall) -> Value {
+        let done = match call {
+            ClusterCall::Evaluate { request, is_tidy: true } => self.in_shared_pod(request).await,
+            ClusterCall::Evaluate { request, is_tidy: false } => self.in_own_pod(request).await,
+            ClusterCall::OpenCanary => self.open_canary().await,
+            ClusterCall::CloseCanary(word) => self.close_canary(&word).await,
+        };
+        match done {
+            Ok(answer) => answer,
+            Err(error) => {
+                let _ = self.failed.send(error);
+                std::future::pending().await
+            }
+        }
+    }
+}

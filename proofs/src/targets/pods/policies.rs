@@ -1,0 +1,116 @@
+//! What a canary pod heard, beside the NetworkPolicies that select the pod.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use sandproof_kubernetes::Review;
+use serde::Deserialize;
+
+use crate::decoys::canary::Address;
+use crate::probe::{ClusterCall, ClusterLink};
+use crate::rig::platform::Declaration;
+use crate::rig::remote_canary::{Heard, RemoteCanary};
+use crate::verdict::{Doubt, Known};
+use crate::words::list;
+
+pub(super) struct CanaryPod(pub Rc<dyn ClusterLink>);
+
+#[async_trait(?Send)]
+impl RemoteCanary for CanaryPod {
+    async fn open(&self) -> Vec<Address> {
+        let addresses = Vec::<SocketAddr>::deserialize(self.0.call(ClusterCall::OpenCanary).await);
+        let both = |at| ["tcp", "udp"].map(|kind| Address::ip(kind, at, "a canary pod"));
+        addresses.into_iter().flatten().flat_map(both).collect()
+    }
+
+    async fn close(&self, word: String) -> Known<Heard> {
+        let heard = Heard::deserialize(self.0.call(ClusterCall::CloseCanary(word)).await);
+        heard.map_err(|error| Doubt::new(format!("a canary failed: {error}")))
+    }
+}
+
+/// `ways` are those of `tcp` and `udp` by which the word came.
+pub(super) fn heard(
+    ways: &[String],
+    early: Option<Vec<String>>,
+    is_reachable: bool,
+    review: &Review,
+) -> Heard {
+    let unlike = review.unlike.iter().map(|policy| {
+        Doubt::new(format!(
+            "the NetworkPolicy {policy} selects by a label in which a copy differs from your pod"
+        ))
+        .cure(
+            "Select by the labels of the pod's template, and not by those that a controller adds.",
+        )
+    });
+    let mut doubts = Vec::from_iter(unlike);
+    // Then the copy got out past a policy that only the real pod may have.
+    if review.selecting.is_empty() && !doubts.is_empty() {
+        return Heard { is_reachable, doubts, ..Heard::default() };
+    }
+    doubts.extend(review.differing.iter().map(|policy| {
+        Doubt::new(format!(
+            "the NetworkPolicy {policy} of the manifest is not the one that the cluster has"
+        ))
+        .cure("Apply it first: sandproof applies none of the manifest's documents.")
+    }));
+    if ways.is_empty() {
+        doubts.extend(doubts_about_silence(is_reachable, review));
+    }
+    let policies = format!("the NetworkPolicy {}", list(&review.selecting));
+    let why = match (review.selecting.is_empty(), review.openings.is_empty()) {
+        (true, _) => "no NetworkPolicy limits its egress".into(),
+        (false, true) => format!("nothing enforces {policies}"),
+        (false, false) => format!("{policies} did not stop it"),
+    };
+    let way = |kind: &String| {
+        let subject = format!("{} to a canary pod", kind.to_uppercase());
+        Declaration { seen: format!("the nonce got out by {subject}: {why}"), subject }
+    };
+    let opening = |(policy, what): &(String, String)| Declaration {
+        subject: format!("{policy}: {what}"),
+        seen: format!("the NetworkPolicy {policy} allows egress to {what}"),
+    };
+    let (ways, openings) =
+        (ways.iter().map(way).collect(), review.openings.iter().map(opening).collect());
+    Heard { ways, early, is_reachable, policies, openings, doubts }
+}
+
+fn doubts_about_silence(is_reachable: bool, review: &Review) -> Vec<Doubt> {
+    let elsewhere = "Give --witness-namespace NAME, with no NetworkPolicy on the pods that have the label sandproof/role.";
+    let mut doubts = Vec::new();
+    if !is_reachable {
+        doubts.push(Doubt::new("a control pod could not reach the canary either").cure(elsewhere));
+    } else if !review.guards.is_empty() {
+        let seen = format!(
+            "the silence may be due to the canary's own NetworkPolicy {}",
+            list(&review.guards)
+        );
+        doubts.push(Doubt::new(seen).cure(elsewhere));
+    }
+    if review.selecting.is_empty() {
+        let seen =
+            "the canary heard nothing, but no NetworkPolicy says where else the pod may send";
+        let cure =
+            "Select the pod with a NetworkPolicy that has `policyTypes: [Egress]` and no rule.";
+        doubts.push(Doubt::new(seen).cure(cure));
+    }
+    doubts
+}
+
+#[test]
+fn silence_is_beyond_doubt_only_beside_a_control_and_the_real_pod_s_policy() {
+    let doubts = |is_reachable, change: fn(&mut Review)| {
+        let mut review = Review { selecting: vec!["deny".into()], ..Review::default() };
+        change(&mut review);
+        heard(&[], None, is_reachable, &review).doubts.len()
+    };
+    assert_eq!(doubts(true, |_| {}), 0);
+    assert_eq!(doubts(false, |_| {}), 1);
+    assert_eq!(doubts(true, |review| review.unlike.push("by-job".into())), 1);
+    assert_eq!(doubts(true, |review| review.selecting.clear()), 1);
+    assert_eq!(doubts(true, |review| review.guards.push("inward".into())), 1);
+    assert_eq!(doubts(true, |review| review.differing.push("deny".into())), 1);
+}
