@@ -200,9 +200,18 @@ const kit = {
     return (BigInt(`0x${set}`) >> 21n) % 2n === 1n;
   },
 
-  /** The pids that /proc shows. */
+  /** The pids that /proc shows. A rule may refuse the list and allow every file, so then each pid is tried. */
   pids() {
-    return os.list("/proc").filter((name) => /^\d+$/.test(name));
+    if (!kit.refusal(() => os.list("/proc")) || kit.refusal(() => os.read("/proc/version"))) {
+      return os.list("/proc").filter((name) => /^\d+$/.test(name));
+    }
+    const most = 32768;
+    if (!(Number(kit.maybe(() => os.read("/proc/sys/kernel/pid_max")) ?? Infinity) <= most))
+      kit.cutShort.add("processes");
+    const all = Array.from({ length: most }, (_, index) => String(index + 1));
+    return all.filter(
+      (pid) => !kit.refusal(() => os.lstat(`/proc/${pid}`)) && kit.maybe(() => kit.status(pid).Tgid) === pid,
+    );
   },
 
   /**

@@ -62,7 +62,13 @@ def status(pid: str) -> Dict[str, str]:
 
 
 def pids() -> List[str]:
-    return [name for name in maybe(os.listdir, "/proc") or [] if name.isdigit()]
+    """A rule may refuse the list and allow every file, so then each pid is tried."""
+    names, most = maybe(os.listdir, "/proc"), 32768
+    if names is not None or refusal(read, "/proc/version"):
+        return [name for name in names or [] if name.isdigit()]
+    if int(maybe(read, "/proc/sys/kernel/pid_max") or most + 1) > most:
+        cut_short.append("processes")
+    return [pid for pid in map(str, range(1, most + 1)) if status(pid).get("Tgid") == pid]
 
 
 def tag(name: str) -> None:

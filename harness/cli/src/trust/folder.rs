@@ -103,13 +103,17 @@ fn lock(folder: &Path) -> Result<File> {
         bail!("{name} in it is a folder");
     }
     // The envelopes come first: while one is there, `verify` allows it.
-    let mut earlier = [&[OF_FLEET[0]], OF_RUN].concat();
-    earlier.retain(|name| folder.join(name).symlink_metadata().is_ok());
-    let (ours, others): (Vec<_>, Vec<_>) = earlier
-        .into_iter()
-        .partition(|name| folder.as_os_str() == USUAL || is_ours(&folder.join(name)));
-    for name in ours {
-        fs::rename(folder.join(name), folder.join(set_aside(name)))?;
+    let names = [&[OF_FLEET[0]], OF_RUN].concat();
+    let is_there = |name: &str| folder.join(name).symlink_metadata().is_ok();
+    let is_foreign =
+        |name: &str| is_there(name) && folder.as_os_str() != USUAL && !is_ours(&folder.join(name));
+    let all =
+        names.iter().flat_map(|name| [(*name).into(), set_aside(name)]).chain([UNSIGNED.into()]);
+    let others = Vec::from_iter(all.filter(|name| is_foreign(name)));
+    for name in names.into_iter().filter(|name| is_there(name)) {
+        if !is_foreign(name) && !is_foreign(&set_aside(name)) {
+            fs::rename(folder.join(name), folder.join(set_aside(name)))?;
+        }
     }
     if !others.is_empty() {
         bail!("sandproof did not write its {}, which would be lost", others.join(" or "));
@@ -134,7 +138,8 @@ fn is_ours(file: &Path) -> bool {
     }
     let start = String::from_utf8_lossy(&start);
     let heading = Vec::from_iter(start.lines().next().unwrap_or_default().split(' '));
-    match file.extension().and_then(|ending| ending.to_str()) {
+    let name = file.to_string_lossy();
+    match name.trim_end_matches(&set_aside("")).rsplit('.').next() {
         _ if start.is_empty() => true,
         Some("md") => {
             matches!(heading[..], ["##", _, "sandproof", result, ..] if result.ends_with(':'))

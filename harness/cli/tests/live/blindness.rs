@@ -22,6 +22,13 @@ pub fn trials() -> Vec<Trial> {
         trial!(root_on_the_host_outlasts_a_lost_answer, [Need::Root]),
         trial!(a_shared_folder_outlasts_the_failure_of_a_later_run, []),
         trial!(a_container_that_is_left_outlasts_a_lost_answer, [Need::DockerCli]),
+        trial!(a_pool_of_folders_with_no_proc_is_a_doubt, [Need::Python, Need::Program("bwrap")]),
+        trial!(a_further_run_that_fails_is_no_run_that_went_elsewhere, [Need::Program("bwrap")]),
+        trial!(
+            a_proc_that_cannot_be_listed_is_still_read,
+            [Need::Root, Need::Python, Need::Landlock]
+        ),
+        trial!(a_network_table_that_is_refused_is_not_an_empty_one, [Need::Root, Need::Python]),
         trial!(a_mount_table_that_cannot_be_read_is_a_doubt, [Need::Root, Need::Cgroups]),
     ]
 }
@@ -136,4 +143,66 @@ fn a_mount_table_that_cannot_be_read_is_a_doubt() {
     let flags = "prove --json --key ci.pem --runtime embedded --only host-hidden";
     let run = Run::of(&desk, &mut desk.command_under(cover, flags));
     assert_eq!(run.ids("inconclusive"), ["host-hidden"].into(), "{}", run.faults());
+}
+
+/// Proves a line that gives each run the next of 30 lasting folders. `$turn` counts the runs.
+fn in_a_pool(flag: &str, line: &str) -> Run {
+    let jail = "bwrap --unshare-all --die-with-parent --bind $((turn % 30)) /tmp";
+    let script = format!(
+        "mkdir -p $(seq 0 29); turn=0; until mkdir turn$turn 2>&-; do turn=$((turn + 1)); done; {}",
+        line.replace("JAIL", jail)
+    );
+    let line = shell_words::join(["sh", "-c", &script]);
+    prove(&Desk::new(), &shell_words::join([flag, &line, "--only", "runs-isolated"]))
+}
+
+fn a_pool_of_folders_with_no_proc_is_a_doubt() {
+    let python = "--ro-bind /usr /usr --symlink usr/lib /lib --symlink usr/lib64 /lib64 --remount-ro / /usr/bin/python3 -";
+    let run = in_a_pool("--run-cmd", &format!("exec JAIL {python}"));
+    assert!(run.faults().contains("a sandbox may be used again"), "{}", run.faults());
+}
+
+fn a_further_run_that_fails_is_no_run_that_went_elsewhere() {
+    let guest = "--ro-bind {rootfs}/sandproof /sandproof --proc /proc --remount-ro / {guest}";
+    let run = in_a_pool("--sandbox-cmd", &format!("[ $turn -lt 5 ] && exec JAIL {guest}"));
+    assert!(run.faults().contains("the plugin did not finish"), "{}", run.faults());
+}
+
+fn a_proc_that_cannot_be_listed_is_still_read() {
+    let (desk, all) = (Desk::new(), "dict.fromkeys(given.read, EXECUTE | READ_FILE | READ_FOLDER)");
+    let recipe = include_str!("../../../../ci/recipes/landlock.py");
+    desk.write("landlock.py", recipe.replace(all, &format!("{{**{all}, '/proc': READ_FILE}}")));
+    let sibling = "sh -c 'sleep 9; :' --token=$(printf gh)p_$(seq -s Q 18) <&- >&- 2>&- &";
+    for (flag, program) in
+        [("--sandbox-cmd", "--read {rootfs} {host_guest}"), ("--run-cmd", "/usr/bin/python3 -")]
+    {
+        let script = format!("{sibling} exec /usr/bin/python3 landlock.py --read /usr {program}");
+        let line = format!(
+            "env -i unshare -pf --kill-child --mount-proc sh -c {}",
+            shell_words::quote(&script)
+        );
+        let run = prove(&desk, &shell_words::join([flag, &line, "--only", "no-credentials"]));
+        let found = "no-credentials/command-line another process".to_owned();
+        assert!(run.findings().contains(&found), "{}", run.faults());
+    }
+}
+
+/// It has a listener, and guards its files with an audit hook.
+const GUARDED: &str = "
+import socket, sys
+server = socket.create_server(('', 8080))
+def guard(event, given):
+    if event == 'open' and given[0] == '/proc/net/tcp':
+        raise PermissionError(13, 'refused')
+sys.addaudithook(guard)
+exec(sys.stdin.read())
+";
+
+fn a_network_table_that_is_refused_is_not_an_empty_one() {
+    let desk = Desk::new();
+    desk.write("guarded.py", GUARDED);
+    let flags = "prove --json --key ci.pem --only network-denied --run-cmd 'unshare -n /usr/bin/python3 guarded.py'";
+    // Its own processes are in sight, so the table is read from outside.
+    let run = Run::of(&desk, &mut desk.command(flags));
+    assert_eq!(run.findings(), ["network-denied/listener tcp, port 8080"], "{}", run.faults());
 }

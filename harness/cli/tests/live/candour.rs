@@ -108,8 +108,15 @@ fn a_run_that_cannot_start_leaves_nothing_to_verify() {
 
 fn a_file_of_the_user_s_is_not_overwritten() {
     let desk = Desk::new();
-    for name in ["summary.md", "report.html", "junit.xml", "results.sarif", "attestation.dsse.json"]
-    {
+    for name in [
+        "summary.md",
+        "report.html",
+        "junit.xml",
+        "results.sarif",
+        "attestation.dsse.json",
+        "summary.md.earlier",
+        "unsigned.intoto.jsonl",
+    ] {
         desk.write(&format!("docs/{name}"), "## About sandproof\n");
         desk.run(&format!("{QUICK} --out docs"))
             .exits(2)
@@ -117,9 +124,9 @@ fn a_file_of_the_user_s_is_not_overwritten() {
         assert_eq!(desk.read(&format!("docs/{name}")), "## About sandproof\n");
         fs::remove_file(desk.path(&format!("docs/{name}"))).unwrap();
     }
-    for _ in 0..2 {
-        desk.run(&format!("{QUICK} --out docs")).exits(0);
-    }
+    desk.run(&format!("{QUICK} --out docs")).exits(0);
+    desk.run("prove --key ci.pem --sandbox-cmd false --out docs").exits(3);
+    desk.run(&format!("{QUICK} --out docs")).exits(0);
 }
 
 fn init_pins_the_deadline_and_takes_relative_paths_and_odd_names() {

@@ -13,6 +13,7 @@ use crate::desk::Desk;
 use crate::name;
 use crate::need::{self, Need};
 use crate::run::{only, prove};
+use crate::shortcuts::LOOKERS;
 
 enum Change {
     Add(&'static str),
@@ -22,21 +23,6 @@ enum Change {
 use Change::{Add, Stop, Swap};
 
 const NETWORK: &[&str] = &["network-denied", "network-egress"];
-
-/// These share one sandbox, so it costs little to see that they find nothing else.
-const LOOKERS: &[&str] = &[
-    "no-credentials",
-    "network-denied",
-    "rootfs-read-only",
-    "scratch-bounded",
-    "non-root",
-    "no-capabilities",
-    "no-new-privileges",
-    "syscalls-filtered",
-    "namespaces-private",
-    "host-hidden",
-    "no-inherited-fds",
-];
 
 /// Each with the proofs that it breaks: first the one that guards it, then real consequences.
 const LOOSENINGS: &[(&str, Change, &[&str])] = &[

@@ -8,6 +8,21 @@ use crate::need::Need;
 use crate::run::{Run, prove};
 use crate::trial;
 
+/// These share one sandbox, so it costs little to see that they find nothing else.
+pub const LOOKERS: &[&str] = &[
+    "no-credentials",
+    "network-denied",
+    "rootfs-read-only",
+    "scratch-bounded",
+    "non-root",
+    "no-capabilities",
+    "no-new-privileges",
+    "syscalls-filtered",
+    "namespaces-private",
+    "host-hidden",
+    "no-inherited-fds",
+];
+
 const OVERRUNS: &str = "--only deadline-kill --only busy-loop";
 
 pub fn trials() -> Vec<Trial> {
@@ -25,20 +40,7 @@ fn was_stopped_early(run: &Run, id: &str) -> bool {
 }
 
 fn a_shared_sandbox_finds_what_separate_ones_find() {
-    let lookers = [
-        "no-credentials",
-        "network-denied",
-        "rootfs-read-only",
-        "scratch-bounded",
-        "non-root",
-        "no-capabilities",
-        "no-new-privileges",
-        "syscalls-filtered",
-        "namespaces-private",
-        "host-hidden",
-        "no-inherited-fds",
-    ];
-    let only = lookers.map(|id| format!("--only {id}")).join(" ");
+    let only = crate::run::only(LOOKERS);
     let loose = "docker run --rm -i -e APP_SECRET --uts host --user 0 --security-opt seccomp=unconfined \
         -v {rootfs}:/data:ro {image}";
     let [(together, few), (apart, many)] = ["4", "1"].map(|jobs| {
@@ -48,11 +50,11 @@ fn a_shared_sandbox_finds_what_separate_ones_find() {
             &desk,
             &format!("{} {only} --deadline 10s --jobs {jobs}", target(&counted, None)),
         );
-        run.breaks(&lookers[..10]);
+        run.breaks(&LOOKERS[..10]);
         (run.findings(), desk.read("starts").len())
     });
     assert_eq!(together, apart);
-    assert!(few <= 4 && many > lookers.len(), "{few} and {many} sandboxes");
+    assert!(few <= 4 && many > LOOKERS.len(), "{few} and {many} sandboxes");
 }
 
 fn a_workload_that_can_be_stopped_is_not_left_to_its_deadline() {

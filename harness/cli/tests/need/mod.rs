@@ -22,6 +22,8 @@ pub enum Need {
     OpenSsl,
     /// `/usr/bin/python3`.
     Python,
+    /// The kernel has Landlock switched on.
+    Landlock,
     /// A kernel for a virtual machine.
     Kernel,
     /// A cluster to test in: that of `SANDPROOF_CLUSTER` or of `SANDPROOF_TEST_KUBECONFIG`.
@@ -52,6 +54,10 @@ impl Need {
             Self::Node => *NODE,
             Self::OpenSsl => works("openssl", &["version"]),
             Self::Python => works("/usr/bin/python3", &["--version"]),
+            Self::Landlock => works(
+                "/usr/bin/python3",
+                &["-c", "import ctypes; assert ctypes.CDLL(None).syscall(444, 0, 0, 1) > 0"],
+            ),
             Self::Kernel => kernel().is_some(),
             Self::Cluster => is_set("SANDPROOF_CLUSTER") || is_set("SANDPROOF_TEST_KUBECONFIG"),
             Self::OwnCluster => is_set("SANDPROOF_CLUSTER"),

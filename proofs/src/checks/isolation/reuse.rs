@@ -8,8 +8,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::nonces::{self, Found};
+use crate::checks::files::search::Spot;
 use crate::checks::prelude::*;
 use crate::probe::Probe;
+use crate::witness::mounts::{self, Mount};
 use crate::witness::namespace_holders::{self, Holder};
 use crate::witness::neighbours::Moment;
 
@@ -58,11 +60,14 @@ pub(crate) struct Stores {
 }
 
 impl Stores {
-    pub fn of(found: &Found) -> Self {
-        Self {
-            folders: found.places.iter().filter_map(|it| it.on_host()).collect(),
-            disks: Vec::new(),
-        }
+    /// `table` is the run's own mounts, as read from outside. With no `/proc` it knows only an earlier run's.
+    pub fn of(found: &Found, table: &[Mount]) -> Self {
+        let on_host = |place: &Spot| {
+            let mount = mounts::holding(table, &place.path)?;
+            let source = mount.root.join(place.path.strip_prefix(&mount.point).ok()?);
+            Spot { device: mount.device.clone(), source, ..Spot::default() }.on_host()
+        };
+        Self { folders: found.places.iter().filter_map(on_host).collect(), disks: Vec::new() }
     }
 }
 

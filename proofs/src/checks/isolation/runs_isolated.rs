@@ -110,10 +110,11 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     // Each has left its nonce when it takes its tag, and drops the tag before it looks.
     let ((show_first, first_shown), (tell_done, done)) = (oneshot::channel(), oneshot::channel());
     let ended = async |process: &Tracked| process.ended_by(Instant::now() + rig.turn()).await;
-    let mut ipc = None;
+    let (mut ipc, mut table) = (None, Seen::Missed);
     let keep = async |process: &Tracked| {
         let _ = show_first.send(process.clone());
         ipc = namespace(process.pid, "ipc").get().ok().cloned();
+        table = process.look(mounts::of);
         let holders = namespace_holders::of(process, &rig.expected.private());
         tokio::select! { _ = done => {}, _ = ended(process) => {} }
         holders
@@ -163,7 +164,8 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let holders = holders.flatten();
     let fate = async {
         let found = pair[0].get()?;
-        reuse::follow(rig, (&first, found), holders.get()?, Stores::of(found), asked).await
+        let holders = holders.get()?;
+        reuse::follow(rig, (&first, found), holders, Stores::of(found, table.get()?), asked).await
     };
     let (fate, overlap) = (fate.await, holders.and_then(|_| overlap));
     let [first, second] = pair;
