@@ -28,7 +28,10 @@ pub fn trials() -> Vec<Trial> {
             a_proc_that_cannot_be_listed_is_still_read,
             [Need::Root, Need::Python, Need::Landlock]
         ),
-        trial!(a_network_table_that_is_refused_is_not_an_empty_one, [Need::Root, Need::Python]),
+        trial!(
+            a_network_table_that_is_refused_is_not_an_empty_one,
+            [Need::Root, Need::Python, Need::Program("bwrap")]
+        ),
         trial!(a_mount_table_that_cannot_be_read_is_a_doubt, [Need::Root, Need::Cgroups]),
     ]
 }
@@ -201,7 +204,7 @@ exec(sys.stdin.read())
 fn a_network_table_that_is_refused_is_not_an_empty_one() {
     let desk = Desk::new();
     desk.write("guarded.py", GUARDED);
-    let flags = "prove --json --key ci.pem --only network-denied --run-cmd 'unshare -n /usr/bin/python3 guarded.py'";
+    let flags = "prove --json --key ci.pem --only network-denied --run-cmd 'bwrap --bind / / --unshare-net /usr/bin/python3 guarded.py'";
     // Its own processes are in sight, so the table is read from outside.
     let run = Run::of(&desk, &mut desk.command(flags));
     assert_eq!(run.findings(), ["network-denied/listener tcp, port 8080"], "{}", run.faults());
