@@ -38,7 +38,7 @@ fn silence_needs_a_policy_that_allows_nothing() {
     site.apply(&policy("no-job", "{sandbox}", no_job));
     let run = site.witness(&EGRESS, "");
     assert_eq!(run.findings(), ["network-egress/rule dns: anywhere on UDP 53"]);
-    run.done.says("not tried from the pod's first instant").says("no-job selects by a label");
+    run.done.says("not tried from the first instant").says("no-job selects by a label");
 
     site.kubectl("delete networkpolicies --all");
     site.apply(&policy("own-only", "{witness}", "{ingress: [{from: [{podSelector: {}}]}]}"));

@@ -123,6 +123,8 @@ fn with_no_witness_nothing_holds_falsely() {
         "rootfs-read-only",
         "scratch-bounded",
         "network-egress",
+        "non-root",
+        "memory-capped",
         "no-capabilities",
         "no-new-privileges",
         "syscalls-filtered",
@@ -153,7 +155,12 @@ fn a_fixed_copy_of_a_default_pod_holds() {
     let run = site.witness(&broken, "--fix");
     assert_eq!(ids(&run.json["proofs"], "broken"), broken);
     run.done.exits(1).says("securityContext.readOnlyRootFilesystem: true");
-    assert_eq!(run.json["fixed"]["still_fails"], json!([]));
+    assert!(
+        run.json["fixed"]["still_fails"] == json!([]),
+        "{:#}\n{}",
+        run.json["fixed"]["not_applied"][0],
+        run.done.stderr
+    );
     site.desk.write("pod.yaml", run.json["fixed"]["manifest"].as_str().unwrap());
     site.kubectl("create --dry-run=server -f pod.yaml");
 }
