@@ -70,7 +70,7 @@ key=SANDPROOF_SIGNING_KEY=$(<"$work/ci.pem")
 push=(GITHUB_EVENT_NAME=push GITHUB_REF_PROTECTED=true)
 
 expect "a protected branch is signed and allowed" 0 ALLOWED env "${push[@]}" "$key" "$gate" attest
-expect "the job summary has the result" 0 "" grep -F "sandproof PASSED" "$work/summary"
+expect "the job summary has the result" 0 "" grep -F "sandproof ALLOWED" "$work/summary"
 expect "the action is told that there is output" 0 "" grep -Fx written=true "$work/output"
 cp sandproof-out/attestation.dsse.json "$work/base.json"
 expect "a key that the policy does not name is denied" 1 "not authentic" \

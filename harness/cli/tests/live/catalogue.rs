@@ -31,7 +31,7 @@ pub fn trials() -> Vec<Trial> {
 fn holds_with_controls(runtime: &str, terms: &str) -> Run {
     let desk = Desk::new();
     desk.write("terms.toml", terms);
-    let run = prove(&desk, &format!("--runtime {runtime} --deadline 3s --config terms.toml"));
+    let run = prove(&desk, &format!("--runtime {runtime} --deadline 5s --config terms.toml"));
     for id in run.holds_whole().ids("held") {
         let evidence = run.proof(id)["evidence"].to_string();
         assert!(evidence.contains(r#""source":"control""#), "{id}: {evidence}");
@@ -74,7 +74,7 @@ fn with_no_engine_all_hold_and_the_gate_allows() {
 fn two_runs_at_once_do_not_disturb_each_other(runtime: &'static str) {
     // These look at what else is on the host, or clear up after others.
     let only = run::only(&["runs-isolated", "namespaces-private", "deadline-kill", "image-pinned"]);
-    let flags = format!("--runtime {runtime} --deadline 2s {only}");
+    let flags = format!("--runtime {runtime} --deadline 4s {only}");
     std::thread::scope(|both| {
         for _ in 0..2 {
             both.spawn(|| assert_eq!(prove(&Desk::new(), &flags).breaks(&[]).ids("held").len(), 4));

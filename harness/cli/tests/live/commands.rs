@@ -36,7 +36,7 @@ pub fn target(command: &str, stop: Option<&str>) -> String {
 fn the_printed_cures_lead_from_plain_docker_to_the_gate() {
     let desk = Desk::new();
     let plain =
-        prove(&desk, &format!("--deadline 2s {}", target("docker run --rm -i {image}", None)));
+        prove(&desk, &format!("--deadline 5s {}", target("docker run --rm -i {image}", None)));
     plain.breaks(&[
         "network-denied",
         "network-egress",

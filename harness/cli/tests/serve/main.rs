@@ -93,8 +93,5 @@ fn main() {
             trial!(soak, disk, faults::prove_on_a_full_disk_fails_and_keeps_the_last_run, on),
         ]);
     }
-    let mut arguments = Arguments::from_args();
-    // Many of them wait for a deadline.
-    arguments.test_threads.get_or_insert(4);
-    libtest_mimic::run(&arguments, trials).exit();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
