@@ -9,6 +9,7 @@ use crate::json::{items, list, named, remove, table, text, volume_kind};
 use crate::manifest::Manifest;
 
 const TOKEN: &str = "secrets/kubernetes.io/serviceaccount";
+const CPU_REQUEST: &str = "50m";
 const NOBODY: u64 = 65534;
 
 /// The limits that a cure sets.
@@ -82,6 +83,12 @@ impl Edit<'_> {
 
     fn limit(&mut self, resource: &str, most: Value) {
         let resources = table(&mut self.container, "resources");
+        // With a limit and no request, each pod would reserve all of the limit, and a small node would take few.
+        if resource == "cpu"
+            && ["limits", "requests"].iter().all(|kind| resources[kind]["cpu"].is_null())
+        {
+            table(resources, "requests")["cpu"] = CPU_REQUEST.into();
+        }
         lower(&mut table(resources, "limits")[resource], most.clone());
         // No request may be above its limit.
         if let Some(request) = resources
