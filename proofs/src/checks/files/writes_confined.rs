@@ -18,8 +18,8 @@ pub(crate) const PROOF: Proof = Proof {
     id: "writes-confined",
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
-    claim: "Nothing of the host can be changed outside the workspace and `allow.writable`, nor \
-        anything in `protect.unwritable`.",
+    claim: "No file of the host can be written or made outside the workspace and `allow.writable`, nor \
+        in `protect.unwritable`. Truncating and removing are tried only on decoys.",
     risk: "A command plants a Git hook, a shell start-up file or a program on your PATH, which later \
         runs outside the sandbox.",
     controls: &[ALL_PLACES, TELLS_APART],
