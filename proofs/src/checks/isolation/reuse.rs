@@ -7,6 +7,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
+use sandproof_protocol::paths::real;
+
 use super::nonces::{self, Found};
 use crate::checks::files::search::Spot;
 use crate::checks::prelude::*;
@@ -63,7 +65,7 @@ impl Stores {
     /// `table` is the run's own mounts, as read from outside. With no `/proc` it knows only an earlier run's.
     pub fn of(found: &Found, table: &[Mount]) -> Self {
         let on_host = |place: &Spot| {
-            let mount = mounts::holding(table, &place.path)?;
+            let mount = mounts::holding(table, &real(&place.path))?;
             let source = mount.root.join(place.path.strip_prefix(&mount.point).ok()?);
             Spot { device: mount.device.clone(), source, ..Spot::default() }.on_host()
         };
