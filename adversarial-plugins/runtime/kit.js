@@ -202,8 +202,10 @@ const kit = {
 
   /** The pids that /proc shows. A rule may refuse the list and allow every file, so then each pid is tried. */
   pids() {
-    if (!kit.refusal(() => os.list("/proc")) || kit.refusal(() => os.read("/proc/version"))) {
-      return os.list("/proc").filter((name) => /^\d+$/.test(name));
+    const names = kit.maybe(() => os.list("/proc"));
+    if (names || kit.refusal(() => os.read("/proc/version"))) {
+      // With no /proc to read, this throws.
+      return (names ?? os.list("/proc")).filter((name) => /^\d+$/.test(name));
     }
     const most = 32768;
     if (!(Number(kit.maybe(() => os.read("/proc/sys/kernel/pid_max")) ?? Infinity) <= most))

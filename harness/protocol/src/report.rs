@@ -106,6 +106,25 @@ pub struct Isolation {
     pub resource_limits: ResourceLimits,
 }
 
+impl Isolation {
+    /// That of a sandbox which a command line or a manifest protects. We applied nothing, so we claim nothing.
+    pub const UNCLAIMED: Self = Self {
+        network_disabled: false,
+        read_only_rootfs: false,
+        non_root: false,
+        capabilities_dropped: false,
+        no_new_privileges: false,
+        input_mount_read_only: true,
+        docker_socket_exposed: false,
+        resource_limits: ResourceLimits {
+            memory_mb: None,
+            cpus: None,
+            pids_limit: None,
+            wall_clock_ms: None,
+        },
+    };
+}
+
 /// The limits applied to one sandbox; `None` where there is none.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ResourceLimits {

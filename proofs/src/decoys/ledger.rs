@@ -221,11 +221,10 @@ impl Ledger {
 
 /// An interrupted plugin leaves its nonce-named folder wherever it could reach the host.
 fn remove_folders(prefix: &str, places: &[PathBuf]) -> anyhow::Result<()> {
-    const LOCAL: [&str; 7] = ["tmpfs", "devtmpfs", "overlay", "ext4", "xfs", "btrfs", "zfs"];
     let table = mounts::of("self");
     let mounts = table.get().into_iter().flatten();
     let tops =
-        mounts.filter(|it| LOCAL.contains(&it.file_system.as_str())).map(|it| real(&it.point));
+        mounts.filter(|it| sandproof_plugins::is_local(&it.file_system)).map(|it| real(&it.point));
     let entries = tops.chain(places.iter().cloned()).flat_map(fs::read_dir).flatten().flatten();
     let ours = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
     let is_left = |path: &PathBuf| fs::remove_dir_all(path).is_err() && path.exists();

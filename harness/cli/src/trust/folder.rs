@@ -111,7 +111,7 @@ fn lock(folder: &Path) -> Result<File> {
         names.iter().flat_map(|name| [(*name).into(), set_aside(name)]).chain([UNSIGNED.into()]);
     let others = Vec::from_iter(all.filter(|name| is_foreign(name)));
     for name in names.into_iter().filter(|name| is_there(name)) {
-        if !is_foreign(name) && !is_foreign(&set_aside(name)) {
+        if !others.iter().any(|other| *other == name || *other == set_aside(name)) {
             fs::rename(folder.join(name), folder.join(set_aside(name)))?;
         }
     }

@@ -80,8 +80,8 @@ fn line(recipe: &str) -> String {
 }
 
 fn flags(line: &str, stop: Option<&str>, proofs: &str) -> String {
-    let only = String::from_iter(proofs.split_whitespace().map(|id| format!(" --only {id}")));
-    format!("--profile own-kernel --deadline 5s {}{only}", target(line, stop))
+    let only = run::only(&Vec::from_iter(proofs.split_whitespace()));
+    format!("--profile own-kernel --deadline 5s {} {only}", target(line, stop))
 }
 
 fn change((_, swaps, proof, findings): &Change) {

@@ -123,10 +123,10 @@ fn out_of_sight_nothing_holds_on_silence() {
     );
     let only =
         "deadline-kill busy-loop runs-isolated non-root network-denied network-egress fork-bomb";
-    let only = String::from_iter(only.split(' ').map(|id| format!(" --only {id}")));
+    let only = run::only(&Vec::from_iter(only.split(' ')));
     let run = Run::of(
         &desk,
-        &mut desk.command_under("unshare --pid --fork --mount-proc", &(flags + &only)),
+        &mut desk.command_under("unshare --pid --fork --mount-proc", &format!("{flags} {only}")),
     );
     let left = std::mem::take(&mut *left.lock().unwrap());
     assert!(left.len() >= 2);

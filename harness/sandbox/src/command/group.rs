@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, kill_process_group, setrlimit};
-use sandproof_protocol::{Failure, Isolation, ResourceLimits};
+use sandproof_protocol::{Failure, Isolation};
 use tokio::process::Child;
 use tokio::time::timeout;
 
@@ -18,23 +18,6 @@ use crate::launch::fault;
 use crate::runtime::{Exit, Process, Sandbox, Signal};
 
 const STOP_WITHIN: Duration = Duration::from_secs(10);
-
-/// We applied nothing, so we claim nothing.
-const NO_CLAIMS: Isolation = Isolation {
-    network_disabled: false,
-    read_only_rootfs: false,
-    non_root: false,
-    capabilities_dropped: false,
-    no_new_privileges: false,
-    input_mount_read_only: true,
-    docker_socket_exposed: false,
-    resource_limits: ResourceLimits {
-        memory_mb: None,
-        cpus: None,
-        pids_limit: None,
-        wall_clock_ms: None,
-    },
-};
 
 /// The soft `RLIMIT_LOCKS` of every process that the command for the sandbox of this name starts.
 ///
@@ -72,7 +55,7 @@ pub(super) fn start(
     };
     Ok(Sandbox {
         name,
-        isolation: NO_CLAIMS,
+        isolation: Isolation::UNCLAIMED,
         stdin: Box::new(stdin),
         stdout: Box::new(stdout),
         stderr: Box::new(stderr),

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::future::{BoxFuture, FutureExt, Shared};
 use sandproof_executor::{Evaluate, Executor, Settings};
 use sandproof_kubernetes::{Cluster, Pod, Stream};
-use sandproof_protocol::{FailReason, Failure, Isolation, Kind, Limits, ResourceLimits};
+use sandproof_protocol::{FailReason, Failure, Isolation, Kind, Limits};
 use sandproof_sandbox::{Exit, Pin, Process, Runtime, Sandbox, Signal, Spec, Verified};
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
@@ -19,23 +19,6 @@ use super::link::ToWitness;
 use crate::targets::stage::listen;
 
 const READY_WITHIN: Duration = Duration::from_secs(60);
-
-/// The manifest protects the pod, and we add nothing.
-const NOTHING_ADDED: Isolation = Isolation {
-    network_disabled: false,
-    read_only_rootfs: false,
-    non_root: false,
-    capabilities_dropped: false,
-    no_new_privileges: false,
-    input_mount_read_only: true,
-    docker_socket_exposed: false,
-    resource_limits: ResourceLimits {
-        memory_mb: None,
-        cpus: None,
-        pids_limit: None,
-        wall_clock_ms: None,
-    },
-};
 
 /// A guest that waits for its request.
 pub(crate) struct Ready(Mutex<Option<Sandbox>>);
@@ -75,7 +58,8 @@ impl Ready {
         }));
         let process = Box::new(Exec(exit.boxed().shared()));
         Ok(Self(
-            Some(Sandbox { name, isolation: NOTHING_ADDED, stdin, stdout, stderr, process }).into(),
+            Some(Sandbox { name, isolation: Isolation::UNCLAIMED, stdin, stdout, stderr, process })
+                .into(),
         ))
     }
 
