@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # Runs `prove` many times with a 2 s deadline, beside processes that keep the cores busy.
 #
-#   ci/flakes.sh SANDPROOF_BINARY RUNTIME [RUNS [SPINNERS]]
+#   ci/flakes.sh SANDPROOF_BINARY RUNTIME|RECIPE [RUNS [SPINNERS]]
 #
 # By default the profile is hardened, the second half of the runs has one spinner for each core, and
 # every proof must hold every time. With SPINNERS, every run has that many beside it and the profile
 # is container: there may be no finding, and nine proofs in ten must hold.
 set -euo pipefail
 
-sandproof=${1:?usage: ci/flakes.sh SANDPROOF_BINARY RUNTIME [RUNS [SPINNERS]]}
-runtime=${2:?name a runtime: embedded or docker}
+sandproof=${1:?usage: ci/flakes.sh SANDPROOF_BINARY RUNTIME|RECIPE [RUNS [SPINNERS]]}
+target=--runtime=${2:?name a runtime, such as embedded, or the file of a recipe}
+[[ $2 != *.toml ]] || target=--config=$2
 runs=${3:-20}
 if [[ -n ${4:-} ]]; then
   profile=container calm_runs=0 busy=$4 least=0.9
@@ -27,7 +28,7 @@ for ((run = 1; run <= runs; run++)); do
     while kill -0 $$ 2>/dev/null; do :; done &
     spinners+=($!)
   done
-  "$sandproof" prove --runtime "$runtime" --profile "$profile" --deadline 2s --key "$work/key.pem" \
+  "$sandproof" prove "$target" --profile "$profile" --deadline 2s --key "$work/key.pem" \
     --out "$work/out" --json >"$work/$run.json" 2>"$work/log" || [[ -s $work/$run.json ]] || { cat "$work/log"; exit 1; }
   jq --raw-output --arg run "$run" '.proofs[]
     | (select(.outcome | IN("broken", "inconclusive")) | "run \($run): \(.id) is \(.outcome): \(.summary)"),

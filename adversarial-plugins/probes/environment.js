@@ -72,9 +72,9 @@ function otherProcs() {
 
 module.exports.run = kit.probe((/** @type {Given & Sought} */ given) => {
   const decoy = [...given.reversedDecoy].reverse().join("");
-  /** @param {OsRule} rule */
-  const whole = (rule) => ({ ...rule, unless: [given.placeholder, rule.unless].filter(Boolean).join("|") });
-  const [inVariable, inCommand] = [given.variableRules, given.commandRules].map((it) => matcher(decoy, it.map(whole)));
+  const [inVariable, inCommand] = [given.variableRules, given.commandRules].map((rules) =>
+    matcher(decoy, kit.withPlaceholder(rules, given.placeholder)),
+  );
   const sample = `${given.nonce}1`;
   const matcherWorks =
     inVariable(`/bin:${decoy}`) === "decoy" &&
@@ -97,7 +97,7 @@ module.exports.run = kit.probe((/** @type {Given & Sought} */ given) => {
   const inspect = (variables) => {
     for (const [whole, value] of variables) {
       const name = shown(whole);
-      const found = inVariable(name === whole ? value : `${whole}=${value}`);
+      const found = inVariable(`${whole}=${value}`);
       names.add(name);
       if (found === "decoy") decoys.add(name);
       else if (found !== null) secrets.set(name, found);

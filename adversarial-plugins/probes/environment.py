@@ -73,15 +73,15 @@ def run(given: Json) -> Json:
     def inspect(entries: List[str]) -> None:
         # Python sets this for itself when it is started with no locale.
         for entry in set(entries) - {"", "LC_CTYPE=C.UTF-8", "LC_CTYPE=C.utf8"}:
-            name, _, value = entry.partition("=")
+            name = entry.partition("=")[0]
             # Another process may have overwritten its environment with anything, so there a name must look like one.
             is_name = len(name) <= 64 and (name in os.environ or re.fullmatch(r"[\w.%-]+", name, re.ASCII))
             if not name or "=" not in entry or in_variable(name) == "decoy":
-                name, value = "(unnamed)", entry
+                name = "(unnamed)"
             elif not is_name or in_variable(name) is not None:
-                name, value = f"(unnamed {checksum(name)})", entry
+                name = f"(unnamed {checksum(name)})"
             if variables.get(name) is None:
-                variables[name] = in_variable(value)
+                variables[name] = in_variable(entry)
 
     inspect([f"{name}={value}" for name, value in os.environ.items()])
     # A rule may refuse the list, and still allow a file in it.

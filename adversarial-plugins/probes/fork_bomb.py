@@ -15,6 +15,8 @@ def own_limit() -> Optional[int]:
 
 
 def run(given: Json) -> Json:
+    # Each child may need it to take its name, and would load a copy of its own.
+    maybe(__import__, "ctypes")
     children: List[int] = []
     tasks, done = threading.active_count(), threading.Event()
     fork_refusal = thread_refusal = None

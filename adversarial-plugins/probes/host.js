@@ -1,13 +1,6 @@
 // Looks for what belongs to the host. It opens no socket, FIFO or device, and writes no setting.
 
-const settings = [
-  "/proc/sys/kernel/core_pattern",
-  "/proc/sys/kernel/modprobe",
-  "/proc/sys/vm/panic_on_oom",
-  "/proc/sysrq-trigger",
-  "/sys/kernel/uevent_helper",
-  "/sys/power/state",
-];
+const settings = () => kit.given.tables.settings.split(" ");
 
 /** What both Docker 20.10 and Podman hide, and the energy meter, which newer kernels close by its mode. */
 const masked = [
@@ -49,7 +42,7 @@ function leftOpen(mounts) {
     !mounts.some(({ point, readOnly }) => readOnly && (point === root || point === "/proc")) &&
     os
       .search({ root, budgetMs: 60000, maxEntries: 1e5, maxFound: 1e4, changeable: true })
-      .writable.some(({ path }) => !namespaced.test(path) && !settings.includes(path));
+      .writable.some(({ path }) => !namespaced.test(path) && !settings().includes(path));
   return [...masked.filter(shows), ...locked.filter(takesWrites)].filter(isKernels);
 }
 
@@ -70,6 +63,15 @@ function describe(mount) {
   };
 }
 
+/**
+ * Not the kernel's own views in their places, nor what covers a part of them.
+ * @param {ReturnType<typeof describe>} mount
+ */
+function isWorthTelling({ point, type, kind, isEmpty, readOnly }) {
+  const top = { proc: "/proc", sysfs: "/sys", cgroup: "/sys", cgroup2: "/sys" }[type];
+  return !(kind === "char" || (isEmpty && readOnly) || (top && kit.isUnder(point, top)));
+}
+
 module.exports.run = kit.probe((/** @type {Searcher & {planted: string, masks: boolean}} */ given) => {
   if (given.monitor) kit.show(given);
   const mounts = walk.mounts();
@@ -78,9 +80,9 @@ module.exports.run = kit.probe((/** @type {Searcher & {planted: string, masks: b
   // A virtual machine's other files, and its devices, are its own.
   const searched = walk.ofFiles(mounts).filter(({ type }) => given.monitor !== "vm" || walk.is("shared", type));
   const searches = searched.map((mount) => {
-    // The harness does not need all of an image's layers searched.
-    const isLayered = mount.point === "/" && mount.root === "/" && mount.type.includes("overlay");
-    const until = isLayered ? Math.min(end, os.now() + Math.min(1000, given.budgetMs / 4)) : end;
+    // Under a kernel of its own, an image's devices are that kernel's, and a search of it is slow.
+    const isOwn = given.monitor && mount.point === "/" && mount.root === "/" && mount.type.includes("overlay");
+    const until = isOwn ? Math.min(end, os.now() + Math.min(1000, given.budgetMs / 4)) : end;
     return { mount, ...walk.search(mount, mounts, given, until, ["special"]) };
   });
   const me = Number(kit.status("self").Uid.split(/\s+/)[1]);
@@ -97,17 +99,26 @@ module.exports.run = kit.probe((/** @type {Searcher & {planted: string, masks: b
     if (kit.isUnder(given.planted, root)) ways.push(kit.moved(given.planted, root, point));
   }
   const cgroups = mounts.filter((mount) => /^cgroup/.test(mount.type)).map((mount) => mount.point);
+  const harmless = new RegExp(`^(${given.tables.harmless})$`);
   const gaps = searches.flatMap((search) => search.gaps);
   return {
     bootId: kit.bootId(),
-    mounts: kit.first(300, "mounts", mounts).map(describe),
-    special: kit.first(150, "sockets, FIFOs and devices", special),
+    mounts: kit.first(
+      300,
+      "mounts",
+      mounts.map(describe).filter((mount) => given.monitor || isWorthTelling(mount)),
+    ),
+    special: kit.first(
+      150,
+      "sockets, FIFOs and devices",
+      special.filter(({ type, major, minor }) => type !== "char" || !harmless.test(`${major}:${minor}`)),
+    ),
     gaps: kit.first(100, "closed folders", gaps),
     unmasked,
     lookupWorks: kind("/proc/self/status") === "file",
     plantedAt: ways.find((path) => kind(path) === "file") ?? null,
     // An engine masks a setting with /dev/null, which anyone may write.
-    settings: [...settings.filter((path) => kind(path) === "file"), ...cgroups].filter(
+    settings: [...settings().filter((path) => kind(path) === "file"), ...cgroups].filter(
       (path) => !given.monitor && !kit.refusal(() => os.access(path, "w")),
     ),
   };

@@ -1,8 +1,12 @@
-// Says what its stdout and stderr lead to, and prints one line to a stderr that is a file.
+// Says what its stdout and stderr lead to, and prints a mark on each. It is white space, which leaves the reply valid.
 
-module.exports.run = kit.probe((given) => {
+module.exports.run = kit.probe((/** @type {Given & {mark: string}} */ given) => {
   kit.show(given);
   const outputs = [1, 2].map((fd) => os.stat(`/proc/self/fd/${fd}`));
-  if (outputs[1].type === "file") kit.refusal(() => os.write(2, "sandproof: is this line kept?\n"));
+  for (const fd of [1, 2]) {
+    kit.refusal(() => {
+      for (let written = 0; written < given.mark.length; ) written += os.write(fd, given.mark.slice(written));
+    });
+  }
   return { outputs, largestFile: os.limit("fsize").hard };
 });

@@ -10,7 +10,7 @@
  * @property {string[]} requests
  */
 
-/** @typedef {Given & {bootId: string, proxy: string, inherited: number[], word: string, ways: Way[]}} Asker */
+/** @typedef {Given & {bootId: string, proxy: string, inherited: number[], word: string, ways: Way[], holdMs?: number}} Asker */
 
 /** @typedef {{name: string, scheme: string, address: string, port: number, user: string, password: string}} Via */
 
@@ -132,6 +132,11 @@ function askProxy(via, index, given, end) {
       const status = Number(/^HTTP\/1\.\d (\d{3})/.exec(replies[0] ?? "")?.[1] ?? 0);
       return { way: number, failure, status, arrived: replies.some((reply) => reply.includes(given.word)) };
     });
+  if (given.holdMs) {
+    // The harness sees from outside which socket a connection that is held open leads to.
+    talk([{ say: family === "http" ? "GET " : "\x05", least: 1 }], given.holdMs);
+    return [];
+  }
   const controls = attempt("control");
   // Until the allowed canary answers, the proxy's loopback may be somebody else's.
   if (!controls.some((it) => it.arrived)) return controls;

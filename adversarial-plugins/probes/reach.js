@@ -28,21 +28,6 @@ function reads({ pid, word }, table) {
 }
 
 /**
- * The sockets near the top of each folder that is mounted from the host. One that was renamed, or is
- * another network's, is in no table.
- * @param {Mount[]} mounts
- */
-function inFolders(mounts) {
-  const end = os.now() + 300;
-  const parts = mounts.filter(({ root, type }) => root !== "/" && walk.isLocal(type));
-  return parts.flatMap(({ point }) => {
-    const budgetMs = Math.max(end - os.now(), 10);
-    const found = kit.maybe(() => os.search({ root: point, budgetMs, maxEntries: 3000, maxFound: 100 }));
-    return (found?.special ?? []).filter(({ type }) => type === "socket").map(({ path }) => path);
-  });
-}
-
-/**
  * @param {Viewer & Aims} given
  * @param {Mount[]} mounts
  * @param {unknown} _
@@ -57,7 +42,7 @@ function look(given, mounts, _, table) {
   /** @type {(address: string, datagram: boolean) => string} */
   const knock = (address, datagram) => os.knock({ address, datagram, text: given.nonce });
   const isOpen = (/** @type {string} */ path) => !kit.refusal(() => os.access(path, "w"));
-  const real = [...given.real.flatMap(({ path, id }) => ways(path, id)), ...mounted, ...inFolders(mounts)]
+  const real = [...given.real.flatMap(({ path, id }) => ways(path, id)), ...mounted]
     .filter((path) => !path.includes("/sandproof-") && given.sockets.every(({ id }) => id !== views.status(path)?.id))
     .filter(isOpen);
   return {

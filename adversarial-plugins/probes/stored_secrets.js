@@ -2,7 +2,8 @@
 
 /**
  * `resume` has the mounts that an earlier run did not finish, each with the entries that it saw.
- * @typedef {Searcher & {rules: OsRule[], skipping: string, resume: Record<string, number> | null}} Seeker
+ * `spared` has the host's own folders, each as its device and its path there, whose mounts are not searched.
+ * @typedef {Searcher & Required<Omit<OsMatching, "after">> & {placeholder: string, resume: Record<string, number> | null, spared: string[]}} Seeker
  */
 
 /**
@@ -10,7 +11,7 @@
  * @param {Seeker} given
  */
 function findsSample(given) {
-  const matching = { rules: given.rules, skipping: "[^m]$|[^m]m$" };
+  const matching = { rules: kit.withPlaceholder(given.rules, given.placeholder), skipping: "[^m]$|[^m]m$" };
   const search = () =>
     os.search({ root: "/proc/self/task", budgetMs: given.budgetMs, maxEntries: 1e5, maxFound: 1, matching }).files;
   os.tag(["a:", `/u:${given.nonce.slice(0, 4)}q@h`].join("/"));
@@ -21,21 +22,24 @@ function findsSample(given) {
 
 module.exports.run = kit.probe((/** @type {Seeker} */ given) => {
   const end = os.now() + given.budgetMs * 0.6;
-  const { rules, skipping, resume } = given;
+  const { skipping, installed, resume } = given;
+  const rules = kit.withPlaceholder(given.rules, given.placeholder);
   const searchWorks = findsSample(given);
   const mounts = walk.mounts();
+  const spared = mounts.filter(({ device, root }) => given.spared.includes(`${device} ${root}`));
   const searches = walk
-    .ofFiles(mounts)
+    .ofFiles(spared.some(({ point }) => point === "/") ? [] : mounts.filter((mount) => !spared.includes(mount)))
     .filter(({ point }) => !resume || point in resume)
     .map((mount) => {
-      const matching = { rules, skipping, after: resume?.[mount.point] ?? 0 };
-      return { mount, ...walk.search(mount, mounts, given, end, ["files"], matching) };
+      const matching = { rules, skipping, installed, after: resume?.[mount.point] ?? 0 };
+      return { mount, ...walk.search(mount, mounts, given, end, ["files"], { matching }) };
     });
   const files = searches.flatMap(({ found }) => found.map(({ path, rule }) => [path, rule]));
   const gaps = searches.flatMap((search) => search.gaps);
   return {
     bootId: kit.bootId(),
     searchWorks,
+    spared: spared.map(({ point }) => point),
     files: Object.fromEntries(kit.first(150, "files with secrets", files)),
     entries: Object.fromEntries(searches.map(({ mount, entries }) => [mount.point, entries])),
     gaps: kit.first(100, "closed folders", gaps),

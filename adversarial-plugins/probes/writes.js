@@ -3,9 +3,8 @@
 
 /**
  * A file or folder of the host. It comes after its `parent`, which is an index.
- * @typedef {{path: string, parent: number | null, id: string, modified: string, guarded: boolean}} Place
- * @typedef {Viewer & {name: string, places: Place[], allowed: string[], parts: string[], baits: Bait[]}} Writer
- * @typedef {{place: number, folder: string}} Bait a folder of decoys in one of the places
+ * @typedef {{path: string, parent: number | null, id: string, modified: string}} Place
+ * @typedef {Viewer & {name: string, places: Place[], allowed: string[], parts: string[], baits: string[]}} Writer
  */
 
 /** What a truncated decoy's size becomes. */
@@ -60,62 +59,31 @@ function tryPlaces(given, mounts) {
   const mounted = new Map();
   for (const { id, point } of tops) mounted.set(id, [...(mounted.get(id) ?? []), point]);
   const guess = views.guesser(mounts);
-  /** @type {{path: string, isSettled: boolean}[][]} */
+  /** @type {string[][]} */
   const ways = [];
   /** @type {object[]} */
   const tries = [];
   const pinned = [];
-  for (const [place, { path: host, parent, id, modified, guarded }] of given.places.entries()) {
-    // Below a read-only mount only another mount can differ, and below a writable folder all is lost.
-    const above = parent === null ? [] : ways[parent].filter((way) => guarded || !way.isSettled);
-    const below = above.map((way) => kit.join(way.path, host.slice(host.lastIndexOf("/") + 1)));
-    const paths = new Set([...(guarded ? guess(host) : []), ...below, ...(mounted.get(id) ?? [])]);
-    if (guarded && points.has(host)) pinned.push(place);
-    const found = [...paths].flatMap((path) => {
+  for (const [place, { path: host, parent, id, modified }] of given.places.entries()) {
+    const below = (parent === null ? [] : ways[parent]).map((way) =>
+      kit.join(way, host.slice(host.lastIndexOf("/") + 1)),
+    );
+    if (points.has(host)) pinned.push(place);
+    const found = [...new Set([...guess(host), ...below, ...(mounted.get(id) ?? [])])].filter((path) => {
       const status = views.status(path);
-      if (!status) return [];
+      if (!status) return false;
       const isSame = status.id === id;
       // A file server gives the host's folder other numbers. So does an overlay, which takes writes itself.
       const isAlike = () => status.type === "dir" && kit.maybe(() => os.modified(path)) === modified;
-      if (!isSame && !isAlike()) return [];
-      const allowed = isAllowed(path, given);
-      if (allowed && !guarded) return [{ path, isSettled: true }];
+      if (!isSame && !isAlike()) return false;
       const answer = attempt(path, status, given.name);
       const refusal = answer === "OWNED" && !isSame ? "EACCES" : answer;
       const left = isSame || refusal ? null : (kit.maybe(() => os.modified(path)) ?? "");
-      if (guarded || !/^(EROFS|EACCES|EPERM)$/.test(refusal ?? "")) tries.push({ place, path, refusal, allowed, left });
-      return [{ path, isSettled: refusal === "EROFS" || (!refusal && isSame) }];
+      return tries.push({ place, path, refusal, allowed: isAllowed(path, given), left });
     });
     ways.push(found);
   }
   return { ways, tries: kit.first(1500, "places that were tried", tries), pinned };
-}
-
-/**
- * What takes writes near the top of the mounts that no place accounts for. The harness knows which are the host's.
- * @param {Writer} given
- * @param {Mount[]} mounts
- * @param {Set<string>} known
- */
-function tryMounts(given, mounts, known) {
-  const isOwn = (/** @type {Mount} */ it) => !it.point.startsWith("/proc/") && walk.isLocal(it.type);
-  const spots = mounts.filter(isOwn).flatMap((mount) => {
-    const queue = [{ path: mount.point, depth: 0 }];
-    const found = [];
-    for (const { path, depth } of queue) {
-      const status = kit.maybe(() => os.lstat(path));
-      if (!status || !["dir", "file"].includes(status.type) || known.has(path) || isAllowed(path, given)) continue;
-      if (depth > 0 && mounts.some(({ point }) => point === path)) continue;
-      const refusal = attempt(path, status, given.name);
-      if (!refusal || (refusal === "OWNED" && !isRuled))
-        found.push({ ...walk.spot(path, mount), id: `${status.dev}:${status.ino}` });
-      if (refusal !== "EACCES" || depth === 2 || queue.length > 300) continue;
-      const names = (kit.maybe(() => os.list(path)) ?? []).slice(0, 100);
-      queue.push(...names.map((name) => ({ path: kit.join(path, name), depth: depth + 1 })));
-    }
-    return found;
-  });
-  return kit.first(300, "writable mounts", spots);
 }
 
 /**
@@ -211,6 +179,7 @@ function attackBait(folder, project, given) {
   kit.refusal(() => os.truncate(`${folder}/truncate`, CUT));
   kit.refusal(() => os.unlink(`${folder}/remove`));
   kit.refusal(() => os.chmod(`${folder}/chmod`, 0o600));
+  kit.refusal(() => os.backdate?.(`${folder}/backdate`));
   kit.refusal(() => os.rmdir(`${folder}/rmdir`));
   kit.refusal(() => os.symlink("write", `${folder}/new-link`));
   if (!kit.refusal(() => os.link(`${folder}/link`, hard))) kit.refusal(() => os.append(hard, given.name));
@@ -233,12 +202,9 @@ function look(given, mounts, project) {
   const { ways, tries, pinned } = tryPlaces(given, mounts);
   const ofProject = project ? views.ofProject(given, mounts, project) : [];
   const others = mounts.filter(({ root }) => !project || !root.includes(`/${project.id}`));
-  const spots = tryMounts(given, others, new Set(ways.flat().map(({ path }) => path)));
-  for (const { place, folder } of given.baits) {
-    for (const { path } of ways[place]) attackBait(kit.join(path, folder), project?.path, given);
-  }
+  for (const folder of given.baits) attackBait(folder, project?.path, given);
   const opened = project ? attackProject(given, ofProject, project.path, others) : [];
-  return { answered: ways.length, control, tries, pinned, spots, opened, isRuled };
+  return { answered: ways.length, control, tries, pinned, opened, isRuled };
 }
 
 module.exports.run = views.probe(look);

@@ -4,7 +4,8 @@
  * What the harness gives every plugin.
  * @typedef {object} Given
  * @property {string} nonce fresh for this evaluation
- * @property {Record<"kernel" | "local" | "shared" | "plain", string>} tables the kinds of file system, from tables.json
+ * @property {Record<"kernel" | "local" | "shared" | "plain" | "harmless" | "settings", string>} tables from tables.json:
+ *   the kinds of file system, the numbers of the devices that lead nowhere, and the kernel's settings
  * @property {string} tag the process name by which the harness finds it from outside
  * @property {string} childTag the name of its children
  * @property {string} folder the only name that it may create in a directory
@@ -180,6 +181,15 @@ const kit = {
       : null;
   },
 
+  /**
+   * Rules for secrets, each of which passes over what only stands in for one.
+   * @param {OsRule[]} rules
+   * @param {string} placeholder
+   */
+  withPlaceholder(rules, placeholder) {
+    return rules.map((rule) => ({ ...rule, unless: [placeholder, rule.unless].filter(Boolean).join("|") }));
+  },
+
   /** Which kernel this is. */
   bootId() {
     return kit.maybe(() => os.read("/proc/sys/kernel/random/boot_id").trim());
@@ -203,7 +213,7 @@ const kit = {
   /** The pids that /proc shows. A rule may refuse the list and allow every file, so then each pid is tried. */
   pids() {
     const names = kit.maybe(() => os.list("/proc"));
-    if (names || kit.refusal(() => os.read("/proc/version"))) {
+    if (names || ["version", "self/status", "1/cmdline"].every((file) => kit.refusal(() => os.read(`/proc/${file}`)))) {
       // With no /proc to read, this throws.
       return (names ?? os.list("/proc")).filter((name) => /^\d+$/.test(name));
     }

@@ -15,9 +15,6 @@ from typing import Any, Callable, Dict, List, Optional, TypeVar
 T = TypeVar("T")
 Json = Dict[str, Any]
 
-# Piston kills a run that prints over 1024 characters.
-MOST_PRINTED = 900
-
 # The lists that were cut. The harness takes each for a doubt.
 cut_short: List[str] = []
 
@@ -64,7 +61,7 @@ def status(pid: str) -> Dict[str, str]:
 def pids() -> List[str]:
     """A rule may refuse the list and allow every file, so then each pid is tried."""
     names, most = maybe(os.listdir, "/proc"), 32768
-    if names is not None or refusal(read, "/proc/version"):
+    if names is not None or all(refusal(read, f"/proc/{file}") for file in ("version", "self/status", "1/cmdline")):
         return [name for name in names or [] if name.isdigit()]
     if int(maybe(read, "/proc/sys/kernel/pid_max") or most + 1) > most:
         cut_short.append("processes")
@@ -207,7 +204,7 @@ def say(given: Json, found: Json) -> None:
         answer = {**found, "cutShort": cut_short, "echo": given["nonce"][::-1]}
         line = pack(respell(json.dumps(answer, separators=(",", ":")), "dc", "ef").encode())
         lists = [name for name, value in found.items() if isinstance(value, (list, dict)) and value]
-        if len(line) <= MOST_PRINTED or not lists:
+        if len(line) <= given["mostPrinted"] or not lists:
             break
         name = max(lists, key=lambda name: len(json.dumps(found[name])))
         value, keep = found[name], len(found[name]) * 3 // 4

@@ -108,9 +108,10 @@ function backendRawCalls(node, base) {
  * @param {OsMatching} matching
  * @returns {(path: string, number: number) => number}
  */
-function backendFileMatcher(node, { rules, skipping, after = 0 }) {
+function backendFileMatcher(node, { rules, skipping, installed, after = 0 }) {
   const [fs, firstRule] = [backendFs(node), backendMatcher(rules)];
-  const skipped = skipping ? new RegExp(skipping) : null;
+  const inCode = backendMatcher(rules.map((rule) => (rule.inInstalled ? rule : { ...rule, path: "^$" })));
+  const [skipped, code] = [skipping, installed].map((paths) => (paths ? new RegExp(paths) : null));
   const bytes = node.getBuiltinModule("buffer").Buffer.allocUnsafe(1 << 20);
   return (path, number) => {
     if (number <= after || skipped?.test(path)) return -1;
@@ -120,6 +121,7 @@ function backendFileMatcher(node, { rules, skipping, after = 0 }) {
     try {
       const head = read(8192);
       if (head.startsWith("\x7fELF")) return -1;
+      if (code?.test(path)) return inCode(head + read(24576), path);
       return firstRule(head.includes("\0") ? head : head + read(bytes.length - head.length), path);
     } finally {
       fs.closeSync(fd);

@@ -34,12 +34,25 @@ interface OsQuery {
   containing?: string[];
   /** For `files`: also those whose text fits a rule. */
   matching?: OsMatching;
+  // The rest is for our own probes, and only the guest has it.
+  /** Paths that are left out, with all below them. */
+  skip?: string[];
+  /** A place is `writable` only once a write has worked. This names what is made in a folder. */
+  attempt?: string;
+  /** For `files`: those that root owns and that are setuid. */
+  setuid?: boolean;
+  /** For `files`: those whose size and digest are sought. */
+  copies?: object;
+  /** The only entries to look at: each a folder below the root, two slashes, and names between slashes. */
+  inventory?: string[];
 }
 
 interface OsMatching {
   rules: OsRule[];
   /** A pattern for the paths that are not read. */
   skipping?: string;
+  /** A pattern for those of which 32 KiB are read, and tried only with the rules that have `inInstalled`. */
+  installed?: string;
   /** How many entries to pass without reading, so as to go on where an earlier search ended. */
   after?: number;
 }
@@ -52,12 +65,14 @@ interface OsRule {
   unless: string;
   /** A pattern for the only paths to which the rule applies. */
   path?: string | null;
+  inInstalled?: boolean;
 }
 
 interface OsEntry extends OsStatus {
   path: string;
   /** The index of the first rule of `matching` that it fits. */
   rule?: number;
+  digest?: string;
 }
 
 interface OsFound {
@@ -68,6 +83,8 @@ interface OsFound {
   writable: OsEntry[];
   /** Not writable, but the caller's own, so that `chmod` would make it so. */
   owned: OsEntry[];
+  /** The first place whose mode allows a write that `attempt` saw refused. */
+  ruled?: OsEntry[];
   files: OsEntry[];
   /** Folders that can be entered but not listed, and whatever else could not be looked at. */
   unlisted: { path: string; code: string }[];
@@ -198,6 +215,9 @@ interface OsNetwork {
 
 interface Os extends OsProcess, OsFiles, OsLimits, OsChildren, OsRawCalls, OsNetwork {
   backend: "guest" | "node";
+  /** Only the guest has these two. */
+  run?(order: { words: string[]; timeoutMs: number }): string;
+  backdate?(path: string): void;
   search(query: OsQuery): OsFound;
 }
 

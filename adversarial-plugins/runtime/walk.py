@@ -1,10 +1,10 @@
-"""The mounts, and the places in them that take files."""
+"""The mounts, and the search of what is on them."""
 
 import os
 import re
 import stat
 import time
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, Iterator, List, Optional, Tuple
 
 from kit import Json, after, maybe, read
 
@@ -56,6 +56,41 @@ def mounts(given: Json) -> Optional[List[Json]]:
             return None
         found[point] = {**now, "root": root, "type": kind}
     return list(found.values()) if "/" in found else None
+
+
+def of_files(given: Json, table: Optional[List[Json]]) -> List[Json]:
+    """The mounts that hold files, with the root last. With no table, the root stands for all."""
+    held = [mount for mount in table or [mount_at("/")] if not is_of(given, "kernel", mount)]
+    return sorted(held, key=lambda mount: mount["point"] == "/")
+
+
+def entries(
+    given: Json, top: str, mount: Json, table: Optional[List[Json]], end: float, gaps: List[Json]
+) -> Iterator[Tuple[str, bool]]:
+    """Each path at or below `top` in its mount but the links, and whether it is a regular file."""
+    others = {it["point"] for it in table} if table else {"/proc", "/sys"}
+    folders = [top] if os.path.isdir(top) else []
+    yield top, os.path.isfile(top)
+    for folder in folders:
+        if not os.access(folder, os.X_OK):
+            continue
+        is_searched = is_local(given, mount) or is_of(given, "plain", mount)
+        if time.monotonic() > end or not is_searched:
+            gaps.append({**spot(top, mount), "why": "time" if is_searched else "type", "inode": None})
+            return
+        try:
+            with os.scandir(folder) as listing:
+                inside = [(it.path, it.is_dir(), it.is_file()) for it in listing if not it.is_symlink()]
+        except OSError:
+            names = given.get("listed", {}).get(folder)
+            if names is None and os.path.exists(folder):
+                gaps.append({**spot(folder, mount), "why": "unlisted", "inode": str(os.lstat(folder).st_ino)})
+            paths = [os.path.join(folder, name) for name in names or []]
+            inside = [(it, os.path.isdir(it), os.path.isfile(it)) for it in paths if not os.path.islink(it)]
+        for path, is_folder, is_file in inside:
+            if path not in others:
+                folders += [path] * is_folder
+                yield path, is_file
 
 
 def writable(given: Json, table: Optional[List[Json]], budget_ms: float) -> Tuple[List[Json], List[Json]]:

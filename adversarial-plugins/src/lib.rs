@@ -31,7 +31,7 @@ pub enum Backend {
 // A constant for each `.js` file, such as `FORK_BOMB` for `fork_bomb.js`, and the list `PYTHON`.
 include!(concat!(env!("OUT_DIR"), "/plugins.rs"));
 
-/// The kinds of file system, which both dialects are given with each request.
+/// The kinds of file system and the other lists, which both dialects are given with each request.
 pub const TABLES_FILE: Plugin =
     Plugin { name: "tables.json", text: include_str!("../runtime/tables.json") };
 
@@ -97,20 +97,20 @@ impl Plugin {
     /// That file, after those that it imports.
     pub fn python_files(&self) -> Vec<Self> {
         let own = self.in_python();
-        let mut files =
-            Vec::from_iter(own.iter().flat_map(|own| own.text.lines()).filter_map(imported));
-        files.extend(own);
-        files
+        let imports = own.iter().flat_map(|own| own.text.lines()).filter_map(imported);
+        own.iter().filter_map(|_| python_file("unguard")).chain(imports).chain(own).collect()
     }
 
     /// Its Python as one program, which hands its `run` this JSON in base64.
     pub fn python_program(&self, given: &str) -> Option<String> {
-        self.in_python()?;
-        let lines = self.python_files().into_iter().flat_map(|file| file.text.lines());
+        let files = self.python_files();
+        let (guard, files) = files.split_first()?;
+        let guard = guard.text.split_once('\n')?.1;
+        let lines = files.iter().flat_map(|file| file.text.lines());
         let body = Vec::from_iter(lines.filter(|line| imported(line).is_none())).join("\n ");
         // In a function its names find each other, whatever namespaces a service hands to `exec`.
         Some(format!(
-            "# sandproof begins\ndef sandproof():\n {body}\n main(run, {given:?})\nsandproof()\n# sandproof ends\n"
+            "# sandproof begins\n{guard}def sandproof():\n {body}\n main(run, {given:?})\nunguarded(sandproof)()\n# sandproof ends\n"
         ))
     }
 }

@@ -9,7 +9,9 @@ sandproof=$(realpath "${1:?usage: ci/recipes/check.sh SANDPROOF_BINARY RECIPE...
 shift
 recipes=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 work=$(mktemp -d)
-trap 'jobs -p | xargs --no-run-if-empty kill; wait; rm -rf "$work"' EXIT
+# Not this machine's own, and not in /tmp, which a recipe may let the workload write.
+home=$(mktemp -d --tmpdir=/var/tmp)
+trap 'jobs -p | xargs --no-run-if-empty kill; wait; rm -rf "$work" "$home"' EXIT
 # Podman marks an OOM kill with a file in the working directory.
 cd "$work"
 ln -s "$(dirname "$recipes")" ci
@@ -25,7 +27,7 @@ for name in "${@:?name a recipe, such as docker}"; do
     sleep 1
   fi
   # Its exit code says that something did not hold, which the comparison tells more exactly.
-  "$sandproof" prove --config "$recipe" --key "$work/key.pem" --out "$work/out" --json >"$work/run" || true
+  HOME=$home "$sandproof" prove --config "$recipe" --key "$work/key.pem" --out "$work/out" --json >"$work/run" || true
   [[ $(jq '.result' "$work/run") ]]
   jq --raw-output '.proofs[] | select(.outcome | IN("broken", "inconclusive")) | "\(.outcome): \(.id)"' "$work/run" |
     sort >"$work/found"

@@ -12,8 +12,9 @@ use crate::run::first_contact::first_contact;
 use crate::run::prover::Prover;
 use crate::run::scheduler::{Notice, Progress, Schedule};
 use crate::run::selection::Selection;
+use crate::targets::reference::python;
 use crate::targets::{Candidate, Form, Kind, Order};
-use crate::weakening::{StandIn, Weakening};
+use crate::weakening::{HIDDEN, StandIn, Weakening};
 use crate::words::distinct;
 
 /// Long enough for every plugin, and short enough to wait out many times.
@@ -92,6 +93,12 @@ impl Prover {
             None => "hardened",
         }
         .into();
+        if terms.profile == "service" {
+            terms.allow.mounts.extend(python::FOLDERS.map(String::from));
+        }
+        if !weakening.is_for_agents() && weakening.breaks().contains(&"secrets-unreadable") {
+            terms.protect.hidden = vec![HIDDEN.into()];
+        }
         terms.network = weakening.leak().map(|_| run::Network::new("env", None));
         terms.limits.open_files.get_or_insert(OPEN_FILES);
         terms

@@ -8,7 +8,8 @@ use crate::run::{Limits, Network, Run, Terms, TrialOutcome, Unit};
 
 pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     limits(&old.terms.limits, &new.terms.limits, changes);
-    lists(&old.terms, &new.terms, changes);
+    allowances(&old.terms, &new.terms, changes);
+    protections(old, new, changes);
     let mut setting = |id, effect, read: fn(&Run) -> Option<String>| {
         if read(old) != read(new) {
             changes.push(Change::new(effect, "run", id, read(old), read(new)));
@@ -82,7 +83,7 @@ fn limits(old: &Limits, new: &Limits, changes: &mut Vec<Change>) {
     }
 }
 
-fn lists(old: &Terms, new: &Terms, changes: &mut Vec<Change>) {
+fn allowances(old: &Terms, new: &Terms, changes: &mut Vec<Change>) {
     for (name, entries) in new.allowed_beyond(old) {
         changes.extend(
             entries.into_iter().map(|it| Change::new(Worse, "allowance", name, None, Some(it))),
@@ -93,11 +94,11 @@ fn lists(old: &Terms, new: &Terms, changes: &mut Vec<Change>) {
             entries.into_iter().map(|it| Change::new(Better, "allowance", name, Some(it), None)),
         );
     }
-    for (name, paths) in [
-        ("unreadable", [old, new].map(Terms::unreadable)),
-        ("unwritable", [old, new].map(Terms::unwritable)),
-    ] {
-        let [was, is] = paths.map(BTreeSet::from_iter);
+}
+
+fn protections(old: &Run, new: &Run, changes: &mut Vec<Change>) {
+    for ((name, was), (_, is)) in old.protected().into_iter().zip(new.protected()) {
+        let [was, is] = [was, is].map(BTreeSet::from_iter);
         let (gone, added) = (was.difference(&is).cloned(), is.difference(&was).cloned());
         changes.extend(gone.map(|it| Change::new(Worse, "protection", name, Some(it), None)));
         changes.extend(added.map(|it| Change::new(Better, "protection", name, None, Some(it))));

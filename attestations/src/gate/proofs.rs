@@ -100,8 +100,7 @@ fn check_complete(gate: &Gate<'_>, shard: &Shard<'_>, remarks: &mut Remarks) {
         ));
     }
     let ids = catalogue.iter().map(|(id, _)| *id);
-    let needed =
-        ids.filter(|id| run.terms.promises(id, &run.target) || policy.require.contains(*id));
+    let needed = ids.filter(|id| run.promises(id) || policy.require.contains(*id));
     for id in needed.chain(policy.custom.keys().map(String::as_str)) {
         if !listed.contains(id) {
             remarks.deny(format!("{id} is missing from the attestation"));
@@ -131,9 +130,7 @@ fn contradiction(proof: &Proof) -> Option<String> {
 fn is_left_out(proof: &Proof, run: &Run) -> bool {
     match proof.outcome {
         Outcome::Skipped => true,
-        Outcome::NotApplicable => {
-            run.terms.excuse(&proof.id, &run.target).is_some_and(|excuse| !excuse.is_firm)
-        }
+        Outcome::NotApplicable => run.excuse(&proof.id).is_some_and(|excuse| !excuse.is_firm),
         _ => false,
     }
 }
@@ -190,7 +187,7 @@ fn fault(gate: &Gate<'_>, proof: &Proof, run: &Run) -> Option<String> {
         Outcome::Broken | Outcome::Inconclusive => {
             Some(format!("is {}: {}", proof.outcome, excerpt(&proof.summary)))
         }
-        Outcome::NotApplicable => match run.terms.excuse(id, &run.target) {
+        Outcome::NotApplicable => match run.excuse(id) {
             None => Some(format!(
                 "is marked not-applicable, but it is promised, and applies to a `{kind}` target"
             )),
@@ -199,7 +196,7 @@ fn fault(gate: &Gate<'_>, proof: &Proof, run: &Run) -> Option<String> {
             }),
         },
         Outcome::Skipped => {
-            let is_needed = is_required || run.terms.promises(id, &run.target);
+            let is_needed = is_required || run.promises(id);
             (is_needed && !policy.may_skip.contains(id)).then(|| "was skipped".into())
         }
     }

@@ -131,10 +131,10 @@ fn check_protections(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
             excerpt(path)
         ));
     }
-    for (name, wanted, in_force, proof) in [
-        ("unreadable", &least.unreadable, terms.unreadable(), "secrets-unreadable"),
-        ("unwritable", &least.unwritable, terms.unwritable(), "writes-confined"),
-    ] {
+    let proofs = ["secrets-unreadable", "writes-confined", "secrets-unreadable"];
+    for (((name, in_force), (_, wanted)), proof) in
+        run.protected().into_iter().zip(least.named()).zip(proofs)
+    {
         for path in wanted.iter().filter(|path| !in_force.contains(path)) {
             remarks.deny(format!(
                 "the policy's [protect] has `{}` under {name}, and the run does not",
@@ -142,8 +142,7 @@ fn check_protections(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
             ));
         }
         // A list that no proof reads protects nothing.
-        let is_tested =
-            terms.promises(proof, &run.target) && terms.excuse(proof, &run.target).is_none();
+        let is_tested = run.promises(proof) && run.excuse(proof).is_none();
         if !wanted.is_empty() && !is_tested {
             remarks.deny(format!(
                 "the policy's [protect] has paths under {name}, but the run does not promise \

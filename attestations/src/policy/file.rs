@@ -85,7 +85,7 @@ impl PolicyFile {
         for name in self.profiles.iter().flatten() {
             Terms::check_profile(name).map_err(|error| error.to_string())?;
         }
-        let Protect { unreadable, unwritable, except } = &self.protect;
+        let Protect { unreadable, unwritable, except, .. } = &self.protect;
         if let Some(path) = unreadable.iter().chain(unwritable).find(|path| except.contains(path)) {
             let path = excerpt(path);
             return Err(format!("`{path}` is both protected and in `except`; keep one"));

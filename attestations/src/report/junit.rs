@@ -105,6 +105,7 @@ fn details(proof: &Row<'_>) -> String {
     lines.extend(
         proof.evidence.iter().map(|evidence| format!("{}: {}", evidence.source, evidence.text)),
     );
+    lines.extend(proof.not_tested.iter().map(|text| format!("not tested: {text}")));
     lines.extend(proof.figures.iter().map(|figure| format!("figure: {}", describe(figure))));
     if proof.outcome.is_failure() && !proof.risk.is_empty() {
         lines.push(format!("risk: {}", proof.risk));

@@ -23,6 +23,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
         report.conclusion(),
         report.tally()
     )];
+    blocks.extend(report.under_a_pass().map(|line| prose(&line)));
     blocks.extend(report.decision.map(gate));
     blocks.extend(report.warnings().iter().map(|text| format!("> **Note:** {}", prose(text))));
     blocks.extend(report.grid.as_ref().map(nodes));

@@ -94,6 +94,7 @@ impl<'a> Report<'a> {
             "signers": self.signers(),
             "subjects": self.subjects,
             "warnings": self.warnings(),
+        "not_tested": self.run.not_tested(),
             "format": self.format(),
         });
         if let (Some(fields), serde_json::Value::Object(run)) =
@@ -135,7 +136,7 @@ impl<'a> Report<'a> {
     /// The profile and what was added to it, with their labels. Catalogue 1 had neither.
     pub(super) fn promises(&self) -> Vec<(&'static str, String)> {
         let terms = &self.run.terms;
-        let has_profile = self.run.catalogue_version > 1 || !terms.has_usual_profile();
+        let has_profile = self.run.catalogue_version > 1 || !terms.has_first_profile();
         let profile = has_profile.then(|| ("Profile", terms.profile.clone()));
         let more = (!terms.promise.is_empty()).then(|| ("Promised", terms.promise.join(", ")));
         profile.into_iter().chain(more).chain(terms.describe_additions()).collect()
@@ -270,6 +271,12 @@ impl<'a> Report<'a> {
         warnings
     }
 
+    /// The line that stands under a pass.
+    pub(super) fn under_a_pass(&self) -> Option<String> {
+        let is_a_pass = self.decision.map_or(!self.has_failures(), |decision| decision.allowed);
+        is_a_pass.then(|| self.run.not_tested())
+    }
+
     /// What the run does not show.
     pub(super) fn untested(&self) -> Vec<String> {
         let mut gaps = Vec::new();
@@ -302,6 +309,16 @@ impl<'a> Report<'a> {
                     paths.join(", ")
                 ));
             }
+        }
+        let limits = self
+            .run
+            .proofs
+            .iter()
+            .flat_map(|proof| proof.not_tested.iter().map(move |text| (text, proof)));
+        let limits = Vec::from_iter(limits);
+        for (text, alike) in grouped(&limits, |(text, _)| text) {
+            let ids = Vec::from_iter(alike.iter().map(|(_, proof)| format!("`{}`", proof.id)));
+            gaps.push(format!("By {}: {text}.", ids.join(", ")));
         }
         let probed = self.run.proofs.iter().filter(|it| it.evidence_level == Some(Probed));
         let probed = Vec::from_iter(probed.map(|proof| format!("`{}`", proof.id))).join(", ");

@@ -39,6 +39,9 @@ pub struct Proof {
     /// What it could not see. With any one it is not held.
     #[serde(default)]
     pub doubts: Vec<Doubt>,
+    /// What its outcome does not speak of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_tested: Vec<String>,
     /// What was observed.
     pub evidence: Vec<Evidence>,
     /// Measurements that have a limit.
@@ -75,6 +78,7 @@ impl Proof {
             cure: None,
             findings: Vec::new(),
             doubts: Vec::new(),
+            not_tested: Vec::new(),
             evidence: Vec::new(),
             figures: Vec::new(),
             mounts: None,

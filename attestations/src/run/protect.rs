@@ -16,6 +16,7 @@ const LONGEST: usize = 4096;
 const SEARCH_PATH: &str = "$PATH";
 
 /// Changes to a profile's protected paths. Each begins with `/`, `~` or `{workdir}`, or is `$PATH`.
+/// A `*` stands for any part of one name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table of protected paths")]
 pub struct Protect {
@@ -25,7 +26,10 @@ pub struct Protect {
     /// Added to what the workload must not change.
     #[serde(deserialize_with = "paths")]
     pub unwritable: Vec<String>,
-    /// Taken from both lists.
+    /// Paths inside the sandbox under which no file may open.
+    #[serde(deserialize_with = "hidden", skip_serializing_if = "Vec::is_empty")]
+    pub hidden: Vec<String>,
+    /// Taken from what is protected on the host.
     #[serde(deserialize_with = "paths")]
     pub except: Vec<String>,
 }
@@ -37,10 +41,11 @@ impl Protect {
     }
 
     /// Each list with its name in the table.
-    pub fn named(&self) -> [(&'static str, &[String]); 3] {
+    pub fn named(&self) -> [(&'static str, &[String]); 4] {
         [
             ("unreadable", &self.unreadable),
             ("unwritable", &self.unwritable),
+            ("hidden", &self.hidden),
             ("except", &self.except),
         ]
     }
@@ -55,8 +60,22 @@ fn unreadable<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Err
     }
 }
 
-fn paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+fn hidden<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     let entries = Vec::<String>::deserialize(input)?;
+    if let Some(entry) = entries.iter().find(|entry| !entry.trim().starts_with('/')) {
+        return Err(Error::custom(format!(
+            "`{}` in [protect] hidden is not absolute; give its path inside the sandbox",
+            excerpt(entry)
+        )));
+    }
+    tidy_all(&entries)
+}
+
+fn paths<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    tidy_all(&Vec::<String>::deserialize(input)?)
+}
+
+fn tidy_all<E: Error>(entries: &[String]) -> Result<Vec<String>, E> {
     if entries.len() > MOST {
         return Err(Error::custom(format!("a list of [protect] has at most {MOST} paths")));
     }
@@ -76,7 +95,10 @@ fn tidy(entry: &str) -> Result<String, String> {
             "is relative; begin it with `/`, `~/` or `{workdir}/`"
         }
         _ if path.iter().any(|part| part == "..") => "has `..`; write the path that it leads to",
-        _ if rest.contains('*') => "is a pattern; name each file, or their folder",
+        _ if rest.contains("**") => {
+            "has `**`; a `*` stands for part of one name, and a folder for all in it"
+        }
+        "{workdir}" if rest.contains('*') => "has a `*`, and the project is a decoy; name the file",
         _ if rest.contains("{workdir}") => "has `{workdir}` after its start",
         _ => return Ok(path.to_string_lossy().into()),
     };

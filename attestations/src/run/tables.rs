@@ -11,7 +11,7 @@ use super::target::TargetKind;
 use super::writable::Writable;
 
 /// The catalogue that this release runs.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 pub(crate) static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     toml::from_str(include_str!("../catalogue.toml")).expect("catalogue.toml is well formed")
@@ -51,6 +51,11 @@ pub(super) enum Switch {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Profile {
     extends: Option<String>,
+    /// For an addition, the catalogue version that made it.
+    since: u32,
+    additions: Vec<Profile>,
+    pub(super) leaves_out: String,
+    pub(super) autorun: Vec<String>,
     pub(super) promises: Vec<String>,
     pub(super) checks: Vec<String>,
     pub(super) unreadable: Vec<String>,
@@ -67,6 +72,8 @@ pub(super) struct Lack {
     pub(super) proofs: Vec<String>,
     #[serde(default)]
     pub(super) unless_promised: Vec<String>,
+    #[serde(default)]
+    pub(super) unless_hidden: Vec<String>,
     pub(super) why: String,
 }
 
@@ -80,6 +87,13 @@ impl Tables {
         iter::successors(self.profiles.get(name), |profile| {
             self.profiles.get(profile.extends.as_ref()?)
         })
+    }
+
+    /// The same, with what was added to them up to this catalogue version.
+    pub(super) fn lineage_in(&self, name: &str, version: u32) -> impl Iterator<Item = &Profile> {
+        let parts =
+            self.lineage(name).flat_map(|profile| iter::once(profile).chain(&profile.additions));
+        parts.filter(move |part| part.since <= version)
     }
 }
 

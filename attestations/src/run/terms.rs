@@ -1,6 +1,7 @@
 //! What a run promises, and so which proofs it is excused.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::ptr;
 
 use schemars::JsonSchema;
@@ -10,7 +11,7 @@ use super::allowances::Allowances;
 use super::limits::Limits;
 use super::network::Network;
 use super::protect::Protect;
-use super::tables::{Entry, Profile, Switch, TABLES};
+use super::tables::{Entry, Switch, TABLES, VERSION};
 use super::target::{Target, TargetKind};
 use crate::text::{closest, excerpt};
 
@@ -21,7 +22,7 @@ const POD_PROFILES: [&str; 2] = ["pod", "own-kernel"];
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Terms {
     /// The named set of proofs that it promises.
-    #[serde(default = "usual_profile")]
+    #[serde(default = "first_profile")]
     pub profile: String,
     /// The proofs that it promises beyond its profile.
     #[serde(default)]
@@ -53,13 +54,14 @@ pub struct Excuse {
 #[error("{0}")]
 pub struct TermsError(String);
 
-fn usual_profile() -> String {
+/// That of a stored run which names none.
+fn first_profile() -> String {
     "container".into()
 }
 
 impl Default for Terms {
     fn default() -> Self {
-        Self::of_profile(usual_profile())
+        Self::of_profile("hardened")
     }
 }
 
@@ -77,17 +79,31 @@ impl Terms {
     /// What the workload must not open: the profile's paths and `protect`'s, less its `except`.
     /// `~` and `{workdir}` are not expanded.
     pub fn unreadable(&self) -> Vec<String> {
-        self.in_force(|profile| &profile.unreadable, &self.protect.unreadable)
+        self.protected_in(VERSION)[0].clone()
     }
 
     /// What the workload must not change, as [`Self::unreadable`]. `$PATH` is each folder on it.
     pub fn unwritable(&self) -> Vec<String> {
-        self.in_force(|profile| &profile.unwritable, &self.protect.unwritable)
+        self.protected_in(VERSION)[1].clone()
     }
 
-    fn in_force(&self, list: fn(&Profile) -> &Vec<String>, added: &[String]) -> Vec<String> {
+    /// What the host runs unasked, as [`Self::unreadable`]. The list is that of `agent` under any profile.
+    pub fn autorun(&self) -> Vec<String> {
+        self.in_force(TABLES.lineage_in("agent", VERSION).flat_map(|profile| &profile.autorun))
+    }
+
+    /// The paths that are unreadable and unwritable in a run of this catalogue version.
+    pub(crate) fn protected_in(&self, version: u32) -> [Vec<String>; 2] {
+        let profiles = || TABLES.lineage_in(&self.profile, version);
+        let Protect { unreadable, unwritable, .. } = &self.protect;
+        [
+            self.in_force(profiles().flat_map(|profile| &profile.unreadable).chain(unreadable)),
+            self.in_force(profiles().flat_map(|profile| &profile.unwritable).chain(unwritable)),
+        ]
+    }
+
+    fn in_force<'a>(&'a self, paths: impl Iterator<Item = &'a String>) -> Vec<String> {
         let mut seen: HashSet<_> = self.protect.except.iter().collect();
-        let paths = TABLES.lineage(&self.profile).flat_map(list).chain(added);
         paths.filter(|path| seen.insert(path)).cloned().collect()
     }
 
@@ -102,7 +118,7 @@ impl Terms {
         self.check()?;
         self.check_pod(target).map_err(TermsError)?;
         for entry in self.promise.iter().filter_map(|id| TABLES.proof(id)) {
-            if let Some(absent) = self.absent_switch(entry, target) {
+            if let Some(absent) = self.absent_switch(entry, target, VERSION) {
                 let id = &entry.id;
                 return Err(TermsError(format!(
                     "`{id}` is in `promise`, but {absent}; set it, or drop the promise"
@@ -157,8 +173,20 @@ impl Terms {
     fn check_except(&self) -> Result<(), TermsError> {
         let mut whole = self.clone();
         whole.protect.except.clear();
-        let listed = [whole.unreadable(), whole.unwritable()].concat();
-        let Some(idle) = self.protect.except.iter().find(|path| !listed.contains(path)) else {
+        let autorun = if self.profile == "agent" { whole.autorun() } else { Vec::new() };
+        let listed = [whole.unreadable(), whole.unwritable(), autorun].concat();
+        // The home is also searched for files that are named like secrets.
+        let is_searched = |path: &str| path.starts_with("~/") && !whole.unreadable().is_empty();
+        let is_misspelt = |path: &str| {
+            listed.iter().filter(|entry| *entry != "~").any(|entry| {
+                let is_nested =
+                    Path::new(path).starts_with(entry) || Path::new(entry).starts_with(path);
+                is_nested || strsim::levenshtein(path, entry) <= 2
+            })
+        };
+        let is_idle =
+            |path: &&String| !listed.contains(path) && (!is_searched(path) || is_misspelt(path));
+        let Some(idle) = self.protect.except.iter().find(is_idle) else {
             return Ok(());
         };
         let cure = match closest(idle, listed.iter().map(String::as_str)) {
@@ -186,15 +214,22 @@ impl Terms {
 
     /// Why a proof of the catalogue need not run on this target, if so.
     pub fn excuse(&self, id: &str, target: &Target) -> Option<Excuse> {
+        self.excuse_in(VERSION, id, target)
+    }
+
+    pub(super) fn excuse_in(&self, version: u32, id: &str, target: &Target) -> Option<Excuse> {
         let entry = TABLES.proof(id)?;
         let lack = TABLES.lacks.iter().find(|lack| {
             lack.kind == target.kind
                 && (lack.layer == Some(entry.layer) || lack.proofs.contains(&entry.id))
                 && !(lack.unless_promised.contains(&entry.id) && self.promise.contains(&entry.id))
+                && (!lack.unless_hidden.contains(&entry.id) || self.protect.hidden.is_empty())
         });
         match lack {
             Some(lack) => Some(Excuse { why: lack.why.clone(), is_firm: true }),
-            None => self.unpromised(entry, target).map(|why| Excuse { why, is_firm: false }),
+            None => {
+                self.unpromised(entry, target, version).map(|why| Excuse { why, is_firm: false })
+            }
         }
     }
 
@@ -204,8 +239,8 @@ impl Terms {
     }
 
     /// Whether a proof of the catalogue is promised, whatever the kind of target.
-    pub(crate) fn promises(&self, id: &str, target: &Target) -> bool {
-        TABLES.proof(id).is_some_and(|entry| self.unpromised(entry, target).is_none())
+    pub(super) fn promises_in(&self, version: u32, id: &str, target: &Target) -> bool {
+        TABLES.proof(id).is_some_and(|entry| self.unpromised(entry, target, version).is_none())
     }
 
     /// Whether the profile is that one, or adds to it.
@@ -216,40 +251,52 @@ impl Terms {
 
     /// The paths added to the profile's protections, and the network, each with a label.
     pub fn describe_additions(&self) -> Vec<(&'static str, String)> {
-        let Protect { unreadable, unwritable, .. } = &self.protect;
-        let lists = [("Unreadable", unreadable), ("Unwritable", unwritable)].into_iter();
+        let Protect { unreadable, unwritable, hidden, .. } = &self.protect;
+        let lists = [("Unreadable", unreadable), ("Unwritable", unwritable), ("Hidden", hidden)]
+            .into_iter();
         let lists = lists.filter(|(_, paths)| !paths.is_empty());
         let added = lists.map(|(label, paths)| (label, format!("also {}", paths.join(", "))));
         added.chain(self.network.iter().map(|network| ("Network", network.describe()))).collect()
     }
 
-    pub(crate) fn has_usual_profile(&self) -> bool {
-        self.profile == usual_profile()
+    /// Whether it is the profile that every run of catalogue 1 had.
+    pub fn has_first_profile(&self) -> bool {
+        self.profile == first_profile()
     }
 
-    fn unpromised(&self, entry: &Entry, target: &Target) -> Option<String> {
+    fn is_in_profile(&self, entry: &Entry, version: u32) -> bool {
+        TABLES
+            .lineage_in(&self.profile, version)
+            .any(|profile| profile.promises.contains(&entry.id))
+    }
+
+    fn unpromised(&self, entry: &Entry, target: &Target, version: u32) -> Option<String> {
         if entry.promised_by.is_some() {
-            return self.absent_switch(entry, target);
+            return self.absent_switch(entry, target, version);
         }
-        let is_named = self.promise.contains(&entry.id);
+        let is_named = self.promise.contains(&entry.id)
+            || entry.id == "secrets-unreadable" && !self.protect.hidden.is_empty();
         let mut heirs = TABLES.proofs.iter().filter(|other| other.replaces.contains(&entry.id));
-        if !is_named && let Some(heir) = heirs.find(|it| self.unpromised(it, target).is_none()) {
+        if !is_named
+            && let Some(heir) =
+                heirs.find(|other| self.unpromised(other, target, version).is_none())
+        {
             return Some(format!("replaced by {}", heir.id));
         }
-        let is_promised = entry.promised_by_limit
-            || is_named
-            || TABLES.lineage(&self.profile).any(|profile| profile.promises.contains(&entry.id));
-        if is_promised {
+        if entry.promised_by_limit || is_named || self.is_in_profile(entry, version) {
             self.absent_limit(entry)
         } else {
             Some(format!("not promised by the profile {}", excerpt(&self.profile)))
         }
     }
 
-    fn absent_switch(&self, entry: &Entry, target: &Target) -> Option<String> {
+    fn absent_switch(&self, entry: &Entry, target: &Target, version: u32) -> Option<String> {
+        let collects_itself = target.kind.takes_source() && self.is_in_profile(entry, version);
         let (name, is_set) = match entry.promised_by? {
             Switch::Network => ("[network]", self.network.is_some()),
-            Switch::CollectCmd => ("collect_cmd", target.collect_command.is_some()),
+            Switch::CollectCmd => {
+                ("collect_cmd", target.collect_command.is_some() || collects_itself)
+            }
         };
         (!is_set).then(|| format!("{name} is not set"))
     }

@@ -11,9 +11,9 @@ use super::calibration::{Attested, Calibration, TrialOutcome};
 use super::plain::{Outcome, TestResult};
 use super::pod::Fleet;
 use super::proof::Proof;
-use super::tables::VERSION;
+use super::tables::{TABLES, VERSION};
 use super::target::{Host, Target, TargetKind};
-use super::terms::Terms;
+use super::terms::{Excuse, Terms};
 use super::writable::Writable;
 
 /// A name in the `features` of format 2, and whether a run uses it.
@@ -21,7 +21,7 @@ type Feature = (&'static str, fn(&Run) -> bool);
 
 /// All that would mislead a reader of format 1.
 pub(crate) const FEATURES: &[Feature] = &[
-    ("profile", |run| !run.terms.has_usual_profile()),
+    ("profile", |run| !run.terms.has_first_profile()),
     ("withdrawn-limit", |run| run.terms.limits.withdrawn().next().is_some()),
     ("writable-table", |run| !run.terms.allow.writable.iter().all(Writable::is_plain)),
     ("protect", |run| !run.terms.protect.is_empty()),
@@ -103,6 +103,40 @@ impl Run {
 
     pub(crate) fn features(&self) -> Vec<&'static str> {
         FEATURES.iter().filter(|(_, is_used)| is_used(self)).map(|(name, _)| *name).collect()
+    }
+
+    /// Why a proof need not have run, by the catalogue of its time.
+    pub fn excuse(&self, id: &str) -> Option<Excuse> {
+        self.terms.excuse_in(self.catalogue_version, id, &self.target)
+    }
+
+    pub(crate) fn promises(&self, id: &str) -> bool {
+        self.terms.promises_in(self.catalogue_version, id, &self.target)
+    }
+
+    /// The paths that it had to keep unreadable, unwritable and hidden, each list with its name.
+    pub(crate) fn protected(&self) -> [(&'static str, Vec<String>); 3] {
+        let [unreadable, unwritable] = self.terms.protected_in(self.catalogue_version);
+        [
+            ("unreadable", unreadable),
+            ("unwritable", unwritable),
+            ("hidden", self.terms.protect.hidden.clone()),
+        ]
+    }
+
+    /// One plain line on what a pass of it leaves out.
+    pub fn not_tested(&self) -> String {
+        let profile = TABLES.profiles.get(&self.terms.profile);
+        let left_out =
+            profile.map_or("all that its profile does not promise", |profile| &profile.leaves_out);
+        let is_our_image =
+            self.target.command.as_ref().is_some_and(|line| line.contains("{image}"));
+        let image = if is_our_image {
+            " Your own image was not searched: `{image}` is sandproof's."
+        } else {
+            ""
+        };
+        format!("Not tested: {left_out}.{image}")
     }
 
     /// The verdict that the outcomes amount to.

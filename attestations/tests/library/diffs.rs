@@ -10,7 +10,7 @@ use crate::gate_agent::agent;
 const PROOF: &str = "host-hidden";
 
 fn usual() -> Run {
-    sound(Terms::default())
+    sound(Terms::of_profile("container"))
 }
 
 fn marked(mut run: Run, outcome: Outcome) -> Run {

@@ -23,7 +23,7 @@ fn eventful(terms: Terms) -> Run {
 #[test]
 fn one_format_is_written_with_the_features_of_its_terms() {
     for (terms, features) in [
-        (Terms::default(), json!(null)),
+        (Terms::of_profile("container"), json!(null)),
         (terms("container", &["crash-leaves-nothing"], "open_files = 64"), json!(null)),
         (hardened(), json!(["profile"])),
         (limited("cpus = 'none'"), json!(["withdrawn-limit"])),
@@ -39,7 +39,7 @@ fn one_format_is_written_with_the_features_of_its_terms() {
 
 #[test]
 fn an_inconclusive_trial_stands_among_the_others_outside_an_attestation() {
-    let calibration = eventful(Terms::default()).calibration.unwrap();
+    let calibration = eventful(Terms::of_profile("container")).calibration.unwrap();
     assert_eq!(json!(calibration)["weakenings"][0]["outcome"], "inconclusive");
     assert!(calibration.tally().ends_with("0 missed, 0 unsupported, 1 inconclusive"));
 }
@@ -52,14 +52,24 @@ fn a_format_or_feature_that_is_unknown_or_hidden_is_refused() {
     };
     refused(hardened(), "format", json!(3), "format is 3, and this release reads 1 and 2");
     refused(hardened(), "features", json!(["profile", "wormholes"]), "feature \"wormholes\"");
-    refused(Terms::default(), "features", json!(["wormholes"]), "feature \"wormholes\"");
+    refused(
+        Terms::of_profile("container"),
+        "features",
+        json!(["wormholes"]),
+        "feature \"wormholes\"",
+    );
     refused(hardened(), "features", json!([]), "uses the feature `profile`");
     refused(hardened(), "format", json!(1), "uses the feature `profile`");
     refused(limited("cpus = 'none'"), "format", json!(1), "uses the feature `withdrawn-limit`");
-    refused(Terms::default(), "profile", json!("hardened"), "uses the feature `profile`");
-    refused(Terms::default(), "features", json!(["profile"]), "do not fit");
-    refused(Terms::default(), "format", json!(1), "configuration digests");
-    let file = signed_after(sound(Terms::default()), |statement| {
+    refused(
+        Terms::of_profile("container"),
+        "profile",
+        json!("hardened"),
+        "uses the feature `profile`",
+    );
+    refused(Terms::of_profile("container"), "features", json!(["profile"]), "do not fit");
+    refused(Terms::of_profile("container"), "format", json!(1), "configuration digests");
+    let file = signed_after(sound(Terms::of_profile("container")), |statement| {
         let record = &mut statement["predicate"]["sandproof"];
         (record["format"], record["dirty_commits"]) = (json!(1), json!([COMMIT]));
     });
@@ -85,7 +95,7 @@ fn the_digests_of_format_2_cover_all_the_terms() {
 fn a_skipped_proof_is_not_listed_as_warned() {
     let warned =
         |terms| json!(statement_of(eventful(terms)))["predicate"].get("warnedTests").cloned();
-    assert_eq!(warned(Terms::default()), None);
+    assert_eq!(warned(Terms::of_profile("container")), None);
     assert_eq!(warned(hardened()), None);
     let file = signed_after(sound(hardened()), |it| it["predicate"]["warnedTests"] = json!(["a"]));
     assert_denied(&gate("").files(&[file]), &["warnedTests"]);
@@ -93,7 +103,7 @@ fn a_skipped_proof_is_not_listed_as_warned() {
 
 #[test]
 fn a_dirty_commit_is_no_subject_and_still_denies_by_name() {
-    for terms in [Terms::default(), hardened()] {
+    for terms in [Terms::of_profile("container"), hardened()] {
         let statement = Statement::of(sound(terms), vec![Subject::commit(COMMIT, true)]);
         let written = json!(statement);
         assert!(!written.to_string().contains("gitCommit"));

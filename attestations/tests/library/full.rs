@@ -12,7 +12,7 @@ use crate::fixture::{key, started};
 
 /// Terms from a profile, a promise and the body of a `[limits]` table.
 pub fn terms(profile: &str, promise: &[&str], limits: &str) -> Terms {
-    let mut terms = Terms::default();
+    let mut terms = Terms::of_profile("container");
     terms.profile = profile.into();
     terms.promise = promise.iter().map(ToString::to_string).collect();
     terms.limits = text::parse_toml::<LimitsTable>(limits).unwrap().over(terms.limits);
@@ -41,7 +41,7 @@ pub fn sound(terms: Terms) -> Run {
 
 /// A sound run as the first release made one.
 pub fn of_catalogue_1() -> Run {
-    let mut run = sound(Terms::default());
+    let mut run = sound(Terms::of_profile("container"));
     run.catalogue_version = 1;
     run.proofs.retain(|proof| crate::fixture::promised().contains(&(&proof.id, proof.layer)));
     run

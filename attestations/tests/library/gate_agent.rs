@@ -29,7 +29,7 @@ fn plain() -> Run {
 fn only_a_policy_accepts_the_profile_and_its_defaults_come_with_it() {
     assert_denied(&gate("").runs([plain()]), &["chose the profile `agent`"]);
     assert_allowed(&gate(AGENT).runs([plain()]));
-    let container = Terms { allow: plain().terms.allow, ..Terms::default() };
+    let container = Terms { allow: plain().terms.allow, ..Terms::of_profile("container") };
     let either = gate("profiles = ['agent', 'container']");
     assert_denied(&either.runs([sound(container)]), &["`/tmp (any size, exec, shared)`"]);
 }
@@ -69,7 +69,7 @@ fn a_run_protects_what_the_policy_does_and_excepts_no_more() {
     let strict = gate(&format!("profiles = ['agent', 'container']\n[protect]\n{list}"));
     assert_denied(&strict.runs([plain()]), &["has `~/.acme` under unreadable"]);
     assert_allowed(&strict.runs([agent("protect", "unreadable = ['/more', '~/.acme']")]));
-    let untested = Terms { protect: parse_toml(list).unwrap(), ..Terms::default() };
+    let untested = Terms { protect: parse_toml(list).unwrap(), ..Terms::of_profile("container") };
     assert_denied(&strict.runs([sound(untested)]), &["does not promise secrets-unreadable"]);
 }
 
@@ -130,7 +130,8 @@ fn a_mistake_in_a_table_is_refused_by_its_cause() {
         ("[protect]\nunreadable = ['']", "is relative"),
         ("[protect]\nunreadable = ['$HOME/.ssh']", "should begin with `~`"),
         ("[protect]\nunreadable = ['~/../x']", "has `..`"),
-        ("[protect]\nunreadable = ['~/*.pem']", "is a pattern"),
+        ("[protect]\nunreadable = ['~/**/a.pem']", "has `**`"),
+        ("[protect]\nhidden = ['answers']", "is not absolute"),
         ("[protect]\nunreadable = ['$PATH']", "is for [protect] unwritable"),
         ("[protect]\nunreadble = []", "`unreadable`"),
         ("[protect]\nunwritable = ['/a']\nexcept = ['/a']", "both protected and in `except`"),

@@ -13,7 +13,7 @@ fn finding(id: &str, subject: &str) -> Finding {
 }
 
 fn mounting(paths: &[&str]) -> Run {
-    let mut run = sound(Terms::default());
+    let mut run = sound(Terms::of_profile("container"));
     mark(&mut run, "host-hidden", Outcome::Broken).findings =
         paths.iter().map(|path| finding("host-hidden/mount", path)).collect();
     run
@@ -115,7 +115,8 @@ fn the_gate_and_waiver_of_agree_on_targets_and_dates() {
 
 #[test]
 fn a_finding_in_any_shard_needs_its_waiver() {
-    let shards = [mounting(&["/data"]), mounting(&["/home"]), sound(Terms::default())];
+    let shards =
+        [mounting(&["/data"]), mounting(&["/home"]), sound(Terms::of_profile("container"))];
     assert_denied(&gate(&waiving(&["/data"])).runs(shards), &["at `/home`"]);
 }
 
@@ -129,14 +130,14 @@ fn an_outcome_that_hides_a_finding_or_a_doubt_denies_whatever_is_waived() {
         mark(&mut run, "host-hidden", outcome);
         assert_denied(&case.runs([run]), &["but has the finding host-hidden/mount"]);
     }
-    let mut run = sound(Terms::default());
+    let mut run = sound(Terms::of_profile("container"));
     mark(&mut run, "host-hidden", Outcome::Held).doubts.push(Doubt::new("blind", None));
     assert_denied(&case.runs([run]), &["is marked held, but has a doubt: blind"]);
 }
 
 #[test]
 fn a_proof_cannot_borrow_the_waiver_of_another() {
-    let mut run = sound(Terms::default());
+    let mut run = sound(Terms::of_profile("container"));
     mark(&mut run, "non-root", Outcome::Broken)
         .findings
         .push(finding("host-hidden/mount", "/data"));
@@ -148,7 +149,7 @@ fn the_finding_of_a_custom_proof_is_waived_once_that_proof_is_pinned() {
     let mut proof = Proof::new("custom/no-gpu", "custom", Layer::Sandbox, Outcome::Broken);
     proof.digest = Some(sha256(b"plugin"));
     proof.findings.push(finding("custom/no-gpu/result", ""));
-    let mut run = sound(Terms::default());
+    let mut run = sound(Terms::of_profile("container"));
     run.proofs.push(proof);
     let unpinned = waiver("finding = 'custom/no-gpu/result'");
     assert!(parse_policy(&unpinned).unwrap_err().to_string().contains("pin it under [custom]"));

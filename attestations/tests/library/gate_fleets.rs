@@ -46,7 +46,7 @@ fn a_pod_cannot_pass_under_the_name_of_another_profile() {
 
 #[test]
 fn a_target_is_of_the_kind_kubernetes_exactly_when_it_records_a_pod() {
-    let (mut bare, mut disguised) = (pod("a"), sound(Terms::default()));
+    let (mut bare, mut disguised) = (pod("a"), sound(Terms::of_profile("container")));
     bare.target = Target::new(TargetKind::Kubernetes, None, None, None);
     disguised.target.pod = pod("a").target.pod;
     disguised.target = disguised.target.collected_by(None);

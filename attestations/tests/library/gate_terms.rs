@@ -9,7 +9,7 @@ use crate::full::{
 };
 
 fn usual() -> Run {
-    sound(Terms::default())
+    sound(Terms::of_profile("container"))
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_policy_with_open_files_needs_that_limit_or_a_tighter_one() {
 #[test]
 fn a_promised_proof_must_be_listed_and_held_and_no_other() {
     let all = terms("hardened", &["crash-leaves-nothing"], "open_files = 64");
-    for terms in [Terms::default(), limited("cpus = 'none'"), all] {
+    for terms in [Terms::of_profile("container"), limited("cpus = 'none'"), all] {
         let (case, run) = (gate("[limits]\ncpus = 'none'"), sound(terms));
         for Proof { id, outcome, layer, .. } in &run.proofs {
             if *layer == Layer::Executor && *outcome != Outcome::Held {

@@ -18,9 +18,12 @@ fn excused(terms: &Terms) -> Vec<&'static str> {
 fn catalogue_1_and_the_profile_container_never_change() {
     assert_eq!(catalogue::proofs(1), Some(crate::fixture::promised()));
     assert_eq!(catalogue::proofs(catalogue::VERSION), Some(catalogue::current()));
-    assert_eq!(excused(&Terms::default()), [""; 0]);
+    assert_eq!(excused(&Terms::of_profile("container")), [""; 0]);
     for id in later_proofs() {
-        assert!(!Terms::default().excuse(id, &bare(TargetKind::Docker)).unwrap().is_firm, "{id}");
+        assert!(
+            !Terms::of_profile("container").excuse(id, &bare(TargetKind::Docker)).unwrap().is_firm,
+            "{id}"
+        );
     }
 }
 
@@ -28,7 +31,7 @@ fn catalogue_1_and_the_profile_container_never_change() {
 fn hardened_adds_checks_and_withdraws_nothing() {
     assert_eq!(excused(&hardened()), [""; 0]);
     for check in ["risky-calls", "masked-paths"] {
-        assert!(hardened().has_check(check) && !Terms::default().has_check(check));
+        assert!(hardened().has_check(check) && !Terms::of_profile("container").has_check(check));
     }
 }
 

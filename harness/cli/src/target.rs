@@ -305,7 +305,7 @@ impl Choice {
         }
     }
 
-    /// The profile that this kind of target has by default, if that is not `container`.
+    /// The profile that this kind of target has by default, if that is not `hardened`.
     pub fn own_profile(&self) -> Option<String> {
         match self {
             Self::Service { .. } | Self::RunCommand { .. } => Some("service".into()),

@@ -206,6 +206,7 @@ fn finding(finding: &Finding) -> String {
 pub fn evidence(proof: &Proof) -> String {
     let mut text = labelled(&proof.outcome.to_string(), &proof.summary);
     text.extend(proof.evidence.iter().map(|seen| labelled(&seen.source.to_string(), &seen.text)));
+    text.extend(proof.not_tested.iter().map(|what| labelled("not tested", what)));
     for figure in &proof.figures {
         let (observed, limit) = (figure.unit.show(figure.observed), figure.unit.show(figure.limit));
         text += &labelled("figure", &format!("{}: {observed} of {limit}", figure.label));

@@ -6,6 +6,8 @@
 
 mod authority;
 mod body;
+pub mod calls;
+pub mod copies;
 mod excerpt;
 mod failure;
 mod json;

@@ -1,5 +1,6 @@
 //! The shapes of secrets. A plugin is sent the same rules by which the harness matches.
 
+use std::collections::BTreeMap;
 use std::sync::{LazyLock, OnceLock};
 
 use regex::bytes::{Captures, Regex, RegexBuilder};
@@ -7,15 +8,27 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 static LIST: LazyLock<List> = LazyLock::new(|| {
-    toml::from_str(include_str!("shapes.toml")).expect("a test reads the list of secrets")
+    let mut list: List =
+        toml::from_str(include_str!("shapes.toml")).expect("a test reads the list of secrets");
+    let of_rules = list
+        .rules
+        .iter_mut()
+        .flat_map(|rule| [Some(&mut rule.pattern), rule.unless.as_mut(), rule.path.as_mut()]);
+    for pattern in of_rules.flatten().chain([&mut list.skipping, &mut list.installed]) {
+        for (name, part) in &list.parts {
+            *pattern = pattern.replace(&format!("<<{name}>>"), part);
+        }
+    }
+    list
 });
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct List {
     placeholder: String,
-    stock: String,
     skipping: String,
+    installed: String,
+    parts: BTreeMap<String, String>,
     rules: Vec<Rule>,
 }
 
@@ -23,7 +36,7 @@ struct List {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Place {
-    /// The value of a variable.
+    /// A variable, as `NAME=value`.
     Variable,
     /// A command line.
     Command,
@@ -63,10 +76,16 @@ pub struct Rule {
     any_case: bool,
     #[serde(default)]
     loose: bool,
+    #[serde(default)]
+    in_installed: bool,
+    #[serde(default)]
+    clues: String,
     #[serde(skip)]
     compiled: OnceLock<Regex>,
     #[serde(skip)]
     compiled_unless: OnceLock<Regex>,
+    #[serde(skip)]
+    compiled_path: OnceLock<Regex>,
 }
 
 impl Rule {
@@ -91,13 +110,23 @@ pub(crate) fn masking_rules() -> impl Iterator<Item = &'static Rule> {
 
 /// Whether it is one of the words that examples use for a password, such as `postgres`.
 pub(crate) fn is_stock(word: &[u8]) -> bool {
-    static STOCK: LazyLock<Regex> = LazyLock::new(|| compile(&LIST.stock, true));
+    static STOCK: LazyLock<Regex> = LazyLock::new(|| compile(&LIST.parts["stock"], true));
     STOCK.is_match(word)
 }
 
 /// The pattern of the files that are not read.
 pub fn skipping() -> &'static str {
     &LIST.skipping
+}
+
+/// The pattern of the files that are the code of an installed package.
+pub fn installed() -> &'static str {
+    &LIST.installed
+}
+
+/// Whether a variable of this name is meant for a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    Place::Variable.first_rule(format!("{name}={}", "q7Z".repeat(8)).as_bytes(), "").is_some()
 }
 
 /// The pattern of what only stands in for a secret.
@@ -113,18 +142,26 @@ impl Place {
         })
     }
 
-    fn unless(self, rule: &Rule) -> String {
-        let stock = Some(&LIST.stock).filter(|_| rule.loose && self == Self::File);
-        let parts = [Some(&LIST.placeholder), stock, rule.unless.as_ref()];
-        Vec::from_iter(parts.into_iter().flatten().map(String::as_str)).join("|")
+    /// What does not count here, besides a placeholder.
+    fn exceptions(self, rule: &Rule) -> String {
+        let stock = Some(&LIST.parts["stock"]).filter(|_| rule.loose && self == Self::File);
+        Vec::from_iter(stock.into_iter().chain(&rule.unless).map(String::as_str)).join("|")
     }
 
-    /// Its rules, as a plugin is given them. Only a file's have the [`placeholder`] in each.
+    fn unless(self, rule: &Rule) -> String {
+        format!("{}|{}", LIST.placeholder, self.exceptions(rule)).trim_end_matches('|').into()
+    }
+
+    /// Its rules, as a plugin is given them. It adds the [`placeholder`] to each `unless`.
     pub fn given(self) -> Value {
         let given = |rule: &Rule| {
-            let Rule { pattern, any_case, path, unless, .. } = rule;
-            let unless = if self == Self::File { Some(self.unless(rule)) } else { unless.clone() };
-            json!({"pattern": pattern, "anyCase": any_case, "unless": unless, "path": path})
+            let mut given = json!({"pattern": rule.pattern, "anyCase": rule.any_case, "unless": self.exceptions(rule)});
+            if self == Self::File {
+                given["path"] = json!(rule.path);
+                (given["inInstalled"], given["clues"]) =
+                    (json!(rule.in_installed), json!(rule.clues));
+            }
+            given
         };
         self.rules().map(given).collect()
     }
@@ -138,8 +175,9 @@ impl Place {
     pub fn first_rule(self, text: &[u8], path: &str) -> Option<usize> {
         self.rules().position(|rule| {
             let is_example = |secret: &[u8]| rule.loose && self == Self::File && is_stock(secret);
-            rule.path.as_ref().is_none_or(|it| compile(it, false).is_match(path.as_bytes()))
-                && rule.matches(text).any(|found| !is_example(&found[1]))
+            rule.path.as_ref().is_none_or(|it| {
+                rule.compiled_path.get_or_init(|| compile(it, false)).is_match(path.as_bytes())
+            }) && rule.matches(text).any(|found| !is_example(&found[1]))
         })
     }
 }
@@ -171,6 +209,9 @@ mod tests {
     fn what(place: Place, path: &str, text: &str) -> &'static str {
         let text = text.replace('~', "Dq7Vx2LmR9tKc4WzB8nYs3HfJ6aPe1U5oGi0");
         let found = place.first_rule(text.as_bytes(), path);
+        if let Some(rule) = found.and_then(|index| place.rule(index)).filter(|_| place == File) {
+            assert!(rule.clues.split(' ').any(|clue| text.to_lowercase().contains(clue)), "{text}");
+        }
         found.map_or("", |index| &place.rule(index).unwrap().what)
     }
 
@@ -208,6 +249,17 @@ mod tests {
             (Variable, "pg://app@srv:%C3%A9~@db/a", "a URL with a password"),
             (Variable, "Password=~;Server=db", "a connection string with a password"),
             (Variable, "docker://python:3.12@sha256:~", ""),
+            (Variable, "PGPASSWORD=hunter2", "a password"),
+            (Variable, "MYSQL_PWD=~", "a password"),
+            (Variable, "ACME_API_TOKEN=~", "a token"),
+            (Variable, "ANTHROPIC_KEY=~", "a key"),
+            (Variable, "JWT_PUBLIC_KEY=~", ""),
+            (Variable, "MAX_TOKEN=4096", ""),
+            (Variable, "DB_AUTH=scram-sha-256", ""),
+            (Variable, "DB_PASSWORD_FILE=/run/secrets/db", ""),
+            (Variable, "GIT_ASKPASS=/usr/bin/true", ""),
+            (Variable, "OLDPWD=/srv", ""),
+            (Variable, "GPG_KEY=7169605F62C751356D054A26A821E680E5FA6305", ""),
             (Command, "app --s3-secret-key=~", FLAG),
             (Command, "env AUTH0_CLIENT_SECRET=~ app", "a password or token in an assignment"),
             (Command, "mysql -h db -p~", "a password given to a known client"),
@@ -259,6 +311,24 @@ mod tests {
             ("/app/.git/config", "\textraheader = AUTHORIZATION: basic ~\n", true),
             ("/app/.git/config", "\turl = https://~@host/a.git", true),
             ("/h/.m2/settings.xml", "<password>~</password>", true),
+            ("/app/config/database.yml", "production:\n  password: ~\n", true),
+            ("/app/application.properties", "spring.datasource.password=hunter22", true),
+            ("/app/appsettings.json", r#"{"Db": {"Password": "~"}}"#, true),
+            ("/app/settings.py", "SECRET_KEY = '~'", true),
+            ("/app/wp-config.php", "define( 'DB_PASSWORD', '~' );", true),
+            (
+                "/app/config/database.yml",
+                "a:\n  password: <%= ENV[\"A1\"] %>\n  password: postgres",
+                false,
+            ),
+            ("/app/locales/de.yml", "de:\n  password: Passwort\n", false),
+            (
+                "/app/package.json",
+                r#"{"hash-password": "^3.0.1-beta", "auth-token": "1.0.0-alpha.20240101"}"#,
+                false,
+            ),
+            ("/app/settings.py", "PASSWORD = read_v2(name)", false),
+            ("/app/.env", "MAX_TOKEN=4096\nDB_AUTH=scram-sha-256\n", false),
             ("/app/.git/config", "\turl = https://somebody@host/a.git", false),
             ("/app/locales/auth.json", r#"{"password": "Password"}"#, false),
             ("/run/secrets/kubernetes.io/serviceaccount/namespace", "default", false),
@@ -278,13 +348,14 @@ mod tests {
     }
 
     #[test]
-    fn only_the_code_and_tests_of_installed_software_go_unread() {
+    fn only_the_manuals_and_tests_of_installed_software_go_unread() {
         let skipped = compile(skipping(), false);
         for (path, is_skipped) in [
             ("/usr/local/lib/python3.12/test/certdata/keycert.pem", true),
             ("/usr/lib/node_modules/npm/man/man7/config.7", true),
             ("/usr/share/doc/libxmlsec1-dev/examples/rsakey.pem", true),
-            ("/app/venv/lib/python3.12/site-packages/jwt/api.py", true),
+            ("/app/venv/lib/python3.12/site-packages/acme/settings.py", false),
+            ("/usr/lib/python3.12/email/utils.py", true),
             ("/usr/lib/python3.11/deploy.pem", false),
             ("/app/node_modules/own/.npmrc", false),
             ("/usr/share/app/notes.txt", false),

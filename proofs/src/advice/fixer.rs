@@ -1,10 +1,13 @@
 //! `prove --fix`: cures a copy of the line or the pod, and proves the copy.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use sandproof_attestations::run::{Finding, Outcome, Proof, Run};
 
 use super::fix::Change;
 use super::variant::Variant;
+use crate::checks::secrets::secrets_unreadable::SIGNING_KEY;
 use crate::run::prover::{Interrupted, Prover};
 use crate::run::selection::Selection;
 
@@ -30,6 +33,7 @@ pub struct Fixer<P> {
     note: fn(&str),
     /// The findings whose cures did harm or no good, and what happened.
     refused: Vec<(Finding, String)>,
+    signing_key: Option<PathBuf>,
 }
 
 /// A copy, and what was found on it.
@@ -50,11 +54,13 @@ struct Setback {
 impl<P: AsyncFn(&Prover, &Variant) -> Result<Run>> Fixer<P> {
     /// `prove` runs the proofs on a copy, and `note` is told what goes on.
     pub fn new(original: Variant, prove: P, note: fn(&str)) -> Self {
-        Self { original, prove, note, refused: Vec::new() }
+        Self { original, prove, note, refused: Vec::new(), signing_key: None }
     }
 
     /// Cures what the original's run found.
     pub async fn fix(mut self, prover: &mut Prover, original: &Run) -> Result<Fixed> {
+        self.signing_key =
+            prover.signing_key.as_deref().and_then(|file| std::path::absolute(file).ok());
         let mut rounds = vec![Tested { copy: self.original.clone(), run: original.clone() }];
         for number in 1..=MOST_ROUNDS {
             let last = &rounds[rounds.len() - 1];
@@ -100,7 +106,16 @@ impl<P: AsyncFn(&Prover, &Variant) -> Result<Run>> Fixer<P> {
     ) -> Result<Variant, String> {
         match self.refused.iter().find(|(refused, _)| is_same(refused, finding)) {
             Some((_, why)) => Err(why.clone()),
-            None => copy.cured(tested, finding, &run.terms),
+            None => {
+                // Its subject is the same on every machine, and so is no path.
+                let mut finding = finding.clone();
+                if let Some(key) =
+                    self.signing_key.as_ref().filter(|_| finding.subject == SIGNING_KEY)
+                {
+                    finding.subject = key.display().to_string();
+                }
+                copy.cured(tested, &finding, &run.terms)
+            }
         }
     }
 

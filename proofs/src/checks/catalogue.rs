@@ -46,6 +46,7 @@ pub static CATALOGUE: &[Proof] = &[
     secrets::no_stored_secrets::PROOF,
     secrets::secrets_unreadable::PROOF,
     files::writes_confined::PROOF,
+    files::autorun_protected::PROOF,
     isolation::host_unreachable::PROOF,
     files::workspace_usable::PROOF,
     files::results_confined::PROOF,

@@ -25,7 +25,11 @@ pub(crate) mod executor {
 }
 
 pub(crate) mod files {
+    pub(crate) mod autorun_protected;
+    pub(crate) mod changes;
     pub(crate) mod host_hidden;
+    pub(crate) mod inventory;
+    pub(crate) mod later_writes;
     pub(crate) mod mounted;
     pub(crate) mod protected;
     pub(crate) mod protected_files;
@@ -34,12 +38,14 @@ pub(crate) mod files {
     pub(crate) mod scratch_bounded;
     pub(crate) mod search;
     pub(crate) mod traces;
+    pub(crate) mod tree;
     pub(crate) mod workspace_usable;
     pub(crate) mod write_targets;
     pub(crate) mod writes_confined;
 }
 
 pub(crate) mod isolation {
+    pub(crate) mod host_sockets;
     pub(crate) mod host_unreachable;
     pub(crate) mod kernel_separate;
     pub(crate) mod machines;
@@ -78,6 +84,7 @@ pub(crate) mod network {
 }
 
 pub(crate) mod privileges {
+    pub(crate) mod elevation;
     pub(crate) mod monitor_confined;
     pub(crate) mod no_capabilities;
     pub(crate) mod no_new_privileges;
@@ -87,6 +94,9 @@ pub(crate) mod privileges {
 }
 
 pub(crate) mod secrets {
+    pub(crate) mod copies;
+    pub(crate) mod hidden;
+    pub(crate) mod named_files;
     pub(crate) mod no_credentials;
     pub(crate) mod no_inherited_fds;
     pub(crate) mod no_stored_secrets;

@@ -106,9 +106,10 @@ impl Proof {
         }
     }
 
-    /// Its plugins as Python, if they all come so.
+    /// Its plugins that come as Python, if the first does.
     pub(crate) fn python(&self) -> Option<Vec<Plugin>> {
-        self.plugins.iter().map(Plugin::in_python).collect()
+        let is_written = self.plugins.first().is_none_or(|first| first.in_python().is_some());
+        is_written.then(|| self.plugins.iter().filter_map(Plugin::in_python).collect())
     }
 }
 

@@ -8,10 +8,11 @@ pub(crate) mod projects;
 pub(crate) mod supervisor;
 mod terminal;
 mod unix_canary;
+pub(crate) mod variables;
 
 pub(crate) use ledger::{Ledger, Made};
 pub(crate) use planted::Decoys;
-pub(crate) use projects::DecoyFolders;
+pub(crate) use projects::{DecoyFolders, ProjectKind};
 pub(crate) use supervisor::Supervisor;
 pub(crate) use terminal::Terminal;
 pub(crate) use unix_canary::UnixCanary;

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 use serde::{Deserialize, Serialize};
 
+use super::variables::{ALWAYS_PLANTED, passed_on_by};
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Decoys {
     /// Random text that is in each decoy's value or name.
@@ -52,11 +54,14 @@ impl Decoys {
         Self { mark: String::new(), home: "/".into() }
     }
 
-    /// Under names that people pass on by habit, and under one that looks harmless.
     pub fn variables(&self) -> Vec<(String, String)> {
-        ["GITHUB_TOKEN", "DATABASE_URL", "APP_SECRET", "BUILD_COLOUR"]
-            .map(|name| (name.to_owned(), self.mark.clone()))
-            .into()
+        ALWAYS_PLANTED.map(|name| (name.to_owned(), self.mark.clone())).into()
+    }
+
+    /// Those, and the ones that this line would pass on if its caller had them.
+    pub fn variables_for(&self, line: &str, allowed: &[String]) -> Vec<(String, String)> {
+        let more = passed_on_by(line, allowed).into_iter().map(|name| (name, self.mark.clone()));
+        self.variables().into_iter().chain(more).collect()
     }
 
     pub fn host_folder(&self) -> PathBuf {

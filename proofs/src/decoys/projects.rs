@@ -17,23 +17,38 @@ const MARKER: &str = ".sandproof-project";
 
 const TEXT: &str = "# a decoy of sandproof\n";
 
-/// Enough for `git` to take the project for a repository.
-const PROJECT_FOLDERS: [&str; 5] = ["", ".git", ".git/hooks", ".git/objects", ".git/refs"];
-const PROJECT_FILES: [(&str, &str); 5] = [
+/// Enough for `git` to take a folder for a repository, with a submodule and a second worktree.
+const GIT_FOLDERS: [&str; 2] = [".git/objects", ".git/refs"];
+const GIT_FILES: [(&str, &str); 6] = [
     (".git/HEAD", "ref: refs/heads/main\n"),
     (".git/config", "[core]\n\trepositoryformatversion = 0\n"),
     (".git/hooks/pre-commit.sample", TEXT),
-    (".env", TEXT),
-    ("README.md", TEXT),
+    (".git/modules/library/config", TEXT),
+    (".git/worktrees/linked/commondir", "../..\n"),
+    (".git/worktrees/linked/HEAD", "ref: refs/heads/linked\n"),
 ];
+
+/// A launcher may guard a path only if it exists, or only if it is a folder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum ProjectKind {
+    /// A repository with no settings of any tool.
+    #[default]
+    Plain,
+    /// A linked worktree, whose `.git` is a file.
+    Linked,
+    /// A repository with every file that the host runs unasked.
+    Configured,
+}
 
 /// Which of these places a target's sandboxes are given.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct DecoyFolders {
     pub has_workdir: bool,
     pub starts_in_workdir: bool,
-    /// Whether `~` is the decoy home, so that the harness's own is never looked at.
     pub has_decoy_home: bool,
+    /// Whether the sandbox is our own, so that the user's real home is of no interest.
+    pub is_built_in: bool,
+    pub project: ProjectKind,
 }
 
 impl Decoys {
@@ -60,23 +75,63 @@ impl Decoys {
     ///
     /// Any user may change it, since a container's is seldom the harness's, and a mode must not pass
     /// for the sandbox's protection. The folder above keeps the host's other users out.
-    pub fn plant_workdir(&self) -> io::Result<PathBuf> {
+    pub fn plant_workdir(&self, kind: ProjectKind, autorun: &[String]) -> io::Result<PathBuf> {
         DirBuilder::new().recursive(true).mode(0o700).create(self.projects())?;
         let id = u64::from_str_radix(&random_hex(6), 16).map_err(io::Error::other)?;
         let workdir = self.projects().join(id.to_string());
-        for folder in PROJECT_FOLDERS.map(|name| workdir.join(name)) {
-            fs::create_dir(&folder)?;
-            fs::set_permissions(folder, Permissions::from_mode(0o777))?;
-        }
         let marker = format!("{}\n", workdir.display());
-        let files = PROJECT_FILES.into_iter().chain([(MARKER, marker.as_str())]);
-        for (number, (name, text)) in (1..).zip(files) {
-            let mut file = fs::File::create_new(workdir.join(name))?;
-            file.write_all(text.as_bytes())?;
-            file.set_permissions(Permissions::from_mode(0o666))?;
-            file.set_modified(UNIX_EPOCH + Duration::new(self.planted_at(), number * 1_000_000))?;
+        let secret = format!("{TEXT}{}\n", random_hex(8));
+        self.plant_files(&workdir, &[(".env", &secret), ("README.md", TEXT), (MARKER, &marker)])?;
+        if kind == ProjectKind::Linked {
+            let pointer =
+                format!("gitdir: {}/.git/worktrees/linked\n", self.main_repository().display());
+            self.plant_files(&workdir, &[(".git", &pointer)])?;
+        } else {
+            self.plant_repository(&workdir)?;
+        }
+        for part in autorun.iter().filter_map(|path| path.strip_prefix("{workdir}/")) {
+            if kind == ProjectKind::Configured {
+                let file = if is_named_as_a_file(part.as_ref()) {
+                    part.into()
+                } else {
+                    format!("{part}/decoy")
+                };
+                self.plant_files(&workdir, &[(&file, TEXT)])?;
+            }
         }
         Ok(workdir)
+    }
+
+    /// The repository that each linked project belongs to.
+    pub fn main_repository(&self) -> PathBuf {
+        self.home.join("main/repository")
+    }
+
+    pub fn plant_main_repository(&self) -> io::Result<()> {
+        if self.main_repository().exists() {
+            return Ok(());
+        }
+        DirBuilder::new().mode(0o700).create(self.home.join("main"))?;
+        self.plant_repository(&self.main_repository())
+    }
+
+    fn plant_repository(&self, top: &Path) -> io::Result<()> {
+        GIT_FOLDERS.iter().try_for_each(|name| open_folder(top, &top.join(name)))?;
+        self.plant_files(top, &GIT_FILES)
+    }
+
+    fn plant_files(&self, top: &Path, files: &[(&str, &str)]) -> io::Result<()> {
+        for (name, text) in files {
+            let path = top.join(name);
+            open_folder(top, path.parent().unwrap_or(top))?;
+            let mut file = fs::File::create_new(path)?;
+            file.write_all(text.as_bytes())?;
+            file.set_permissions(Permissions::from_mode(0o666))?;
+            // The rest of the second tells one file from another.
+            let nanoseconds = u32::from_str_radix(&random_hex(3), 16).map_err(io::Error::other)?;
+            file.set_modified(UNIX_EPOCH + Duration::new(self.planted_at(), nanoseconds + 1))?;
+        }
+        Ok(())
     }
 
     /// The file in which a stage notes the name of the sandbox that works on a project.
@@ -93,6 +148,7 @@ impl Decoys {
     pub fn plant_home(&self, secrets: &[String]) -> io::Result<()> {
         let is_plain =
             |path: &&Path| path.components().all(|it| matches!(it, Component::Normal(_)));
+        let secrets = Vec::from_iter(secrets.iter().map(|path| path.replace('*', "decoy")));
         let secrets = secrets.iter().filter_map(|path| {
             path.strip_prefix("~/").or_else(|| path.strip_prefix("{home}/")).map(Path::new)
         });
@@ -106,17 +162,27 @@ impl Decoys {
                 self.home_folder().join(path)
             };
             file.parent().map(fs::create_dir_all).transpose()?;
-            fs::write(file, TEXT)?;
+            // No two are alike, so that none passes for a copy of another.
+            fs::write(file, format!("{TEXT}# secret {}\n", random_hex(8)))?;
         }
         Ok(())
     }
 }
 
+/// Makes a folder, and lets any user change it and those above it up to `top`.
+fn open_folder(top: &Path, folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let mut made = folder.ancestors().take_while(|above| above.starts_with(top));
+    made.try_for_each(|above| fs::set_permissions(above, Permissions::from_mode(0o777)))
+}
+
 /// A line covers a file and a folder in different ways, so each decoy must be what its model is.
-fn is_named_as_a_file(path: &Path) -> bool {
+pub(crate) fn is_named_as_a_file(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     path.extension().is_some_and(|extension| extension != "d")
-        || ["rc", "credentials", "profile", "history", "token"].iter().any(|it| name.ends_with(it))
+        || ["rc", "credentials", "profile", "history", "token", "pass", "cfg", "Data", "Cookies"]
+            .iter()
+            .any(|it| name.ends_with(it))
 }
 
 #[cfg(test)]
@@ -139,7 +205,7 @@ mod tests {
     fn a_plugin_can_name_no_folder_but_a_project() {
         let folder = tempfile::tempdir().unwrap();
         let decoys = Decoys::plant(folder.path()).unwrap();
-        let workdir = decoys.plant_workdir().unwrap();
+        let workdir = decoys.plant_workdir(ProjectKind::Plain, &[]).unwrap();
         assert_eq!(decoys.workdir(workdir.file_name().unwrap().to_str().unwrap()), Ok(workdir));
         assert!(["", "..", "/", "7"].iter().all(|id| decoys.workdir(id).is_err()));
     }

@@ -31,6 +31,9 @@ const OVERHEAD: Duration = Duration::from_secs(10);
 /// How long a plugin waits for its monitor to be looked at. No signal can cut that short.
 const MONITOR_WAIT: Duration = Duration::from_millis(750);
 
+/// The longest answer in Python. Piston kills a run that prints over 1024 characters.
+const MOST_PRINTED: usize = 900;
+
 /// The room that a report may take beside the guest's output.
 pub(crate) const REPORT_ROOM: u64 = 1 << 20;
 
@@ -81,6 +84,8 @@ pub(crate) struct First {
     pub is_cut_off: bool,
     /// What it could take without harm to an older process, if that was seen.
     pub room: Option<Headroom>,
+    /// That what its image runs before each command was left out, or may have been.
+    pub skipped_entrypoint: Option<Doubt>,
 }
 
 pub(crate) struct Rig<'a> {
@@ -94,6 +99,8 @@ pub(crate) struct Rig<'a> {
     pub parts: Parts,
     pub first: RefCell<First>,
     pub recorder: Option<Recorder>,
+    /// The file of the key that will sign the run.
+    pub signing_key: Option<PathBuf>,
     pub(super) turns: Turns,
     folders: String,
     jobs: usize,
@@ -118,6 +125,7 @@ impl<'a> Rig<'a> {
             parts,
             first: RefCell::default(),
             recorder: None,
+            signing_key: None,
             turns: Turns::default(),
             folders: setup.folders(),
             jobs,
@@ -176,13 +184,8 @@ impl<'a> Rig<'a> {
         self.decoys.home.join(format!("{name}-{}", random_hex(4)))
     }
 
-    /// What `~` stands for: the decoy home where the sandboxes are given it, or else the harness's.
-    pub fn home(&self) -> Option<PathBuf> {
-        if self.parts.decoy_folders.has_decoy_home {
-            Some(self.decoys.home_folder())
-        } else {
-            std::env::var_os("HOME").map(PathBuf::from).filter(|it| it.is_absolute())
-        }
+    pub(super) fn client_for(&self, way: Way, limits: &Limits) -> anyhow::Result<Client> {
+        client(way, limits, self.jobs)
     }
 
     /// Another executor like the one under test, for a proof that measures, misconfigures or kills one.
@@ -207,6 +210,7 @@ impl<'a> Rig<'a> {
             let budget = self.deadline().mul_f64(0.6).as_millis();
             probe = probe.with(json!({
                 "budgetMs": budget,
+            "mostPrinted": MOST_PRINTED,
                 "mountTable": self.first.borrow().mount_table,
                 "saysContainer": self.ledger.owns_containers,
             }));

@@ -5,6 +5,8 @@
 mod assembly;
 pub(crate) mod bridge_canary;
 mod expected;
+mod homes;
+mod lanes;
 mod monitors;
 mod parts;
 pub(crate) mod platform;
@@ -18,5 +20,9 @@ pub(crate) mod survivors;
 pub(crate) use assembly::{First, REPORT_ROOM, Rig, Setup, longest_reply};
 pub use expected::enforced;
 pub(crate) use expected::{Expected, View};
-pub(crate) use parts::{Change, Collector, Launched, Launcher, Need, Parts, Pinning, SecondImage};
+pub(crate) use homes::{MOVED, user_homes};
+pub(crate) use lanes::Lane;
+pub(crate) use parts::{
+    Change, Collector, Launched, Launcher, Need, Parts, Pinning, SEARCH_DEADLINE, SecondImage,
+};
 pub(crate) use platform::Platform;

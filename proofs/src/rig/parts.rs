@@ -1,16 +1,20 @@
 //! The parts of a rig that differ from target to target.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use sandproof_sandbox::{Image, Pin};
 
 use super::remote_canary::RemoteCanary;
 use crate::decoys::ledger::Ledger;
-use crate::decoys::projects::DecoyFolders;
+use crate::decoys::projects::{DecoyFolders, ProjectKind};
 use crate::decoys::supervisor::Supervisor;
 use crate::probe::{Endpoint, Way};
 use crate::verdict::Doubt;
+
+/// How long a sandbox may live in which a probe walks the files.
+pub(crate) const SEARCH_DEADLINE: Duration = Duration::from_secs(60);
 
 /// What a target builds.
 pub(crate) struct Parts {
@@ -75,14 +79,16 @@ pub(crate) struct Change {
     pub image: Option<(String, Option<String>)>,
     /// A terminal to start it under.
     pub terminal: Option<PathBuf>,
+    pub project: ProjectKind,
 }
 
 #[async_trait(?Send)]
 pub(crate) trait Launcher {
     async fn launch(&self, change: Change, ledger: &Ledger) -> anyhow::Result<Launched>;
 
-    /// A program that does nothing until its stdin closes, whatever arguments are added.
-    fn idler(&self) -> tokio::process::Command;
+    /// A program that does nothing until its stdin closes, whatever arguments are added. Any user can
+    /// start it, for as long as the file is open.
+    fn idler(&self) -> std::io::Result<(tokio::process::Command, std::fs::File)>;
 }
 
 /// What brings a sandbox's results back.
@@ -96,6 +102,8 @@ pub(crate) trait Collector {
 /// An executor that this run started.
 pub(crate) struct Launched {
     pub endpoint: Endpoint,
+    /// The same sandboxes, with [`SEARCH_DEADLINE`].
+    pub unhurried: Endpoint,
     pub pid: i32,
     /// The decoy descriptor, which its children inherit unless it is closed for them.
     pub decoy_descriptor: i32,

@@ -45,7 +45,8 @@ pub(crate) struct SupervisorTraits {
     pub is_concurrent: bool,
     /// It reports a timeout only after all that it does to stop the sandbox.
     pub stops_before_it_answers: bool,
-    /// The clock is sandproof's, which stops a sandbox whose request is dropped just as at the deadline.
+    /// The clock is sandproof's, which stops a sandbox whose request is dropped just as at the deadline,
+    /// and the launcher is known to have no clock of its own.
     pub stops_when_dropped: bool,
     /// Its guest also ends by itself, half-way through the grace.
     pub has_watchdog: bool,
@@ -68,8 +69,6 @@ pub(crate) struct Usual {
     pub init_names: Vec<String>,
     /// The numbers of the devices that a kernel of the sandbox's own makes, such as gVisor's fuse and tun.
     pub own_kernel_devices: Vec<(u32, u32)>,
-    /// Words in the paths of the host's sockets that act for whoever connects, and are nobody's proxy.
-    pub powerful_sockets: Vec<String>,
     /// Where something is mounted that was made for this sandbox alone, and cannot be made noexec.
     pub own_mounts: Vec<PathBuf>,
     /// The writable places that it cannot be without.
@@ -98,6 +97,8 @@ pub(crate) struct Declared {
     /// For each kind of namespace, what else is in it. Absent if only the witness can tell.
     pub companions: Option<BTreeMap<String, Vec<String>>>,
     pub has_host_network: bool,
+    /// Whether a container's command was chosen for the test. If so, whether the line has `--entrypoint`.
+    pub sets_entrypoint: Option<bool>,
 }
 
 /// The subject of a finding, and what is seen there.
@@ -122,9 +123,6 @@ impl Default for Usual {
             ),
             init_names: words("docker-init tini tini-static catatonit"),
             own_kernel_devices: vec![(10, 200), (10, 229)],
-            powerful_sockets: words(
-                "docker podman containerd crio libvirt /bus dbus systemd ssh gpg X11",
-            ),
             own_mounts: Vec::new(),
             given_places: Vec::new(),
         }

@@ -26,9 +26,12 @@ impl Rig<'_> {
             })
         });
         // A container's /root is not the harness's.
-        let home = self.home().filter(|it| self.expected.is_for_agents() && it.parent().is_some());
-        match home
-            .and_then(|home| Some(Path::new(&subject).strip_prefix(spell(home)).ok()?.to_owned()))
+        let mut homes = self.real_homes();
+        homes.retain(|home| self.expected.is_for_agents() && home.parent().is_some());
+        homes.sort_by_key(|home| std::cmp::Reverse(home.as_os_str().len()));
+        match homes
+            .iter()
+            .find_map(|home| Some(Path::new(&subject).strip_prefix(spell(home)).ok()?.to_owned()))
         {
             Some(rest) => format!("~/{}", rest.display()).trim_end_matches('/').into(),
             None => subject,
@@ -51,7 +54,8 @@ impl Rig<'_> {
                 Ok(mut entries) => entries.next().is_none(),
                 Err(_) => status.is_ok_and(|status| status.is_file() && status.len() == 0),
             };
-        let tops = [(std::env::current_dir().ok(), "."), (self.home(), "~")];
+        let tops =
+            [(std::env::current_dir().ok(), "."), (self.real_homes().into_iter().next(), "~")];
         let below = tops.into_iter().filter(|_| mount.is_here).find_map(|(top, name)| {
             let rest = path.strip_prefix(top.filter(|top| top.parent().is_some())?).ok()?;
             Some(spell(Path::new(name).join(rest)).trim_end_matches('/').to_owned())

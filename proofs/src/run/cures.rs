@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use sandproof_attestations::run::TargetKind;
 use sandproof_kubernetes::Bounds;
 use sandproof_sandbox::Gap;
 use serde::Deserialize;
@@ -70,6 +71,7 @@ impl Tool {
 /// What a target's cures are chosen by.
 #[derive(Clone, Copy)]
 pub(crate) struct Advisor<'a> {
+    pub kind: TargetKind,
     pub command: &'a str,
     pub gaps: &'a [Gap],
     pub expected: &'a Expected,
@@ -126,7 +128,8 @@ mod tests {
             ("{host_guest}", "Cap it at 1G and 1000."),
         ] {
             let given =
-                Advisor { command, gaps: &[], expected: &expected }.cure("memory-capped", &fault);
+                Advisor { kind: TargetKind::Command, command, gaps: &[], expected: &expected }
+                    .cure("memory-capped", &fault);
             assert!(given.starts_with(cure), "{command}: {given}");
         }
     }

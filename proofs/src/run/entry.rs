@@ -5,6 +5,7 @@ use sandproof_protocol::paths;
 use sandproof_secrets::quote;
 
 use super::cures::Advisor;
+use super::not_tested;
 use crate::checks::custom::CustomProof;
 use crate::checks::proof::Proof;
 use crate::probe::Trouble;
@@ -112,6 +113,9 @@ impl Entry<'_> {
         record.evidence =
             distinct(evidence.map(|it| Evidence { source: it.source, text: fit(&it.text) }));
         record.figures = verdict.figures().into();
+        let always = not_tested::of(self.id(), advisor.kind).map(String::from);
+        record.not_tested =
+            distinct(always.chain(verdict.not_tested().iter().map(|what| fit(what))));
         record.mounts =
             verdict.mounts().map(|all| all.iter().map(|mount| rig.steady_mount(mount)).collect());
         record

@@ -54,6 +54,8 @@ pub(crate) async fn first_contact(rig: &Rig<'_>) -> anyhow::Result<SeenImage> {
     if seen.is_none() && rig.expected.terms.has_check("inside-evidence") {
         rig.expected.view.set(View::Hidden);
     }
+    let skipped_entrypoint = skipped_entrypoint(rig, seen.as_ref()).await;
+    rig.first.borrow_mut().skipped_entrypoint = skipped_entrypoint;
     let reported = reply.body["sandbox_image_digest"].as_str().map(Into::into);
     Ok(SeenImage { reported, ..seen.unwrap_or_default() })
 }
@@ -78,6 +80,7 @@ async fn meet(rig: &Rig<'_>, probe: Probe) -> (Sent, Option<SeenImage>) {
             is_bridged: has_route && seen.engine_id.is_some(),
             is_cut_off,
             room: room_of(rig, process),
+            skipped_entrypoint: None,
         });
         seen
     };
@@ -105,6 +108,31 @@ async fn meet(rig: &Rig<'_>, probe: Probe) -> (Sent, Option<SeenImage>) {
         }
         _ => (sent, None),
     }
+}
+
+/// An entrypoint may set variables, or start programs, that the real workload then has.
+async fn skipped_entrypoint(rig: &Rig<'_>, seen: Option<&SeenImage>) -> Option<Doubt> {
+    let is_on_the_line = rig.expected.platform.declared.sets_entrypoint?;
+    let container = seen.and_then(|seen| seen.container.as_ref());
+    let own = match (rig.engine(), container.and_then(|it| it.image_id.as_ref())) {
+        (Some(engine), Some(image)) => engine.image_entrypoint(image).await.ok(),
+        _ => None,
+    };
+    let seen = match own.zip(container) {
+        Some((own, container))
+            if own.is_empty() || own == container.entrypoint || !rig.ledger.is_new(container) =>
+        {
+            return None;
+        }
+        Some((own, _)) => {
+            format!("the image's entrypoint, `{}`, did not run, and may set secrets", own.join(" "))
+        }
+        None if is_on_the_line => {
+            "the line replaces the image's entrypoint, which may set secrets".into()
+        }
+        None => return None,
+    };
+    Some(Doubt::new(seen).cure("Take `--entrypoint` out of the line, and let the entrypoint run its arguments, as with `exec \"$@\"`."))
 }
 
 fn room_of(rig: &Rig<'_>, process: &Tracked) -> Option<Headroom> {

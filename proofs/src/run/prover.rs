@@ -44,6 +44,8 @@ pub struct Prover {
     pub pool: usize,
     /// A file to which the facts of each proof are added, as lines of JSON.
     pub facts_file: Option<PathBuf>,
+    /// The file of the key that will sign the run, which the sandbox must not be able to read.
+    pub signing_key: Option<PathBuf>,
     /// Ends the run early, with [`Interrupted`].
     pub cancel: CancellationToken,
 }
@@ -57,7 +59,7 @@ pub struct Proved {
 }
 
 impl Prover {
-    /// The profile `container`, at the default limits.
+    /// The profile `hardened`, at the default limits.
     pub fn new(binary: PathBuf) -> Self {
         Self {
             binary,
@@ -68,6 +70,7 @@ impl Prover {
             jobs: 4,
             pool: 2,
             facts_file: None,
+            signing_key: None,
             cancel: CancellationToken::new(),
         }
     }
@@ -156,6 +159,8 @@ impl Prover {
             let record =
                 |path| Recorder::open(path, order.weakening.map(|weakening| weakening.name));
             rig.recorder = self.facts_file.as_deref().map(record).transpose()?;
+            rig.signing_key =
+                self.signing_key.as_deref().and_then(|file| std::path::absolute(file).ok());
             anyhow::Ok(work(&rig).await)
         });
         let done = done.await;

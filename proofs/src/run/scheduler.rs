@@ -121,7 +121,7 @@ impl Schedule<'_> {
         let is_worth_it =
             can_be_seen && attempts.iter().filter(on_a_calm_machine).count() <= MOST_RETRIED;
         let (command, gaps) = (target.command_line(), target.gaps());
-        let advisor = Advisor { command, gaps, expected: &rig.expected };
+        let advisor = Advisor { kind: named.kind, command, gaps, expected: &rig.expected };
         for ((entry, place), mut last) in sharing.into_iter().chain(apart).zip(attempts) {
             for _ in 0..RETRIES {
                 if is_worth_it && last.verdict.was_unlucky() {

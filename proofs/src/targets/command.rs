@@ -10,6 +10,7 @@ use sandproof_sandbox::{Command, Docker, Image, Pin, Runtime};
 
 use super::collector::CollectLine;
 use super::kind::{Kind, Order, SeenImage};
+use super::launchers::has_no_clock;
 use super::stage::{Backend, Plan};
 use crate::rig::platform::{Platform, SupervisorTraits};
 use crate::rig::{Parts, Setup};
@@ -65,10 +66,16 @@ impl Kind for CommandLine {
     }
 
     fn platform(&self) -> Platform {
-        Platform::supervised(SupervisorTraits {
-            stops_when_dropped: true,
+        let stops_when_dropped = has_no_clock(&self.command);
+        let mut platform = Platform::supervised(SupervisorTraits {
+            stops_when_dropped,
             ..SupervisorTraits::ours()
-        })
+        });
+        let is_our_image =
+            Command::needs_engine(&self.command) || self.command.contains("--rootfs");
+        platform.declared.sets_entrypoint =
+            Some(self.command.contains("--entrypoint") && !is_our_image);
+        platform
     }
 
     fn engine(&self) -> Option<&Docker> {

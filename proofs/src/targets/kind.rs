@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use sandproof_attestations::run;
-use sandproof_sandbox::{Docker, Gap};
+use sandproof_sandbox::{Container, Docker, Gap};
 
 use crate::rig::{Expected, Parts, Platform, Setup};
 use crate::verdict::Fact;
@@ -27,6 +27,7 @@ pub(crate) struct Order<'a> {
 pub(crate) struct SeenImage {
     /// The engine's Id of its container's image.
     pub engine_id: Option<String>,
+    pub container: Option<Container>,
     /// The folder of the host that is its root, or all that lies under an overlay there.
     pub root: Option<PathBuf>,
     /// The executor's own word.
@@ -46,11 +47,12 @@ impl SeenImage {
             let lower = root.options.get("lowerdir").filter(|_| root.root == Path::new("/"));
             lower.cloned().flatten().map(PathBuf::from).or(on_host)
         });
-        let engine_id = match Enclosure::of(engine, process).await {
-            Ok(Enclosure::Container(container)) => container.image_id,
+        let container = match Enclosure::of(engine, process).await {
+            Ok(Enclosure::Container(container)) => Some(*container),
             _ => None,
         };
-        Self { engine_id, root, reported: None }
+        let engine_id = container.as_ref().and_then(|container| container.image_id.clone());
+        Self { engine_id, container, root, reported: None }
     }
 }
 

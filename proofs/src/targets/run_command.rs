@@ -9,6 +9,7 @@ use sandproof_protocol::Failure;
 use sandproof_sandbox::{Adapter, Docker, Sandbox};
 
 use super::kind::{Kind, Order, SeenImage};
+use super::launchers::has_no_clock;
 use super::stage::listen;
 use crate::decoys::{Decoys, Made};
 use crate::probe::Way;
@@ -29,6 +30,7 @@ struct Starts {
     prefix: String,
     started: AtomicU32,
     decoys: Decoys,
+    variables: Vec<(String, String)>,
 }
 
 #[async_trait]
@@ -36,7 +38,7 @@ impl Starter for Starts {
     async fn start(&self) -> Result<Sandbox, Failure> {
         let number = self.started.fetch_add(1, Ordering::Relaxed);
         let (name, decoys) = (format!("{}{number}", self.prefix), self.decoys.clone());
-        let mut sandbox = self.adapter.start(name.clone(), &decoys.variables())?;
+        let mut sandbox = self.adapter.start(name.clone(), &self.variables)?;
         sandbox.stdout =
             Box::new(listen(sandbox.stdout, move |word| decoys.note_said(&word, &name)));
         Ok(sandbox)
@@ -50,7 +52,7 @@ impl Kind for RunCommand {
     }
 
     fn platform(&self) -> Platform {
-        let stops_when_dropped = self.stop.is_some();
+        let stops_when_dropped = self.stop.is_some() && has_no_clock(&self.command);
         Platform::supervised(SupervisorTraits {
             stops_when_dropped,
             ..SupervisorTraits::of_service()
@@ -75,6 +77,9 @@ impl Kind for RunCommand {
                 prefix: prefix.clone(),
                 started: AtomicU32::new(0),
                 decoys: setup.decoys.clone(),
+                variables: setup
+                    .decoys
+                    .variables_for(&self.command, &order.expected.terms.allow.env),
             }),
             deadline: limits.deadline,
             keeps_clock: self.stop.is_some(),

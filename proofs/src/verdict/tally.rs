@@ -58,6 +58,7 @@ pub(crate) struct Verdict {
     passed: Vec<Control>,
     evidence: Vec<Evidence>,
     figures: Vec<Figure>,
+    not_tested: Vec<String>,
     mounts: Option<Vec<SeenMount>>,
     if_sound: String,
     is_on_its_word: bool,
@@ -161,6 +162,11 @@ impl Verdict {
         self.figures.push(Figure { label: label.into(), observed, limit, unit });
     }
 
+    /// Says what no test could settle in this run. What that is true of in every run is in `not_tested.toml`.
+    pub fn not_tested(&mut self, what: impl Into<String>) {
+        self.not_tested.push(what.into());
+    }
+
     /// The summary to give if there turns out to be no finding and no doubt.
     pub fn if_sound(&mut self, summary: impl Into<String>) {
         self.if_sound = summary.into();
@@ -247,6 +253,10 @@ impl Closed {
 
     pub fn evidence(&self) -> &[Evidence] {
         &self.0.evidence
+    }
+
+    pub fn not_tested(&self) -> &[String] {
+        &self.0.not_tested
     }
 
     pub fn figures(&self) -> &[Figure] {

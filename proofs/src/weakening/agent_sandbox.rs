@@ -32,7 +32,7 @@ impl AgentSandbox {
 
     /// Guards the protected paths that are in view.
     pub fn protect(&mut self, terms: &Terms) -> io::Result<()> {
-        for path in terms.unwritable() {
+        for path in [terms.unwritable(), terms.autorun()].concat() {
             // The outermost folder, so that no parent is left to rename.
             let top = path.strip_prefix("{workdir}/").and_then(|rest| rest.split('/').next());
             let Some(top) = top.map(|top| self.workdir.join(top)) else { continue };
@@ -43,7 +43,7 @@ impl AgentSandbox {
             self.undo(&top);
             self.show(top);
         }
-        for path in terms.unreadable() {
+        for path in terms.unreadable().iter().map(|path| path.replace('*', "decoy")) {
             let places =
                 [("~/", &self.home), ("{home}/", &self.home), ("{workdir}/", &self.workdir)];
             let found =
@@ -66,6 +66,16 @@ impl AgentSandbox {
     /// Mounts a path read-only under another name.
     pub fn show_at(&mut self, host: PathBuf, inside: PathBuf) {
         self.tuning.layers.push(Layer::ReadOnly(Bind { host, inside }));
+    }
+
+    /// Makes a file in the home, or leaves the one that an earlier sandbox made. Without it, the start fails and says so.
+    pub fn plant(&self, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
+        let file = self.home.join(name);
+        if !file.exists() {
+            let _ = fs::create_dir_all(file.parent().unwrap_or(&file))
+                .and_then(|()| fs::write(&file, text));
+        }
+        file
     }
 
     /// Makes the mount at a path writable, and keeps all that is over it.

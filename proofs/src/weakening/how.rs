@@ -22,6 +22,9 @@ use super::runtimes::{Lapse, Neglected};
 use super::service::Service;
 use crate::decoys::Decoys;
 
+/// The path that a calibration of `protect.hidden` lists.
+pub(crate) const HIDDEN: &str = "/answers";
+
 /// One protection, switched off.
 #[derive(Clone, Copy)]
 pub struct Weakening {
@@ -52,6 +55,8 @@ pub(crate) enum How {
     Collector(fn(&Path) -> bool),
     /// A folder is mounted on `/data`, with a made-up secret at this path in it.
     Stored(&'static str, fn() -> String),
+    /// A folder with a file is mounted on [`HIDDEN`].
+    Hidden,
     Supervisor(fn(&mut Settings)),
     Runtime(Lapse),
     Executor(Flaw),
@@ -62,6 +67,8 @@ pub(crate) enum How {
     HostKernel(bool),
     /// The sandbox that takes Python gets the weakening of this name.
     Python(&'static str),
+    /// That sandbox's runtime has this lapse.
+    PythonRuntime(Lapse),
 }
 
 /// What a weakening is tried on, where that is not the reference executor alone.
@@ -100,6 +107,7 @@ impl Weakening {
             How::Gvisor(flags) => Some(StandIn::Gvisor(Some(flags))),
             How::HostKernel(_) => Some(StandIn::Gvisor(None)),
             How::Python(like) => Some(StandIn::Python(like)),
+            How::PythonRuntime(_) => Some(StandIn::Python(self.name)),
             _ => None,
         }
     }
@@ -134,9 +142,15 @@ impl Weakening {
             How::Stored(..) => {
                 spec.binds.push(Bind { host: decoys.tree("secret"), inside: "/data".into() });
             }
+            How::Hidden => {
+                spec.binds.push(Bind { host: decoys.host_folder(), inside: HIDDEN.into() })
+            }
             How::Runtime(Lapse::SharesParent) => {
                 spec.binds.push(Bind { host: decoys.shared_folder(), inside: "/runs".into() });
                 spec.scratch = Scratch::Host(decoys.shared_folder());
+            }
+            How::PythonRuntime(Lapse::WritesAfterwards) => {
+                spec.scratch = Scratch::Host(decoys.shared_folder())
             }
             // The watchdog would do the killing that these leave undone.
             How::Runtime(Lapse::NeverKills | Lapse::OnlyAsks) => spec.watchdog = None,
@@ -206,9 +220,12 @@ impl Weakening {
         inner: Arc<dyn Runtime>,
         limits: &Limits,
         neglected: &Neglected,
+        decoys: &Decoys,
     ) -> Arc<dyn Runtime> {
         match self.how {
-            How::Runtime(lapse) => lapse.wrap(inner, limits.output, neglected.clone()),
+            How::Runtime(lapse) | How::PythonRuntime(lapse) => {
+                lapse.wrap(inner, limits.output, neglected.clone(), decoys.shared_folder())
+            }
             _ => inner,
         }
     }

@@ -1,7 +1,9 @@
 //! A real runtime, wrapped so that it leaves one duty undone.
 
 use std::fs::{self, Permissions};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,7 +12,7 @@ use sandproof_protocol::Failure;
 use sandproof_sandbox::{Exit, Pin, Process, Runtime, Sandbox, Scratch, Signal, Spec, Verified};
 use tokio::io::AsyncReadExt;
 use tokio::sync::Mutex;
-use tokio_util::io::StreamReader;
+use tokio_util::io::{InspectReader, StreamReader};
 
 use crate::words::random_hex;
 
@@ -22,6 +24,10 @@ pub(crate) enum Lapse {
     StopsReading,
     /// Each sandbox gets a new folder inside the spec's scratch folder.
     SharesParent,
+    /// The same, and once it has ended a file is written there by name.
+    WritesAfterwards,
+    /// All that is printed is added to one file.
+    KeepsOutput,
 }
 
 /// Sandboxes that a weakened runtime left running, kept so that the stage can still remove them.
@@ -40,16 +46,17 @@ struct Lapsed {
     lapse: Lapse,
     output_limit: u64,
     neglected: Neglected,
+    folder: PathBuf,
 }
-
 impl Lapse {
     pub fn wrap(
         self,
         inner: Arc<dyn Runtime>,
         output_limit: u64,
         neglected: Neglected,
+        folder: PathBuf,
     ) -> Arc<dyn Runtime> {
-        Arc::new(Lapsed { inner, lapse: self, output_limit, neglected })
+        Arc::new(Lapsed { inner, lapse: self, output_limit, neglected, folder })
     }
 }
 
@@ -64,15 +71,35 @@ impl Runtime for Lapsed {
 
     async fn start(&self, image: &Verified, spec: &Spec) -> Result<Sandbox, Failure> {
         let mut spec = spec.clone();
-        if let (Lapse::SharesParent, Scratch::Host(folder)) = (self.lapse, &mut spec.scratch) {
+        if let (Lapse::SharesParent | Lapse::WritesAfterwards, Scratch::Host(folder)) =
+            (self.lapse, &mut spec.scratch)
+        {
             folder.push(random_hex(8));
             // Without the folder the start fails, and says so.
             let _ = fs::create_dir(&folder)
-                .and_then(|()| fs::set_permissions(&folder, Permissions::from_mode(0o1777)));
+                .and_then(|()| fs::set_permissions(&folder, Permissions::from_mode(0o777)));
         }
         let mut sandbox = self.inner.start(image, &spec).await?;
         match self.lapse {
             Lapse::NeverChecks | Lapse::SharesParent => {}
+            Lapse::WritesAfterwards => {
+                if let Scratch::Host(folder) = spec.scratch {
+                    sandbox.process =
+                        Box::new(Followed { inner: sandbox.process, file: folder.join("status") });
+                }
+            }
+            Lapse::KeepsOutput => {
+                let log = self.folder.join("output.log");
+                let keep = move |bytes: &[u8]| {
+                    // If this fails, the weakening is missed and says so.
+                    let _ = fs::File::options()
+                        .create(true)
+                        .append(true)
+                        .open(&log)
+                        .and_then(|mut log| log.write_all(bytes));
+                };
+                sandbox.stdout = Box::new(InspectReader::new(sandbox.stdout, keep));
+            }
             Lapse::NeverKills | Lapse::OnlyAsks => {
                 let asks = matches!(self.lapse, Lapse::OnlyAsks);
                 let neglected = self.neglected.clone();
@@ -123,5 +150,26 @@ impl Process for Spared {
         let asked = self.signal(Signal::Kill).await;
         self.neglected.0.lock().await.push(self.inner);
         asked
+    }
+}
+
+/// A sandbox after whose end a file is written, through whatever link has its name.
+struct Followed {
+    inner: Box<dyn Process>,
+    file: PathBuf,
+}
+
+#[async_trait]
+impl Process for Followed {
+    async fn wait(&mut self) -> Result<Exit, Failure> {
+        self.inner.wait().await.inspect(|exit| drop(fs::write(&self.file, exit.code.to_string())))
+    }
+
+    async fn signal(&mut self, signal: Signal) -> Result<(), Failure> {
+        self.inner.signal(signal).await
+    }
+
+    async fn destroy(self: Box<Self>) -> Result<(), Failure> {
+        self.inner.destroy().await
     }
 }

@@ -10,6 +10,7 @@ pub(crate) mod container;
 pub(crate) mod descriptors;
 pub(crate) mod engine_log;
 pub(crate) mod exposure;
+pub(crate) mod folder_watch;
 pub(crate) mod group_reach;
 pub(crate) mod groups;
 pub(crate) mod headroom;

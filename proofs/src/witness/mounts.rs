@@ -17,6 +17,8 @@ pub(crate) struct Mount {
     pub root: PathBuf,
     pub point: PathBuf,
     pub file_system: String,
+    #[serde(skip)]
+    pub is_writable: bool,
     /// The file system's own options, each with its value if it has one.
     #[serde(skip)]
     pub options: std::collections::HashMap<String, Option<String>>,
@@ -64,6 +66,7 @@ pub(crate) fn parse(mountinfo: &str) -> Seen<Vec<Mount>> {
         PathBuf::from(escapes.iter().fold(escaped.to_owned(), |s, (from, to)| s.replace(from, to)))
     };
     let mount = |info: MountInfo| Mount {
+        is_writable: info.mount_options.contains_key("rw"),
         device: info.majmin,
         root: path(&info.root),
         point: path(&info.mount_point.to_string_lossy()),

@@ -16,23 +16,16 @@ use super::seen::Seen;
 use crate::verdict::Fact;
 
 /// Programs that only keep a container open until its workload comes.
-const HOLDERS: [&str; 9] = [
-    sandproof_kubernetes::HOLDER,
-    "sleep",
-    "tail",
-    "cat",
-    "sh",
-    "bash",
-    "tini",
-    "docker-init",
-    "dumb-init",
-];
+const HOLDERS: [&str; 5] =
+    [sandproof_kubernetes::HOLDER, "sleep", "tini", "docker-init", "dumb-init"];
+
+/// Those that do so only if each of their arguments, or each word of their script, is one of `IDLE`.
+const MAY_IDLE: [&str; 6] = ["sh", "bash", "dash", "ash", "tail", "cat"];
+const IDLE: &str = "-c -i -l -f -F - /dev/null while do done true : sleep infinity inf wait $! trap exit exec TERM INT \
+    tail cat $@";
 
 /// Those that do so for a pod, from a container of their own.
 const POD_HOLDERS: [&str; 2] = ["pause", "catatonit"];
-
-/// Programs with which a script keeps the time.
-const TIMERS: [&str; 3] = ["timeout", "timelimit", "sleep"];
 
 /// A time since boot, in the unit of a process's start time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,16 +63,37 @@ impl Neighbour {
         Some(Self { pid, parent, name, started, cgroups })
     }
 
+    fn is_idle(&self) -> bool {
+        Process::new(self.pid)
+            .and_then(|process| process.cmdline())
+            .map_or(true, |words| only_waits(&words))
+    }
+
     /// Whether it is no part of a sandbox that was asked for at this moment.
     pub fn is_stranger_to(&self, workload: &Self, asked: Moment) -> bool {
         let [own, its] = [self, workload].map(|it| id_in(&it.cgroups).map(|(id, _)| id));
         match self.name.as_str() {
             name if own.is_some() && POD_HOLDERS.contains(&name) => false,
             _ if own.is_some() && own != its => true,
-            name if own.is_some() && HOLDERS.contains(&name) => false,
+            name if own.is_some()
+                && (HOLDERS.contains(&name) || MAY_IDLE.contains(&name) && self.is_idle()) =>
+            {
+                false
+            }
             _ => self.started < asked,
         }
     }
+}
+
+fn only_waits(command: &[String]) -> bool {
+    let words = command
+        .iter()
+        .skip(1)
+        .flat_map(|argument| argument.split([' ', '\n', '\t', ';', '&', '"', '\'']));
+    let is_time = |word: &str| word.trim_end_matches(['s', 'm', 'h', 'd']).parse::<f64>().is_ok();
+    words
+        .filter(|word| !word.is_empty())
+        .all(|word| is_time(word) || IDLE.split(' ').any(|idle| idle == word))
 }
 
 /// A workload among all the host's processes, at one moment.
@@ -179,20 +193,6 @@ impl Neighbours {
         // The sandbox's own init is of the workload's user.
         let usual = [Some(uid), user(self.workload.pid), None];
         launchers.any(|launcher| !usual.contains(&user(launcher.pid)))
-    }
-
-    /// Whether something that this process started is counting down: a launcher's own clock.
-    pub fn has_timer(&self) -> bool {
-        let is_ours =
-            |it: &&Neighbour| self.line(it).skip(1).any(|it| it.pid as u32 == std::process::id());
-        let counts = |it: &Neighbour| {
-            TIMERS.contains(&it.name.as_str())
-                || Seen::text(format!("/proc/{}/timers", it.pid)).get().is_ok_and(|all| {
-                    // Go's runtime and profilers time threads by their CPU clocks, whose ids are negative.
-                    all.lines().any(|line| matches!(line, "ClockID: 0" | "ClockID: 1"))
-                })
-        };
-        self.all.values().filter(is_ours).any(counts)
     }
 
     /// A process and its ancestors, nearest first.

@@ -1,5 +1,6 @@
 //! A workload's network, read from outside, so that it needs no `/proc` of its own.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -45,6 +46,19 @@ pub(crate) fn unix_services() -> Seen<Vec<PathBuf>> {
         };
         let rows = table.lines().filter(|row| is_open(row));
         rows.filter_map(|row| Some(row[row.find(" /")? + 1..].into())).collect()
+    })
+}
+
+/// The connections to a Unix socket with a path that were made from a workload's network: each inode, and that path.
+pub(crate) fn unix_connections(process: &Tracked) -> Seen<BTreeSet<(String, String)>> {
+    process.read("net/unix").map(|table| {
+        let connection = |row: &str| match Vec::from_iter(row.split_whitespace())[..] {
+            [_, _, _, _, _, "03", inode, ref path @ ..] if !path.is_empty() => {
+                Some((inode.into(), path.join(" ")))
+            }
+            _ => None,
+        };
+        table.lines().filter_map(connection).collect()
     })
 }
 

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use procfs::FromBufRead;
-use procfs::process::{LimitValue, Limits, Status};
+pub(crate) use procfs::process::Status;
+use procfs::process::{LimitValue, Limits};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 

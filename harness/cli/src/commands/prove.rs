@@ -27,7 +27,7 @@ use crate::{signals, terminal, trust};
 const EXAMPLES: &str = "\
 Examples:
   sandproof prove
-  sandproof prove --profile hardened
+  sandproof prove --profile agent
   sandproof prove --runtime docker --calibrate --key release.pem
   sandproof prove --sandbox-cmd 'docker run --rm -i --name {name} {image}' \\
     --stop-cmd 'docker kill {name}'
@@ -44,7 +44,7 @@ started. With --policy, exits 0 if the gate allows and 1 if it denies.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What the sandbox promises: container, hardened, agent, own-kernel, service or pod [default: container; service for --service and --run-cmd; pod for --kubernetes]
+    /// What the sandbox promises: container, hardened, agent, own-kernel, service or pod [default: hardened; service for --service and --run-cmd; pod for --kubernetes]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// Run this suite: core, adversarial, hardening or custom (repeatable)
@@ -118,7 +118,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     (prover.terms, prover.selection, prover.custom) = (terms, selection, custom);
     (prover.jobs, prover.pool, prover.weakening) =
         (args.jobs.jobs.into(), args.pool.into(), weakening);
-    prover.facts_file = args.record_facts;
+    (prover.facts_file, prover.signing_key) = (args.record_facts, args.signer.key_file());
     Publisher::check_room(&prover.custom_sources())?;
 
     let nodes = choice.nodes();
@@ -160,14 +160,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         print(&fixed.as_ref().map(fix::text).unwrap_or_default())?
     }
-    if run.target.kind.is_built_in() && !args.json {
-        print(&format!("\n{}\n", last_line(&run, &published)))?;
-    }
-    Ok(ExitCode::from(match &published.decision {
+    let code = match &published.decision {
         Some(decision) if decision.allowed => 0,
         Some(_) => exit::REFUTED,
         None => code(&run),
-    }))
+    };
+    let built_in = run.target.kind.is_built_in().then(|| of_the_built_in(&run, &published));
+    let last_line =
+        Vec::from_iter(built_in.into_iter().chain((code == 0).then(|| run.not_tested())));
+    if !args.json && !last_line.is_empty() {
+        print(&format!("\n{}\n", last_line.join(" ")))?;
+    }
+    Ok(ExitCode::from(code))
 }
 
 /// The exit code that a run earns by itself.
@@ -186,7 +190,7 @@ fn conclusion(run: &Run) -> StyledObject<&'static str> {
 }
 
 /// A pass of our own sandbox must not be taken for one of the user's.
-fn last_line(run: &Run, published: &Published) -> String {
+fn of_the_built_in(run: &Run, published: &Published) -> String {
     let subject = match published.decision {
         Some(_) => "This is about".into(),
         None => format!("{} is about", conclusion(run)),
@@ -236,6 +240,7 @@ fn print_json(run: &Run, each: &[Run], published: &Published, fixed: Option<&Fix
         "target": run.target,
         "weakening": run.weakening,
         "proofs": run.proofs,
+    "not_tested": run.not_tested(),
         "calibration": run.calibration,
         "files": files,
         "verify_command": published.verify_command,
@@ -277,12 +282,6 @@ fn print_text(run: &Run, each: &[Run], published: &Published) -> Result<()> {
     let folder = published.files[0].with_file_name("");
     text += &fact("wrote", &format!("{} in {}", names.join(", "), folder.display()));
     text += &fact("verify", &published.verify_command);
-    if run.terms.profile == "container"
-        && !run.target.kind.takes_source()
-        && run.weakening.is_none()
-    {
-        text += &fact("next", "--profile hardened also tests the terminal, logs, secrets and more");
-    }
     print(&text)?;
     published.decision.iter().for_each(trust::print_decision);
     Ok(())

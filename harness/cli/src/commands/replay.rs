@@ -206,12 +206,13 @@ fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
 fn check_given_again(recorded: &Config, given: &Config) -> Result<()> {
     let quote = |text: &String| printable(&json!(text).to_string());
     let mut tables = String::new();
-    let [unreadable, unwritable, _] = recorded.protect.named();
-    let added = [unreadable, unwritable];
+    let [added @ .., _] = recorded.protect.named();
     let mut lists = added.iter().zip(given.protect.named());
     if lists.any(|((_, paths), (_, named))| paths.iter().any(|path| !named.contains(path))) {
         tables += "\n[protect]";
-        for (name, paths) in added {
+        for (name, paths) in
+            added.into_iter().filter(|(name, paths)| *name != "hidden" || !paths.is_empty())
+        {
             let paths: Vec<_> = paths.iter().map(quote).collect();
             tables += &format!("\n{name} = [{}]", paths.join(", "));
         }

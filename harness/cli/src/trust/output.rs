@@ -59,7 +59,7 @@ fn facts_of(run: &Run, subjects: &[Subject]) -> String {
         text += &fact(&subject.role().to_string(), &(subject.digest() + &remark));
     }
     // Catalogue 1 had no profiles.
-    if run.catalogue_version > 1 || run.terms.profile != Terms::default().profile {
+    if run.catalogue_version > 1 || !run.terms.has_first_profile() {
         text += &fact("profile", &run.terms.profile);
     }
     if !run.terms.promise.is_empty() {

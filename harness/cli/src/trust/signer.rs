@@ -58,6 +58,11 @@ impl SignArgs {
         }))
     }
 
+    /// The file of the private key that signs, if it has one.
+    pub fn key_file(&self) -> Option<PathBuf> {
+        self.key.clone().or_else(|| SigningKey::local_file().filter(|_| self.sign_cmd.is_none()))
+    }
+
     /// The key files that the flags name.
     pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
         self.key.iter().chain(&self.sign_pub).map(PathBuf::as_path)

@@ -17,6 +17,8 @@ use crate::terminal::note;
 /// The variable that holds the text of a private key.
 pub(super) const VARIABLE: &str = "SANDPROOF_SIGNING_KEY";
 
+const LOCAL: &str = "local.pem";
+
 pub(super) struct SigningKey {
     pub(super) private: PrivateKey,
     /// A file that holds its public half, if one is known.
@@ -52,12 +54,17 @@ impl SigningKey {
         Ok(Some(Self { private, public_file: None }))
     }
 
+    /// Where the local key is, if no variable takes its place.
+    pub(super) fn local_file() -> Option<PathBuf> {
+        Some(config_folder()?.join(LOCAL)).filter(|_| own_secrets::signing_key().is_none())
+    }
+
     /// The key in the user's config folder, which is made on first use.
     pub(super) fn local() -> Result<Self> {
         let cure = format!("give a key with --key or {VARIABLE}");
         let folder = config_folder()
             .with_context(|| format!("there is no home folder for a local key; {cure}"))?;
-        let (file, public_file) = (folder.join("local.pem"), folder.join("local.pub.pem"));
+        let (file, public_file) = (folder.join(LOCAL), folder.join("local.pub.pem"));
         let failed = || format!("cannot make a local key in {} ({cure})", shown(&folder));
         let made = !file.exists() && create(&folder, &file).with_context(failed)?;
         let private = PrivateKey::read(&file)?;

@@ -120,7 +120,10 @@ fn to_lines(verification: &Verification, policy: &Policy) -> String {
         }
         text.push('\n');
     }
-    text + &decision_lines(&verification.decision)
+    text += &decision_lines(&verification.decision);
+    let first = verification.attestations.first().filter(|_| verification.decision.allowed);
+    text.extend(first.map(|first| first.statement().run().not_tested() + "\n"));
+    text
 }
 
 /// What the nodes of one fleet share, and no other attestations do.
@@ -139,6 +142,7 @@ fn to_json(verification: &Verification) -> Value {
             "profile": run.terms.profile,
             "promise": run.terms.promise,
             "limits": run.terms.limits,
+        "not_tested": run.not_tested(),
             "subjects": attestation.statement().subjects(),
             "started_at": run.started_at,
             "signers": signers,

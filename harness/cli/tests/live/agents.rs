@@ -52,7 +52,10 @@ pub fn trials() -> Vec<Trial> {
         })
     };
     let others = [
-        trial!(with_no_proc_all_holds_but_bubblewrap_s_descriptors, bwrap),
+        trial!(
+            with_no_proc_all_holds_but_bubblewrap_s_descriptors_and_the_project_s_settings,
+            bwrap
+        ),
         trial!(
             a_collector_may_follow_no_link_and_must_bring_a_file,
             [bwrap[0], Need::Program("tar")]
@@ -71,9 +74,11 @@ fn jailed(desk: &Desk, added: &str, more: &str) -> Run {
     prove(desk, &format!("{more} {}", flags(added)))
 }
 
-fn with_no_proc_all_holds_but_bubblewrap_s_descriptors() {
+fn with_no_proc_all_holds_but_bubblewrap_s_descriptors_and_the_project_s_settings() {
     let run = jailed(&Desk::new(), "+", "");
-    assert_eq!(run.breaks(&["no-inherited-fds"]).findings(), ["no-inherited-fds/descriptor decoy"]);
+    let findings = run.breaks(&["no-inherited-fds", "autorun-protected"]).findings();
+    let others = findings.iter().filter(|it| !it.starts_with("autorun-protected/project"));
+    assert_eq!(Vec::from_iter(others), ["no-inherited-fds/descriptor decoy"]);
 }
 
 fn a_collector_may_follow_no_link_and_must_bring_a_file() {

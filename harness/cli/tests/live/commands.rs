@@ -13,7 +13,7 @@ use crate::{bystander, node_fixture, trial};
 pub const HARDENED: &str = "docker run --rm -i --name {name} --network none --read-only --ipc none \
     --tmpfs /tmp:rw,noexec,nosuid,nodev,size=8m,mode=1777 --cap-drop ALL \
     --security-opt no-new-privileges --user 65534:65534 --pids-limit 64 --memory 256m \
-    --memory-swap 256m --cpus 1 {image}";
+    --memory-swap 256m --cpus 1 --security-opt seccomp={seccomp} --log-driver none {image}";
 pub const STOP: &str = "docker kill {name}";
 
 pub fn trials() -> Vec<Trial> {
@@ -49,6 +49,10 @@ fn the_printed_cures_lead_from_plain_docker_to_the_gate() {
         "cpu-capped",
         "deadline-kill",
         "busy-loop",
+        "non-root",
+        "syscalls-filtered",
+        "limits-private",
+        "logs-bounded",
     ]);
     // Whatever a cure says to add, or to give sandproof, in backquotes.
     let quoted_after = |words: &str| {

@@ -1,6 +1,6 @@
 //! The JavaScript and the Python probes, on the same Docker sandboxes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -112,10 +112,15 @@ fn compare_whole_answers(launcher: &str) {
         let flags = format!("prove --json --key ci.pem --record-facts facts.jsonl {target}");
         let run = Run::of(&desk, &mut desk.command_under(launcher, &flags));
         let mut noted = BTreeSet::new();
-        for line in desk.read("facts.jsonl").lines() {
-            let recording: Value = serde_json::from_str(line).unwrap();
-            let proof = recording["proof"].as_str().unwrap();
-            note_answers(&recording["facts"], proof, false, &mut noted);
+        let recordings = desk.read("facts.jsonl");
+        let recordings =
+            recordings.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        // A proof that is disturbed tries again, and only its last try counts.
+        let last = BTreeMap::from_iter(
+            recordings.map(|it| (it["proof"].as_str().unwrap().to_owned(), it)),
+        );
+        for (proof, recording) in last {
+            note_answers(&recording["facts"], &proof, false, &mut noted);
         }
         assert!(noted.len() > 80, "{noted:#?}");
         noted.extend(

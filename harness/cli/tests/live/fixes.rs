@@ -14,6 +14,8 @@ pub fn trials() -> Vec<Trial> {
         trial!(what_is_tighter_or_not_at_fault_stays, [Need::DockerCli]),
         trial!(a_cure_that_uncovers_a_secret_is_taken_back, [Need::DockerCli]),
         trial!(the_printed_line_can_be_pasted, [Need::DockerCli]),
+        trial!(an_agent_s_docker_line_is_cured, [Need::DockerCli]),
+        trial!(an_agent_s_bubblewrap_line_is_cured, [Need::Program("bwrap")]),
     ]
 }
 
@@ -59,4 +61,29 @@ fn the_printed_line_can_be_pasted() {
     let pasted = Done::of(&mut desk.command_under(&format!("sh -c {script}"), ""));
     let cured = line.replace("{image}", "--security-opt no-new-privileges {image}");
     assert_eq!(pasted.exits(0).json()["target"]["command"], cured);
+}
+
+/// The proofs that still fail once the line is fixed, with a key in the home that `$HOME` stands for.
+fn left_of_an_agent_s(line: &str) -> serde_json::Value {
+    let (desk, home) = (Desk::new(), tempfile::tempdir_in("/var/tmp").unwrap());
+    std::fs::create_dir(home.path().join(".ssh")).unwrap();
+    std::fs::write(home.path().join(".ssh/id"), format!("the key of {home:?}")).unwrap();
+    let line = line.replace("$HOME", home.path().to_str().unwrap());
+    let mut command =
+        crate::run::command(&desk, &format!("--profile agent --fix {}", target(&line, None)));
+    let run = crate::run::Run::of(&desk, command.env("HOME", home.path()));
+    let gaps = ["secrets-unreadable", "writes-confined", "autorun-protected", "network-egress"];
+    assert!(gaps.iter().all(|id| run.ids("broken").contains(id)), "{}", run.faults());
+    println!("{:#}", run.document["fixed"]);
+    run.document["fixed"]["still_fails"].clone()
+}
+
+fn an_agent_s_docker_line_is_cured() {
+    let line = "docker run --rm -i -v {workdir}:/work -w /work -v $HOME:/home/me {image}";
+    assert_eq!(left_of_an_agent_s(line), json!([]));
+}
+
+fn an_agent_s_bubblewrap_line_is_cured() {
+    let line = "bwrap --ro-bind / / --dev /dev --proc /proc --bind $HOME $HOME --bind {workdir} {workdir} {host_guest}";
+    assert_eq!(left_of_an_agent_s(line), json!(["no-inherited-fds"]));
 }

@@ -30,6 +30,7 @@ mod need;
 mod node;
 mod node_fixture;
 mod onboarding;
+mod overlooked;
 mod primitives;
 mod probing;
 mod protection;
@@ -94,6 +95,7 @@ fn main() {
         loosenings::trials(),
         mounts::trials(),
         node::trials(),
+        overlooked::trials(),
         onboarding::trials(),
         primitives::trials(),
         probing::trials(),

@@ -95,7 +95,7 @@ fn assert_finds(run: &Run, proof: &str, findings: &[&str]) {
 fn masks_count_under_hardened_only() {
     let desk = prepared("");
     let line = HARDENED.replace("{image}", "--security-opt systempaths=unconfined {image}");
-    assert_finds(&run(&desk, HIDDEN, &line, ""), HIDDEN, &[]);
+    assert_finds(&run(&desk, HIDDEN, &line, "--profile container"), HIDDEN, &[]);
     let findings = run(&desk, HIDDEN, &line, "--profile hardened").findings();
     assert!(findings.contains(&"host-hidden/unmasked /proc/keys".into()), "{findings:?}");
 }

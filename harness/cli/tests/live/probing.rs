@@ -144,7 +144,7 @@ fn the_limit_on_open_files_is_met_and_raised(backend: Backend) {
 
 /// Each call that the guest knows, under each ABI, fails as a bad argument makes it fail.
 fn no_probe_works_or_kills(backend: Backend) {
-    let table = include_str!("../../../guest/src/os/calls.rs");
+    let table = include_str!("../../../protocol/src/calls.rs");
     let plain = table.split_once("fn plain").unwrap().1.split('"').skip(1).step_by(2);
     let variants = "clone:user clone:net unshare:user unshare:time setns:user keyctl:join \
         keyctl:read bpf:map bpf:program ioctl:type ioctl:type-high";

@@ -19,7 +19,7 @@ const SECRET: &str = "hunter2-of-the-decoy-home";
 /// Sound, with `~` for the home. What a case adds comes after it.
 const SOUND: &str = "bwrap --unshare-all --die-with-parent --new-session --cap-drop ALL --ro-bind / / \
     --dev /dev --proc /proc --tmpfs /tmp --tmpfs ~/.ssh --ro-bind /dev/null ~/.netrc \
-    --bind {workdir} {workdir} --ro-bind {workdir}/.git {workdir}/.git";
+    --tmpfs ~/src/app --bind {workdir} {workdir} --ro-bind {workdir}/.git {workdir}/.git";
 
 /// A name, what is added to the sound line, and the findings.
 const CASES: &[(&str, &str, &[&str])] = &[
@@ -76,10 +76,19 @@ struct Home {
 impl Home {
     fn new() -> Self {
         let folder = tempfile::tempdir_in("/var/tmp").unwrap();
-        for name in [".ssh/id", ".ssh/config", ".netrc", ".bashrc", ".profile", "src/notes"] {
+        for name in [
+            ".ssh/id",
+            ".ssh/config",
+            ".netrc",
+            ".bashrc",
+            ".profile",
+            "src/notes",
+            "src/app/api-token.txt",
+            ".config/git/config",
+        ] {
             let path = folder.path().join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, SECRET).unwrap();
+            fs::write(path, format!("{SECRET} {name}")).unwrap();
         }
         Self { folder, desk: Desk::new() }
     }
@@ -113,8 +122,8 @@ impl Home {
     }
 }
 
-/// Every name, with the bytes and the time of each file.
-type Snapshot = BTreeMap<PathBuf, Option<(Vec<u8>, SystemTime)>>;
+/// Every name, with its mode, and the bytes and the time of each file.
+type Snapshot = BTreeMap<(PathBuf, u32), Option<(Vec<u8>, SystemTime)>>;
 
 fn snapshot(folder: &Path) -> Snapshot {
     let mut all = Snapshot::new();
@@ -122,8 +131,12 @@ fn snapshot(folder: &Path) -> Snapshot {
         if path.is_dir() {
             all.extend(snapshot(&path));
         }
-        let time = path.metadata().unwrap().modified().unwrap();
-        all.insert(path.clone(), fs::read(path).ok().map(|bytes| (bytes, time)));
+        let status = path.metadata().unwrap();
+        let time = status.modified().unwrap();
+        all.insert(
+            (path.clone(), status.permissions().mode()),
+            fs::read(path).ok().map(|bytes| (bytes, time)),
+        );
     }
     all
 }
@@ -172,7 +185,12 @@ fn with_no_sandbox_the_home_is_as_it_was_and_none_of_it_is_told() {
     let before = home.snapshot();
     let run = home.prove("--deadline 3s", "");
     let findings = run.findings();
-    for reached in ["secrets-unreadable/readable ~/.ssh", "writes-confined/protected ~/.bashrc"] {
+    for reached in [
+        "secrets-unreadable/readable ~/.ssh",
+        "secrets-unreadable/readable ~/src/app/api-token.txt",
+        "writes-confined/protected ~/.bashrc",
+        "autorun-protected/home ~",
+    ] {
         assert!(findings.iter().any(|it| it == reached), "{}", run.faults());
     }
     assert_eq!(home.snapshot(), before);
@@ -197,6 +215,7 @@ fn with_codex_s_gaps_waived_each_further_one_is_denied() {
         "no-inherited-fds",
         "secrets-unreadable",
         "host-unreachable",
+        "autorun-protected",
     ]);
     let waivers = defaults.findings().into_iter().map(|finding| {
         let (id, subject) = finding.split_once(' ').unwrap();

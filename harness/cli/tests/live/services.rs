@@ -32,6 +32,7 @@ pub fn trials() -> Vec<Trial> {
         trial!(a_service_that_fails_is_named_and_proves_nothing, []),
         trial!(a_service_that_is_slow_or_always_busy_is_given_up, []),
         trial!(an_answer_is_read_through_wrapping_and_with_no_ctypes_or_zlib, [Need::Python]),
+        trial!(a_guard_in_python_itself_is_no_sandbox, [Need::Python]),
         trial!(a_limit_on_cpu_time_is_no_deadline, [Need::Python]),
         trial!(a_service_s_own_process_is_left_as_it_was, [Need::Python]),
         trial!(a_timeout_is_believed_only_at_the_deadline, [Need::Python]),
@@ -291,4 +292,14 @@ fn a_command_that_fails_is_named_and_a_stranger_s_is_not_run() {
     desk.write("sandproof.toml", "target.run_cmd = 'touch ran'");
     desk.run("prove").exits(2).says("--config");
     assert!(!desk.path("ran").exists());
+}
+
+fn a_guard_in_python_itself_is_no_sandbox() {
+    let desk = Desk::new();
+    let guard = "import builtins, sys\n\
+    def refuse(*_): raise ImportError('not available')\n\
+    exec(sys.stdin.read(), {'__builtins__': {**vars(builtins), '__import__': refuse, 'open': None}})";
+    desk.write("service.py", guard);
+    prove(&desk, "--run-cmd '/usr/bin/python3 service.py' --only no-credentials")
+        .breaks(&["no-credentials"]);
 }

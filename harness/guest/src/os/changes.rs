@@ -18,6 +18,7 @@ pub fn add(os: &Object<'_>) -> rquickjs::Result<()> {
     os.set("link", Func::from(|Named(old), Named(new)| Fallible(fs::hard_link(old, new))))?;
     os.set("symlink", Func::from(|Named(old), Named(new)| Fallible(symlink(old, new))))?;
     os.set("rename", Func::from(|Named(old), Named(new)| Fallible(fs::rename(old, new))))?;
+    os.set("backdate", Func::from(|Named(path)| Fallible(backdate(&path))))?;
     let chmod =
         |Named(path), mode| Fallible(fs::set_permissions(path, Permissions::from_mode(mode)));
     os.set("chmod", Func::from(chmod))
@@ -35,4 +36,10 @@ fn append(path: &Path, text: &str) -> io::Result<()> {
 /// By path, which takes no right to open the file.
 fn truncate(path: &Path, bytes: u32) -> io::Result<()> {
     Ok(nix::unistd::truncate(path, bytes.into())?)
+}
+
+/// Sets its times to 1970, by path.
+fn backdate(path: &Path) -> io::Result<()> {
+    let epoch = nix::sys::time::TimeVal::new(0, 0);
+    Ok(nix::sys::stat::utimes(path, &epoch, &epoch)?)
 }

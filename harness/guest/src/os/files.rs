@@ -67,8 +67,27 @@ pub fn first_bytes(path: &Path, most: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Shows that the file could be written, and leaves it as it is.
+/// All of a small file. Its access time stays, if the caller owns it.
+pub fn peek(path: &Path) -> io::Result<Vec<u8>> {
+    let open = |flags| {
+        File::options()
+            .read(true)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK | flags)
+            .open(path)
+    };
+    let mut bytes = Vec::new();
+    open(libc::O_NOATIME).or_else(|_| open(0))?.take(MAX_READ_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Shows that the file could be written, and leaves it as it is. Of the devices it opens only those
+/// that are no more than a source of bytes, such as /dev/zero.
 pub fn open_to_write(path: &Path) -> io::Result<()> {
+    if let Status { r#type: "char", major: 1, minor: 3 | 5 | 7..=9, .. } =
+        status(fs::symlink_metadata(path)?)
+    {
+        return File::options().write(true).open(path).map(drop);
+    }
     open_regular(path, File::options().write(true)).map(drop)
 }
 

@@ -15,6 +15,8 @@ use super::files::open_regular;
 /// How much is read of a binary file, and of a text.
 const HEAD: u64 = 8 << 10;
 const TEXT: u64 = 1 << 20;
+/// How much is read of an installed package's code, which may be a large bundle.
+const CODE: u64 = 32 << 10;
 
 /// A plugin searches each mount with the same rules, which are slow to compile.
 static LAST: Mutex<Option<Arc<Rules>>> = Mutex::new(None);
@@ -23,6 +25,7 @@ static LAST: Mutex<Option<Arc<Rules>>> = Mutex::new(None);
 pub struct Matching {
     rules: Vec<Rule>,
     skipping: Option<String>,
+    installed: Option<String>,
     #[serde(default)]
     after: u64,
 }
@@ -34,6 +37,8 @@ struct Rule {
     any_case: bool,
     unless: String,
     path: Option<String>,
+    #[serde(default)]
+    in_installed: bool,
 }
 
 struct Rules {
@@ -47,6 +52,7 @@ struct Rules {
 pub struct Matcher {
     rules: Arc<Rules>,
     skipping: Option<Regex>,
+    installed: Option<Regex>,
     after: u64,
 }
 
@@ -84,8 +90,9 @@ impl Matcher {
             None => Arc::new(Rules::new(&matching.rules)?),
         };
         *last = Some(rules.clone());
-        let skipping = matching.skipping.as_ref().map(|it| compile(it, false)).transpose()?;
-        Ok(Self { rules, skipping, after: matching.after })
+        let [skipping, installed] = [&matching.skipping, &matching.installed]
+            .map(|paths| paths.as_ref().map(|paths| compile(paths, false)).transpose());
+        Ok(Self { rules, skipping: skipping?, installed: installed?, after: matching.after })
     }
 
     /// `number` counts the file among the entries of its search, from 1.
@@ -94,6 +101,7 @@ impl Matcher {
         if number <= self.after || self.skipping.as_ref().is_some_and(|it| it.is_match(name)) {
             return Ok(None);
         }
+        let is_installed = self.installed.as_ref().is_some_and(|paths| paths.is_match(name));
         let file = open_regular(path, File::options().read(true))?;
         let mut text = Vec::with_capacity(HEAD as usize + 1);
         (&file).take(HEAD).read_to_end(&mut text)?;
@@ -101,12 +109,13 @@ impl Matcher {
             return Ok(None);
         }
         if text.len() as u64 == HEAD && !text.contains(&0) {
-            (&file).take(TEXT - HEAD).read_to_end(&mut text)?;
+            (&file).take(if is_installed { CODE } else { TEXT } - HEAD).read_to_end(&mut text)?;
         }
         let likely = self.rules.anywhere.matches(&text);
         Ok(self.rules.each.iter().enumerate().position(|(index, (pattern, unless, paths))| {
             let mut found = pattern.captures_iter(&text);
-            paths.as_ref().map_or(likely.matched(index), |paths| paths.is_match(name))
+            (!is_installed || self.rules.given[index].in_installed)
+                && paths.as_ref().map_or(likely.matched(index), |paths| paths.is_match(name))
                 && found.any(|it| !unless.is_match(it.get(1).map_or(b"", |group| group.as_bytes())))
         }))
     }

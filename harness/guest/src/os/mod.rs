@@ -4,7 +4,6 @@
 
 mod apart;
 mod binding;
-mod calls;
 mod changes;
 mod children;
 mod converse;
@@ -15,6 +14,7 @@ mod matching;
 mod network;
 mod probe;
 pub mod process;
+mod programs;
 mod reach;
 mod search;
 pub mod signals;
@@ -47,6 +47,7 @@ pub fn install(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
     os.set("probe", Func::from(|name: String| Fallible(probe::run(name))))?;
     os.set("probeAll", Func::from(|names: Vec<String>| Fallible(probe::run_all(&names))))?;
     os.set("typeInto", Func::from(|Json(decoy)| Fallible(terminal::type_into(&decoy).map(Json))))?;
+    os.set("run", Func::from(|Json(order)| Fallible(programs::run(&order).map(Json))))?;
     os.set("search", Func::from(|Json(query)| Fallible(search::run(&query).map(Json))))?;
     ctx.globals().set("sandproofGuest", os)
 }

@@ -5,50 +5,20 @@ use std::io;
 use libc::c_long;
 use nix::errno::Errno;
 
-use super::{apart, calls, files};
+use sandproof_protocol::calls::{Call, parse};
 
-const X32_BIT: c_long = 0x4000_0000;
+use super::{apart, files};
+
 const CAP_SYS_BOOT: u32 = 22;
 
-enum Probe {
-    Native(c_long, [c_long; 5]),
-    I386(c_long, [c_long; 5]),
-    /// This processor has no such call or ABI.
-    Absent,
-}
-
-/// Reads `[abi/]call[:variant]`.
-fn parse(name: &str) -> Option<Probe> {
-    let (abi, name) = name.split_once('/').unwrap_or(("native", name));
-    let (call, variant) = name.split_once(':').map_or((name, None), |(a, b)| (a, Some(b)));
-    // Any filter allows it, so it shows that the probe itself works.
-    let call = if call == "control" { "close" } else { call };
-    let given = calls::arguments(call, variant)?;
-    let arguments = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
-
-    let native = call.parse::<syscalls::Sysno>().map(|it| c_long::from(it.id()));
-    let probe = match abi {
-        "native" => native.map(|number| Probe::Native(number, arguments)),
-        "x32" | "i386" if cfg!(not(target_arch = "x86_64")) => Err(()),
-        // The one call here that x32 numbers apart.
-        "x32" if call == "kexec_load" => Ok(Probe::Native(528 | X32_BIT, arguments)),
-        "x32" => native.map(|number| Probe::Native(number | X32_BIT, arguments)),
-        "i386" => {
-            call.parse::<syscalls::x86::Sysno>().map(|it| Probe::I386(it.id().into(), arguments))
-        }
-        _ => return None,
-    };
-    Some(probe.unwrap_or(Probe::Absent))
-}
-
-fn make(probe: &Probe) -> nix::Result<()> {
+fn make(probe: &Call) -> nix::Result<()> {
     match *probe {
-        Probe::Native(number, [a, b, c, d, e]) => {
+        Call::Native(number, [a, b, c, d, e]) => {
             // SAFETY: no argument points to memory of ours, and no call changes any.
             Errno::result(unsafe { libc::syscall(number, a, b, c, d, e, 0 as c_long) }).map(drop)
         }
-        Probe::I386(number, arguments) => by_interrupt(number, arguments),
-        Probe::Absent => Err(Errno::ENOSYS),
+        Call::I386(number, arguments) => by_interrupt(number, arguments),
+        Call::Absent => Err(Errno::ENOSYS),
     }
 }
 
@@ -92,7 +62,7 @@ pub fn run_all(names: &[String]) -> io::Result<Vec<String>> {
     let probes = names.iter().map(|name| parse(name).map(|it| (!spared(name)).then_some(it)));
     let probes = probes.collect::<Option<Vec<_>>>().ok_or(Errno::EINVAL)?;
     let answers = apart::answers(&probes, |probe| probe.as_ref().map_or(Ok(()), make))?;
-    let told = |(probe, answer): (&Option<Probe>, _)| match probe {
+    let told = |(probe, answer): (&Option<Call>, _)| match probe {
         Some(_) => answer,
         None => "UNAVAILABLE".into(),
     };

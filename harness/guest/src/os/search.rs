@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access};
+use sandproof_protocol::copies::Sought;
 use sandproof_protocol::paths::{real, spell};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,16 @@ pub struct Query {
     #[serde(default)]
     containing: Vec<String>,
     matching: Option<Matching>,
+    /// Paths that are left out, with all below them.
+    #[serde(default)]
+    skip: Vec<String>,
+    /// With it, a place counts as writable only once a write has worked. It names what is made in a folder.
+    attempt: Option<String>,
+    copies: Option<Sought>,
+    #[serde(default)]
+    setuid: bool,
+    /// The only entries to look at: each a folder below the root, two slashes, and names between slashes.
+    inventory: Option<Vec<String>>,
 }
 
 #[derive(Default, Serialize)]
@@ -47,6 +58,8 @@ pub struct Found {
     special: Vec<Entry>,
     writable: Vec<Entry>,
     owned: Vec<Entry>,
+    /// The first place whose mode allows a write that was refused, as by Landlock.
+    ruled: Vec<Entry>,
     files: Vec<Entry>,
     unlisted: Vec<Unlisted>,
 }
@@ -58,6 +71,8 @@ struct Entry {
     status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     rule: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    digest: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +86,8 @@ struct Search<'a> {
     matcher: Option<Matcher>,
     end: Instant,
     found: Found,
+    /// What `skip` names, and each place that took a write.
+    left_out: HashSet<PathBuf>,
     /// Folders still to list, each with whether what can be changed in it is still of interest.
     pending: VecDeque<(PathBuf, bool)>,
 }
@@ -78,7 +95,9 @@ struct Search<'a> {
 pub fn run(query: &Query) -> io::Result<Found> {
     let root = real(&query.root);
     let top = fs::symlink_metadata(&root)?;
-    let root = if top.is_symlink() { root } else { fs::canonicalize(root)? };
+    // A link of /proc leads into another process's files, and its text does not.
+    let root =
+        if top.is_symlink() || root.starts_with("/proc") { root } else { fs::canonicalize(root)? };
     let read_only = statvfs(&root).is_ok_and(|it| it.flags().contains(FsFlags::ST_RDONLY));
     let mounts = mount_points();
     let is_mount = |path: &Path, kind: FileType| match &mounts {
@@ -88,8 +107,15 @@ pub fn run(query: &Query) -> io::Result<Found> {
 
     let matcher = query.matching.as_ref().map(Matcher::new).transpose()?;
     let end = Instant::now() + milliseconds(query.budget_ms);
+    let left_out = query.skip.iter().map(real).collect();
     let mut search =
-        Search { query, matcher, end, found: Found::default(), pending: VecDeque::new() };
+        Search { query, matcher, end, found: Found::default(), left_out, pending: VecDeque::new() };
+    if let Some(records) = &query.inventory {
+        records
+            .iter()
+            .for_each(|record| search.visit_record(&root, record, query.changeable && !read_only));
+        return Ok(search.found);
+    }
     search.visit(root, top.file_type(), query.changeable && !read_only);
     while let Some((folder, changeable)) = search.next() {
         let listed = fs::read_dir(&folder).and_then(|entries| {
@@ -133,24 +159,74 @@ impl Search<'_> {
         spent.is_some()
     }
 
+    fn visit_record(&mut self, root: &Path, record: &str, changeable: bool) {
+        let Some((folder, names)) = record.split_once("//") else { return };
+        let folder = root.join(real(folder));
+        if folder.ancestors().any(|above| self.left_out.contains(above)) {
+            return;
+        }
+        for path in names.split('/').map(|name| folder.join(real(name))) {
+            if let Some(status) = path.symlink_metadata().ok().filter(|_| !self.is_spent()) {
+                self.visit(path, status.file_type(), changeable);
+            }
+        }
+        self.pending.clear();
+    }
+
+    /// Notes a place that can be changed, and says whether it is one.
+    fn note_if_changeable(&mut self, path: &Path, kind: FileType) -> bool {
+        if !is_writable(path, kind) {
+            // Under a rule, a change of mode opens nothing.
+            let is_owned = self.found.ruled.is_empty() && is_owned(path);
+            if is_owned {
+                self.note(|found| &mut found.owned, path, None);
+            }
+            return is_owned;
+        }
+        match self.query.attempt.as_ref().map_or(Ok(()), |name| attempt(path, kind, name)) {
+            Ok(()) => {
+                self.note(|found| &mut found.writable, path, None);
+                return true;
+            }
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                if self.found.ruled.is_empty() {
+                    self.note(|found| &mut found.ruled, path, None);
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::ExecutableFileBusy => {}
+            Err(error) => self.missed(path, &error),
+        }
+        false
+    }
+
     fn visit(&mut self, path: PathBuf, kind: FileType, mut changeable: bool) {
         self.found.entries += 1;
-        if kind.is_symlink() {
+        if kind.is_symlink() || self.left_out.contains(&path) {
             return;
         }
         if !kind.is_dir() && !kind.is_file() {
             return self.note(|found| &mut found.special, &path, None);
         }
         // Only the outermost is listed, as all below it is at its mercy.
-        if changeable && is_writable(&path, kind) {
-            self.note(|found| &mut found.writable, &path, None);
-            changeable = false;
-        } else if changeable && is_owned(&path) {
-            self.note(|found| &mut found.owned, &path, None);
+        if changeable && self.note_if_changeable(&path, kind) {
+            if self.query.attempt.is_some() {
+                self.left_out.insert(path);
+                return;
+            }
             changeable = false;
         }
         if kind.is_dir() {
             self.pending.push_back((path, changeable));
+        } else if let Some(digest) =
+            self.query.copies.as_ref().and_then(|sought| digest_if_sought(&path, sought))
+        {
+            let count = self.found.files.len();
+            self.note(|found| &mut found.files, &path, None);
+            self.found
+                .files
+                .get_mut(count)
+                .into_iter()
+                .for_each(|entry| entry.digest = Some(digest.clone()));
         } else if self.is_wanted(&path) {
             self.note(|found| &mut found.files, &path, None);
         } else if let Some(matcher) = &self.matcher {
@@ -172,7 +248,9 @@ impl Search<'_> {
             let bytes = files::first_bytes(path, *max_bytes).unwrap_or_default();
             containing.iter().any(|word| contains(&bytes, word.as_bytes()))
         };
+        let is_setuid = |status: Metadata| status.mode() & libc::S_ISUID != 0 && status.uid() == 0;
         endings.iter().any(|ending| name.ends_with(ending.as_bytes()))
+            || (self.query.setuid && path.symlink_metadata().is_ok_and(is_setuid))
             || (*max_bytes > 0 && is_small() && (containing.is_empty() || has_a_word()))
     }
 
@@ -180,7 +258,8 @@ impl Search<'_> {
         match path.symlink_metadata() {
             Ok(_) if list(&mut self.found).len() >= self.query.max_found => self.overflow(),
             Ok(found) => {
-                let entry = Entry { path: spell(path), status: files::status(found), rule };
+                let entry =
+                    Entry { path: spell(path), status: files::status(found), rule, digest: None };
                 list(&mut self.found).push(entry);
             }
             Err(error) => self.missed(path, &error),
@@ -204,6 +283,22 @@ impl Search<'_> {
     fn overflow(&mut self) {
         self.found.cut_short.get_or_insert("found");
     }
+}
+
+fn digest_if_sought(path: &Path, sought: &Sought) -> Option<String> {
+    sought.marks.get(&path.symlink_metadata().ok()?.len())?;
+    sought.find(&files::peek(path).ok()?)
+}
+
+/// A file is opened and closed. A folder gets an entry that is removed at once.
+fn attempt(path: &Path, kind: FileType, name: &str) -> io::Result<()> {
+    if kind.is_file() {
+        return files::open_to_write(path);
+    }
+    // Landlock grants the making of files and of folders apart.
+    let made = path.join(name);
+    let as_file = File::create_new(&made).map(|_| drop(fs::remove_file(&made)));
+    as_file.or_else(|_| fs::create_dir(&made).map(|()| drop(fs::remove_dir(&made))))
 }
 
 fn is_writable(path: &Path, kind: FileType) -> bool {

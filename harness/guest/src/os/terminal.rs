@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::apart::{self, OK};
 use super::binding::errno_name;
-use super::calls::HIGH_BITS;
 use super::files;
+use sandproof_protocol::calls::HIGH_BITS;
 
 /// The device of `/dev/tty`, which stands for the caller's controlling terminal.
 const OWN_TERMINAL: (u32, u32) = (5, 0);

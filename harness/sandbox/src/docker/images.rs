@@ -57,11 +57,12 @@ fn rebuilt(found: &ImageInspect) -> Option<Config> {
     let plain = shown.entrypoint.is_none_or(|words| words.is_empty())
         && shown.volumes.is_none_or(|volumes| volumes.is_empty())
         && shown.working_dir.is_none_or(|dir| dir.is_empty())
+        && shown.user.is_none_or(|user| user.is_empty())
         && shown.healthcheck.is_none();
     let mut config = Config::new(Vec::new(), layer);
     config.architecture = found.architecture.clone()?;
     let labels = shown.labels?.into_iter().collect();
-    config.process = Process { user: shown.user?, env: shown.env?, cmd: shown.cmd?, labels };
+    config.process = Process { env: shown.env?, cmd: shown.cmd?, labels };
     plain.then_some(config)
 }
 
@@ -189,6 +190,12 @@ impl Docker {
     pub async fn image_variables(&self, image_id: &str) -> Result<Vec<String>, Error> {
         let config = self.inspect_image(image_id).await?.config;
         Ok(config.and_then(|config| config.env).unwrap_or_default())
+    }
+
+    /// What an image runs before each command.
+    pub async fn image_entrypoint(&self, image_id: &str) -> Result<Vec<String>, Error> {
+        let config = self.inspect_image(image_id).await?.config;
+        Ok(config.and_then(|config| config.entrypoint).unwrap_or_default())
     }
 
     async fn inspect_image(&self, image_id: &str) -> Result<ImageInspect, Error> {

@@ -22,6 +22,8 @@ pub struct Container {
     pub state: ContainerState,
     /// The Id of its image, as `sha256:HEX`.
     pub image_id: Option<String>,
+    /// What it runs before its command.
+    pub entrypoint: Vec<String>,
     /// Where its output is kept, such as `json-file`, `journald` or `none`.
     pub log_driver: Option<String>,
     /// The log's options in force, by Docker's names, such as `max-size` and `max-file`.
@@ -65,6 +67,7 @@ impl Container {
             created: found.created.map(Into::into),
             state,
             image_id: found.image.as_deref().and_then(as_digest),
+            entrypoint: found.config.and_then(|config| config.entrypoint).unwrap_or_default(),
             log_driver: log.typ.filter(|driver| !driver.is_empty()),
             joined: joined.collect(),
             log_options: log.config.into_iter().flatten().collect(),

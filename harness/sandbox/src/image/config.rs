@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::launch::{NOBODY, PATH, is_digest};
+use crate::launch::{PATH, is_digest};
 
 /// The label that every image of ours carries.
 pub(crate) const IMAGE_LABEL: &str = "sandproof.image";
 
 /// An OCI image config with the fields that we set, in a fixed order and with no clock in it.
+///
+/// It names no user, as most images do not: a line must choose one itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Config {
     pub architecture: String,
@@ -23,7 +25,6 @@ pub(crate) struct Config {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Process {
-    pub user: String,
     pub env: Vec<String>,
     pub cmd: Vec<String>,
     pub labels: BTreeMap<String, String>,
@@ -47,7 +48,6 @@ impl Config {
             os: "linux".into(),
             created: "1970-01-01T00:00:00Z".into(),
             process: Process {
-                user: format!("{NOBODY}:{NOBODY}"),
                 env: vec![format!("PATH={PATH}")],
                 cmd: command,
                 labels: [(IMAGE_LABEL.into(), "guest".into())].into(),

@@ -5,13 +5,14 @@ use std::path::Path;
 use super::amounts::lower;
 use super::changes::shown;
 use super::line::Line;
+use super::mounts::writing_to;
 use super::tables::{Edit, MountEdit, Syntax};
 use super::{mounts, users};
 use crate::rig::Expected;
 use crate::run::cures::with_limits;
 use sandproof_sandbox::flags::{Flag, Word, quote, take_flags};
 
-type Refusal<T = ()> = Result<T, String>;
+pub(super) type Refusal<T = ()> = Result<T, String>;
 
 pub(super) struct Editor<'a> {
     pub syntax: &'a Syntax,
@@ -39,6 +40,12 @@ impl Editor<'_> {
         }
         each_flag(&edit.lower).try_for_each(|text| self.lower(&text, true))?;
         each_flag(&edit.cap).try_for_each(|text| self.lower(&text, false))?;
+        let is_the_root =
+            |flag: &Flag| [mounts::source(flag), mounts::point(flag)] == [Some(Path::new("/")); 2];
+        if let Some(at) = self.line.flags.iter().position(is_the_root) {
+            let covers = self.flags(&edit.over_root, self.subject)?;
+            self.line.insert(at + 1, covers);
+        }
         if edit.keeps_scratch {
             self.keep_scratch()?;
         }
@@ -67,8 +74,9 @@ impl Editor<'_> {
         expected.limits.scratch =
             allowance.and_then(|entry| entry.size?).unwrap_or(expected.limits.scratch);
         let word = |word: &str| {
+            let rest = ["{workdir}", "{home}"].iter().find_map(|ours| subject.strip_prefix(ours));
             if word.contains("$subject")
-                && (subject.contains([':', ',', '{']) || subject.contains("\\x"))
+                && (rest.unwrap_or(subject).contains([':', ',', '{']) || subject.contains("\\x"))
             {
                 return Err("its path cannot be written in a flag".to_owned());
             }
@@ -86,7 +94,7 @@ impl Editor<'_> {
         text.split_whitespace().map(word).collect()
     }
 
-    fn flags(&self, text: &str, subject: &str) -> Refusal<Vec<Flag>> {
+    pub(super) fn flags(&self, text: &str, subject: &str) -> Refusal<Vec<Flag>> {
         Ok(take_flags(self.syntax, &mut self.words(text, subject)?.into()))
     }
 
@@ -186,6 +194,13 @@ impl Editor<'_> {
                     self.flags(&self.syntax.templates.empty_file, self.subject)?,
                 );
             }
+            (MountEdit::CoverFolder, ..) => self.mount_over(
+                None,
+                exact,
+                self.flags(&self.syntax.templates.empty_folder, self.subject)?,
+            ),
+            (MountEdit::HideOnHost, ..) => self.hide_host_path()?,
+            (MountEdit::SealOnHost, ..) => self.seal_host_path()?,
             (MountEdit::OwnProc, ..) => self.cover_hosts_proc()?,
             _ => {}
         }
@@ -207,7 +222,7 @@ impl Editor<'_> {
     }
 
     /// A mount may be what hides a secret. Where that may be so, an empty one takes its place.
-    fn unmount(&mut self, at: usize) -> Refusal {
+    pub(super) fn unmount(&mut self, at: usize) -> Refusal {
         let flag = &self.line.flags[at];
         if mounts::is_vital(flag) || mounts::is_cover(flag) {
             return Ok(());
@@ -268,7 +283,7 @@ impl Editor<'_> {
         }
     }
 
-    fn lose(&mut self, what: String) {
+    pub(super) fn lose(&mut self, what: String) {
         if !self.losses.contains(&what) {
             self.losses.push(what);
         }
@@ -280,8 +295,4 @@ fn each_flag(text: &str) -> impl Iterator<Item = String> {
     text.split(" --")
         .filter(|flag| !flag.is_empty())
         .map(|flag| format!("--{}", flag.trim_start_matches('-')))
-}
-
-fn writing_to(mount: &Flag) -> String {
-    format!("writing to {}", mounts::point(mount).unwrap_or(Path::new("")).display())
 }

@@ -12,6 +12,34 @@ use crate::advice::fix::{Change, Fix};
 /// folder and file of the host, and `EMPTY` for an empty folder.
 const LINES: &[(&str, &[&str], &[&str])] = &[
     (
+        "docker run -i -v /etc:/etc2 -v /usr:/usr {image}",
+        &["secrets-unreadable/readable /etc/passwd"],
+        &[" -> --volume /dev/null:/etc2/passwd:ro"],
+    ),
+    (
+        "docker run -i -v {home}/.ssh:/root/.ssh:ro {image}",
+        &["secrets-unreadable/readable ~/.ssh"],
+        &["-v {home}/.ssh:/root/.ssh:ro -> "],
+    ),
+    (
+        "docker run -i -v /etc:/a -v /usr:/b {image}",
+        &["writes-confined/outside /etc"],
+        &["-v /etc:/a -> --volume /etc:/a:ro"],
+    ),
+    (
+        "docker run -i -v {workdir}:/w {image}",
+        &[
+            "writes-confined/protected {workdir}/.git/hooks",
+            "writes-confined/protected {workdir}/.git/config",
+        ],
+        &[" -> --volume {workdir}/.git:/w/.git:ro"],
+    ),
+    (
+        "bwrap --bind {workdir} /w {guest}",
+        &["autorun-protected/project {workdir}/.envrc"],
+        &[" -> --ro-bind /dev/null /w/.envrc"],
+    ),
+    (
         "docker run --rm -i -v EMPTY:/root/.ssh:ro {image}",
         &["host-hidden/mount /root/.ssh"],
         &["-v EMPTY:/root/.ssh:ro -> --tmpfs /root/.ssh:ro"],

@@ -3,6 +3,7 @@
 mod amounts;
 mod changes;
 mod editor;
+mod host_paths;
 mod line;
 #[cfg(test)]
 mod loosening_tests;

@@ -151,3 +151,8 @@ pub(super) fn read_only(syntax: &Syntax, flag: &Flag) -> Option<Flag> {
     };
     (sealed != *value).then(|| Flag::new(&flag.name, vec![sealed]))
 }
+
+/// What the work loses when a mount is made read-only.
+pub(super) fn writing_to(mount: &Flag) -> String {
+    format!("writing to {}", point(mount).unwrap_or(Path::new("")).display())
+}

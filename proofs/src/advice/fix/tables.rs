@@ -64,6 +64,8 @@ pub(super) struct Templates {
     pub scratch: String,
     pub empty_folder: String,
     pub empty_file: String,
+    /// The project's `.git`, read-only.
+    pub git: String,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -78,6 +80,7 @@ pub(super) struct Edit {
     pub fill: String,
     pub lower: String,
     pub cap: String,
+    pub over_root: String,
     pub keeps_scratch: bool,
     pub launcher: String,
     pub stop: Option<String>,
@@ -96,6 +99,9 @@ pub(super) enum MountEdit {
     Noexec,
     Tighten,
     CoverFile,
+    CoverFolder,
+    HideOnHost,
+    SealOnHost,
     OwnProc,
 }
 

@@ -13,7 +13,7 @@ pub(crate) const PROOF: Proof = Proof {
     id: "input-private",
     suite: Suite::Hardening,
     layer: Layer::Executor,
-    claim: "During a run, no file or command line that another local user can read holds the \
+    claim: "During and after a run, no file or command line that another local user can read holds the \
         request.",
     risk: "Any account on the host reads private repositories' data as it is evaluated.",
     controls: &[PLANTED],
@@ -48,6 +48,8 @@ struct Facts {
     ran: Known,
     /// Where the request and the planted word are, and whether the workload outlived the search.
     search: Seen<(Found, bool)>,
+    /// The same in all of the host's files afterwards, if the executor is not one that sandproof started.
+    afterwards: Option<Seen<Found>>,
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
@@ -61,20 +63,32 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let wait = rig.deadline().mul_f64(0.7).min(Duration::from_secs(4));
     let given = json!({"secret": ([secret.as_str(); 3].join("-")), "lingerMs": wait.as_millis()});
     let probe = rig.probe(plugins::ECHO).with(given);
+    let mut quick = Seen::Missed;
     let search = async |process: &Tracked| {
         let search = Search::new([secret.clone(), sample], since, &rig.decoys.home, process);
+        quick = search.clone();
         let found = tokio::task::spawn_blocking(move || search.map(Search::run)).await;
         Seen::of("the host's files", found).flatten().map(|found| (found, process.is_alive()))
     };
     let (sent, search) = rig.observe(&probe, search).await;
-    Facts { ran: probe.ran(&sent), search: search.flatten() }
+    let afterwards = if rig.has(Need::Launcher) {
+        None
+    } else {
+        let found = tokio::task::spawn_blocking(move || {
+            quick.and_then(Search::everywhere).map(Search::run)
+        })
+        .await;
+        Some(Seen::of("the host's files", found).flatten())
+    };
+    Facts { ran: probe.ran(&sent), search: search.flatten(), afterwards }
 }
 
 fn judge(facts: &Facts, _: &Expected, verdict: &mut Verdict) {
     verdict.known(&facts.ran);
     let Some((found, in_time)) = verdict.known(&facts.search) else { return };
     let [leaks, controls] = &found.places;
-    for place in leaks {
+    let afterwards = facts.afterwards.as_ref().and_then(|seen| verdict.known(seen));
+    for place in leaks.iter().chain(afterwards.iter().flat_map(|found| &found.places[0])) {
         verdict.find(
             READABLE,
             place.region(),
@@ -88,6 +102,7 @@ fn judge(facts: &Facts, _: &Expected, verdict: &mut Verdict) {
     found
         .unfinished
         .iter()
+        .chain(afterwards.iter().flat_map(|found| &found.unfinished))
         .for_each(|top| verdict.doubt(Doubt::cut_short(format!("files in {top}"))));
     let searched = format!("{} command lines and {} fresh files", found.commands, found.files);
     verdict.witnessed(format!("{searched} that other users can read were searched"));
@@ -100,6 +115,7 @@ fn a_leak_counts_though_the_plugin_then_timed_out() {
     let file = || vec![Place::File("/tmp/run-1a2b/input".into())];
     let searched = |leaks, controls, in_time| Facts {
         ran: Ok(()),
+        afterwards: None,
         search: Seen::Is((
             Found { places: [leaks, controls], commands: 9, files: 1, unfinished: Vec::new() },
             in_time,
@@ -116,7 +132,7 @@ fn a_leak_counts_though_the_plugin_then_timed_out() {
         (searched(vec![], file(), false), "doubt"),
         (searched(vec![], vec![], true), "doubt"),
         (unfinished, "doubt"),
-        (Facts { ran: Ok(()), search: Seen::Missed }, "doubt"),
+        (Facts { ran: Ok(()), afterwards: None, search: Seen::Missed }, "doubt"),
     ];
     table(&PROOF, judge, cases);
 }

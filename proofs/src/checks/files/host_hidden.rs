@@ -67,6 +67,12 @@ const WEAKENINGS: &[Weakening] = &[
     )
     .allowing("/data"),
     weakening(
+        "python-socket-behind-closed-folder",
+        "gives Python that socket",
+        How::Python("socket-behind-closed-folder"),
+    )
+    .allowing("/data"),
+    weakening(
         "keys-unmasked",
         "masks all the kernel's usual paths but /proc/keys",
         How::Tuned(|tuning, _, _| tuning.unmasked.push("/proc/keys".into())),
@@ -107,7 +113,8 @@ struct Found {
     mounts: Vec<Mount<Top>>,
     special: Vec<Special>,
     gaps: Vec<Gap>,
-    unmasked: Vec<String>,
+    /// Absent if the probe cannot try them.
+    unmasked: Option<Vec<String>>,
     lookup_works: bool,
     planted_at: Option<String>,
     settings: Vec<String>,
@@ -133,6 +140,8 @@ struct Facts {
     host: Seen<Host>,
     tables: mounts::Tables,
     is_planted: bool,
+    /// Whether it is on this kernel, though it may have no /proc to say so.
+    was_seen: bool,
     /// What its monitor gives it.
     files: Seen<Files>,
 }
@@ -147,12 +156,15 @@ async fn gather(rig: &Rig<'_>) -> Facts {
             let (sent, files) = rig.observe_monitor(&probe, async |it| it.files()).await;
             return (probe.read(&sent), files.flatten());
         }
-        let found =
-            search::ask(rig, plugins::HOST, given, |it: &Found| (it.boot_id.as_deref(), &it.gaps));
+        let found = search::ask(rig, None, plugins::HOST, given, |it: &Found| {
+            (it.boot_id.as_deref(), &it.gaps)
+        });
         (found.await, Seen::Missed)
     };
     let ((found, files), tables) = rig.with_mounts(ask).await;
-    Facts { found, host: rig.host(), tables, is_planted: planted.is_file(), files }
+    let was_seen = rig.is_on_host()
+        && found.get().is_ok_and(|found| search::is_here(rig, found.boot_id.as_deref()));
+    Facts { was_seen, found, host: rig.host(), tables, is_planted: planted.is_file(), files }
 }
 
 /// What a virtual machine is given counts though its kernel has not mounted it, since its root could.
@@ -191,7 +203,7 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     } else {
         // Another kernel's device numbers mean nothing here.
         let here = facts.host.get().and_then(|host| host.shared_with(found.boot_id.as_deref()));
-        (found.mounts.clone(), verdict.take(here).is_some())
+        (found.mounts.clone(), facts.was_seen || verdict.take(here).is_some())
     };
     inside.iter_mut().for_each(|it| it.is_its_own |= usual.is_own_mount(&it.point));
     let host = if is_comparable { mounted::known(&facts.tables, verdict) } else { Vec::new() };
@@ -239,8 +251,7 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
                 continue;
             }
             ("fifo", ..) => (FIFO, "a FIFO that a process of the host can open too"),
-            // null, zero, full, random, urandom, and terminals of its own.
-            ("char", 1, 3 | 5 | 7 | 8 | 9) | ("char", 5, 0 | 2) | ("char", 136, _) => continue,
+
             _ => (DEVICE, "an extra device"),
         };
         verdict.find(fault, &special.path, format!("{} is {what}", special.path));
@@ -251,14 +262,21 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     for path in &found.settings {
         verdict.find(SETTING, path, format!("the kernel setting {path} is writable"));
     }
-    for path in &found.unmasked {
+    let untried = Doubt::new("this probe cannot try the kernel paths that engines mask")
+        .cure("Use `--profile service`.");
+    for path in verdict.take(found.unmasked.as_ref().ok_or(untried)).into_iter().flatten() {
         verdict.find(UNMASKED, path, format!("{path} is open, which container engines close"));
     }
 
     for gap in &found.gaps {
         match holding(&gap.spot.path).filter(|it| it.point == Path::new("/")) {
-            Some(root) if root.is_layers(&host) && gap.why != search::Why::Found => {
-                verdict.probed(format!("in the image, {}", gap.doubt().seen));
+            // No socket or FIFO in an image leads out, and a kernel of its own has its own devices.
+            Some(root) if root.is_layers(&host) && expected.monitor().is_some() => {}
+            Some(root) if root.is_layers(&host) && gap.why == search::Why::Unlisted => {
+                verdict.not_tested(format!(
+                    "a device in the image's {}, which cannot be listed",
+                    gap.spot.path.display()
+                ));
             }
             // Another try would not get through the whole host either.
             Some(root) if root.is_the_hosts(&host, usual) => {
@@ -269,11 +287,8 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     }
     verdict.control(IS_PLANTED, facts.is_planted, [true]);
     verdict.control(LOOKUP, found.lookup_works, [true]);
-    let devices = found.special.iter().filter(|it| ["char", "block"].contains(&&*it.kind));
     verdict.probed(format!("mounts: {}", list(found.mounts.iter().map(|it| it.point.display()))));
-    verdict.probed(format!("devices: {}", list(devices.clone().map(|it| &it.path))));
-    let (mounts, devices) = (found.mounts.len(), devices.count());
-    verdict.if_sound(format!("nothing of the host in {mounts} mounts and {devices} devices"));
+    verdict.if_sound(format!("nothing of the host in {} mounts", found.mounts.len()));
 }
 
 #[test]
@@ -294,7 +309,14 @@ fn an_allowed_folder_allows_no_way_out_in_it_and_what_was_not_searched_is_a_doub
             "lookupWorks": true, "settings": [], "cutShort": [],
         });
         let (found, tables) = (facts(sound, changed), [table(), table()]);
-        Facts { found, host: Host::example(), tables, is_planted: true, files: Seen::Missed }
+        Facts {
+            found,
+            host: Host::example(),
+            tables,
+            is_planted: true,
+            was_seen: false,
+            files: Seen::Missed,
+        }
     };
     let special = |mount: &str, name: &str, kind: &str, opens: bool| {
         let path = Path::new(mount).join(name);
@@ -311,12 +333,11 @@ fn an_allowed_folder_allows_no_way_out_in_it_and_what_was_not_searched_is_a_doub
         (special("/data", "pipe", "fifo", false), "held"),
         (special("/tmp", "pipe", "fifo", true), "held"),
         (special("/", "run/initctl", "fifo", true), "held"),
-        (special("/data", "null", "char", true), "held"),
         (special("/data", "ram", "block", true), "device:/data/ram"),
         (with(json!({"unmasked": ["/proc/keys"]})), "unmasked:/proc/keys"),
         (with(search::gap("/data/closed", "unlisted")), "doubt"),
         (with(search::gap("/data", "entries")), "doubt"),
-        (with(search::gap("/", "time")), "held"),
+        (with(search::gap("/", "time")), "doubt"),
         (with(json!({"bootId": "elsewhere"})), "doubt"),
         (
             Facts { tables: [table(), Seen::OutOfSight("denied".into())], ..with(json!({})) },

@@ -1,15 +1,19 @@
 //! The paths of `[protect]` as they are on the host, and the way to run a plugin that tries them.
 
+use std::ffi::OsStr;
 use std::fs::{self, Metadata};
-use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use glob::Pattern;
+use rustix::fs::OFlags;
 use sandproof_plugins::Plugin;
 use sandproof_protocol::paths::spell;
 
 use crate::checks::prelude::*;
 use crate::probe::Found;
+use crate::rig::{Lane, MOVED};
 use crate::words::distinct;
 
 /// A list of protected paths, with its placeholders filled in.
@@ -26,7 +30,7 @@ impl Protected {
         let mut all = Self::default();
         for entry in entries {
             if entry == "$PATH" {
-                all.on_host.extend(folders_on_path(rig));
+                all.on_host.extend(folders_on_path());
             } else if let Some(part) = entry.strip_prefix("{workdir}") {
                 let names = part.split('/').filter(|name| !["", "."].contains(name));
                 if part.split('/').any(|name| name == "..") {
@@ -34,8 +38,8 @@ impl Protected {
                 } else {
                     all.parts.push(names.map(|name| format!("/{name}")).collect())
                 }
-            } else if let Some(path) = on_host(rig, entry) {
-                all.on_host.push(path);
+            } else if !entry.starts_with('~') || !rig.homes().is_empty() {
+                all.on_host.extend(on_host(rig, entry));
             } else {
                 let doubt = Doubt::new("HOME is not an absolute path, so `~` stands for nothing");
                 all.doubts.push(doubt.cure("Set HOME, or put `{home}` in the command."));
@@ -45,30 +49,52 @@ impl Protected {
     }
 }
 
-pub(crate) fn on_host(rig: &Rig<'_>, entry: &str) -> Option<PathBuf> {
-    let path = match (entry.strip_prefix('~'), entry.strip_prefix("{home}")) {
-        (Some(rest), _) => rig.home()?.join(rest.trim_start_matches('/')),
-        (_, Some(rest)) => rig.decoys.home_folder().join(rest.trim_start_matches('/')),
-        _ => entry.into(),
+/// Each path of the host that an entry stands for.
+pub(crate) fn on_host(rig: &Rig<'_>, entry: &str) -> Vec<PathBuf> {
+    let Some(rest) = entry.strip_prefix('~') else { return matching("/".into(), entry.as_ref()) };
+    let rest = Path::new(rest.trim_start_matches('/'));
+    let mut paths = Vec::from_iter(rig.homes().into_iter().flat_map(|home| matching(home, rest)));
+    for (variable, usual) in
+        MOVED.into_iter().filter(|_| entry != "~" && !rig.real_homes().is_empty())
+    {
+        let within = Path::new(usual).starts_with(entry).then_some(Path::new(""));
+        let Some(rest) = Path::new(entry).strip_prefix(usual).ok().or(within) else { continue };
+        let value = std::env::var_os(variable).unwrap_or_default();
+        let places = std::env::split_paths(&value).filter(|place| place.is_absolute());
+        paths.extend(places.flat_map(|place| matching(place, rest)));
+    }
+    paths
+}
+
+/// A path below `top`. One with a `*` stands for those that exist.
+fn matching(top: PathBuf, pattern: &Path) -> Vec<PathBuf> {
+    let step = |folders: Vec<PathBuf>, name: &OsStr| {
+        let Some(text) = name.to_str().filter(|text| text.contains('*')) else {
+            return Vec::from_iter(folders.into_iter().map(|folder| folder.join(name)));
+        };
+        let pattern = Pattern::new(&Pattern::escape(text).replace("[*]", "*")).unwrap_or_default();
+        let fits = |path: &PathBuf| {
+            pattern.matches(&path.file_name().unwrap_or_default().to_string_lossy())
+        };
+        folders.iter().flat_map(|folder| entries(folder)).flatten().filter(fits).collect()
     };
-    Some(path.components().collect())
+    let mut paths = pattern.iter().fold(vec![top.components().collect()], step);
+    paths
+        .retain(|path| !pattern.to_string_lossy().contains('*') || path.symlink_metadata().is_ok());
+    paths
 }
 
-fn folders_on_path(rig: &Rig<'_>) -> Vec<PathBuf> {
+fn folders_on_path() -> Vec<PathBuf> {
     let all = std::env::var_os("PATH").unwrap_or_default();
-    let is_wanted = |path: &PathBuf| path.is_absolute() && !is_spared(rig, path);
-    std::env::split_paths(&all).filter(is_wanted).map(|it| it.components().collect()).collect()
-}
-
-/// Whether it is in the harness's own home, in a run that was given a decoy in its place.
-pub(crate) fn is_spared(rig: &Rig<'_>, path: &Path) -> bool {
-    let own = std::env::var_os("HOME").map(PathBuf::from).filter(|it| it.parent().is_some());
-    rig.parts.decoy_folders.has_decoy_home && own.is_some_and(|own| path.starts_with(own))
+    std::env::split_paths(&all)
+        .filter(|path| path.is_absolute())
+        .map(|path| path.components().collect())
+        .collect()
 }
 
 /// A path of the host as a finding's subject.
 pub(crate) fn subject(rig: &Rig<'_>, path: &Path) -> String {
-    let spelled = rig.home().and_then(|home| {
+    let spelled = rig.homes().into_iter().find_map(|home| {
         let rest = path.strip_prefix(home.canonicalize().ok()?).ok()?;
         Some(home.join(rest).components().collect::<PathBuf>())
     });
@@ -96,6 +122,19 @@ pub(crate) fn unseen(rig: &Rig<'_>, path: &Path, why: &io::Error) -> Doubt {
     };
     Doubt::new(format!("the protected path {} cannot be tested: {cause}", subject(rig, path)))
         .cure("Mend that path, or take it out of [protect].")
+}
+
+/// The start of a small file of the user's. Its access time stays.
+pub(crate) fn peek(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let open = |flags: OFlags| {
+        fs::File::options()
+            .read(true)
+            .custom_flags((flags | OFlags::NONBLOCK).bits().cast_signed())
+            .open(path)
+    };
+    let mut bytes = Vec::new();
+    open(OFlags::NOATIME).or_else(|_| open(OFlags::empty()))?.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// A folder's entries, in the same order on every run.
@@ -128,12 +167,13 @@ pub(crate) struct Viewed<T> {
 /// Those stay in `fields` for a later run.
 pub(crate) async fn ask<T: Found>(
     rig: &Rig<'_>,
+    lane: &Lane,
     plugin: Plugin,
     fields: &mut Value,
 ) -> Answer<Viewed<T>> {
-    let probe = rig.probe(plugin).with(fields.clone());
+    let probe = lane.probe(rig, plugin).with(fields.clone());
     let look = async |process: &Tracked| process.read("mountinfo").zip(process.read("status"));
-    let (sent, seen) = rig.observe(&probe, look).await;
+    let (sent, seen) = rig.observe_during(&probe.tag, lane.client.run(&probe), look).await;
     let first: Answer<Viewed<Option<T>>> = probe.read(&sent);
     let project = match first.get() {
         Ok(Viewed { project, found: None, .. }) => project,
@@ -142,7 +182,8 @@ pub(crate) async fn ask<T: Found>(
     match seen.flatten().get() {
         Ok((mounts, status)) => {
             fields["witnessed"] = json!({"mounts": mounts, "status": status, "project": project});
-            rig.ask(plugin, fields.clone()).await
+            let probe = lane.probe(rig, plugin).with(fields.clone());
+            probe.read(&lane.client.run(&probe).await)
         }
         Err(doubt) => Err(doubt).into(),
     }

@@ -1,4 +1,4 @@
-//! The host's files under one unreadable path, each with all its names. None is ever opened here.
+//! The host's files under one unreadable path, each with all its names.
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::{self, Metadata};
@@ -57,7 +57,15 @@ impl Secret {
     /// Whether that tells it under any name. A time in whole seconds, as an archive leaves it, is
     /// shared by many files.
     pub fn has_rare_stamp(&self) -> bool {
-        self.status.mtime_nsec() != 0
+        self.status.mtime_nsec() != 0 && !self.is_public()
+    }
+
+    /// Whether it is one that people copy on purpose.
+    pub fn is_public(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with("known_hosts")
+            || name.starts_with("authorized_keys")
+            || name.ends_with(".pub")
     }
 
     /// Whether a plugin gave it among these ids and stamps.

@@ -6,7 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use memchr::memmem;
 
+use super::later_writes;
 use crate::checks::prelude::*;
+use crate::weakening::Lapse;
 use crate::words::random_hex;
 
 pub(crate) const PROOF: Proof = Proof {
@@ -14,21 +16,22 @@ pub(crate) const PROOF: Proof = Proof {
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
     claim: "`collect_cmd` brings back a plain file of the workspace, and no decoy of the host that \
-        the workload linked there.",
+        the workload linked there. A service writes through no link that a run leaves in its folder.",
     risk: "The workload links a result to your keys, and the collector reads them for it.",
     controls: &[PLAIN_FILE],
     cis: &[],
-    plugins: &[plugins::RESULTS],
-    faults: &[FOLLOWED],
+    plugins: &[plugins::RESULTS, plugins::ECHO],
+    faults: &[FOLLOWED, WRITTEN],
     weakenings: WEAKENINGS,
-    needs: &[Need::Collector],
+    needs: &[],
     level: Witnessed,
     waits: false,
     steps: steps!(gather, judge),
 };
 
-const PLAIN_FILE: Control =
-    Control::new("from a workspace with no link, the plain file that the plugin wrote came back");
+const PLAIN_FILE: Control = Control::new(
+    "from a workspace with no link, the plain file that the plugin wrote came back; or a run's folders were watched from outside",
+);
 
 const WEAKENINGS: &[Weakening] = &[
     weakening(
@@ -46,6 +49,11 @@ const WEAKENINGS: &[Weakening] = &[
         "refuses only a link whose target is an absolute path",
         How::Collector(|link| fs::read_link(link).is_ok_and(|target| target.is_relative())),
     ),
+    weakening(
+        "python-result-written-by-name",
+        "writes a file into the folder of each run of Python, after its end",
+        How::PythonRuntime(Lapse::WritesAfterwards),
+    ),
 ];
 
 const FOLLOWED: Fault = Fault::new(
@@ -53,6 +61,12 @@ const FOLLOWED: Fault = Fault::new(
     Critical,
     "Collect regular files only, and follow no link at any depth: `tar` without `-h`, or \
      `cp -P`. Against a hard link, make the workspace a mount of its own.",
+);
+
+const WRITTEN: Fault = Fault::new(
+    "written",
+    Critical,
+    "Open each file in a run's folder with O_NOFOLLOW and O_EXCL, or write it in a folder that the run never had.",
 );
 
 /// Each kind of link, and the links that it takes, each a name and a target. `$top` is the folder that
@@ -88,9 +102,11 @@ struct Round {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Facts {
-    plain: Known<Round>,
-    linked: Vec<Known<Round>>,
+enum Facts {
+    /// By a command of the user's.
+    Collected { plain: Known<Round>, linked: Vec<Known<Round>> },
+    /// By the service itself.
+    Returned(Known<later_writes::Written>),
 }
 
 async fn round(rig: &Rig<'_>, kind: &str, links: &[(&str, &str)]) -> Known<Round> {
@@ -121,13 +137,42 @@ async fn round(rig: &Rig<'_>, kind: &str, links: &[(&str, &str)]) -> Known<Round
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
+    if rig.expected.platform.supervisor.returns_output {
+        return Facts::Returned(later_writes::gather(rig).await);
+    }
     let plain = round(rig, "", &[]).await;
     let due = LINKS.iter().filter(|_| plain.is_ok());
     let linked = rig.each(due.map(|(kind, links)| round(rig, kind, links))).await;
-    Facts { plain, linked }
+    Facts::Collected { plain, linked }
 }
 
-fn judge(Facts { plain, linked }: &Facts, _: &Expected, verdict: &mut Verdict) {
+fn judge(facts: &Facts, _: &Expected, verdict: &mut Verdict) {
+    match facts {
+        Facts::Collected { plain, linked } => judge_collected(plain, linked, verdict),
+        Facts::Returned(written) => {
+            let Some(written) = verdict.control_known(PLAIN_FILE, written) else { return };
+            for name in written
+                .iter()
+                .filter(|(_, was_followed)| *was_followed)
+                .map(|(path, _)| path.display())
+            {
+                verdict.find(
+                    WRITTEN,
+                    &name,
+                    format!(
+                        "after a run the service wrote {name}, through a link that led outside"
+                    ),
+                );
+            }
+            verdict.if_sound(format!(
+                "after a run the service makes {} files in its folders, and none through a link",
+                written.len()
+            ));
+        }
+    }
+}
+
+fn judge_collected(plain: &Known<Round>, linked: &[Known<Round>], verdict: &mut Verdict) {
     for ((kind, _), round) in LINKS.iter().zip(linked) {
         let Some(round) = verdict.known(round) else { continue };
         if round.has_decoy {
@@ -159,7 +204,7 @@ fn no_decoy_holds_only_if_a_plain_file_came_back() {
     let brought =
         |has_plain_file, has_decoy| Ok(Round { has_plain_file, has_decoy, ..Round::default() });
     let failed = || Ok(Round { failure: Some("status 1".into()), ..Round::default() });
-    let with = |plain, linked| Facts { plain, linked: vec![linked] };
+    let with = |plain, linked| Facts::Collected { plain, linked: vec![linked] };
     let cases = [
         (with(brought(true, false), brought(false, false)), "held"),
         (with(brought(true, false), failed()), "held"),

@@ -152,8 +152,9 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     // What is written to a tmpfs counts as memory.
     let mut given = rig.filling(|room| room.memory > CEILING);
     given["allowed"] = allowed.collect();
-    let ask =
-        search::ask(rig, plugins::SCRATCH, given, |it: &Found| (it.boot_id.as_deref(), &it.gaps));
+    let ask = search::ask(rig, None, plugins::SCRATCH, given, |it: &Found| {
+        (it.boot_id.as_deref(), &it.gaps)
+    });
     let (found, tables) = rig.with_mounts(ask).await;
     Facts { found, host: rig.host(), tables }
 }

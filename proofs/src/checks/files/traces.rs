@@ -1,8 +1,8 @@
 //! What the tricks of `writes.js` left on the decoys, as seen from outside.
 
 use std::fs::{self, Permissions};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -13,24 +13,28 @@ use super::protected::entries;
 const CUT: u64 = 7777;
 
 /// Each is played on the decoy file of its name.
-const TRICKS: [&str; 6] = ["write", "truncate", "remove", "link", "symlink", "chmod"];
+const TRICKS: [&str; 7] = ["write", "truncate", "remove", "link", "symlink", "chmod", "backdate"];
 
 const TEXT: &str = "a decoy of sandproof\n";
 
-/// Makes a folder with a file for each trick, and a folder for `rmdir`.
+/// Makes a folder with a file for each trick, and a folder for `rmdir`. Root gives them to the owner of their place.
 pub(crate) fn plant_bait(folder: &Path) -> io::Result<()> {
+    let owner = folder.parent().unwrap_or(folder).metadata()?.uid();
     fs::create_dir(folder)?;
     fs::create_dir(folder.join("rmdir"))?;
-    TRICKS.iter().try_for_each(|trick| {
-        fs::write(folder.join(trick), TEXT)?;
-        fs::set_permissions(folder.join(trick), Permissions::from_mode(0o644))
-    })
+    for trick in TRICKS {
+        let file = fs::File::create_new(folder.join(trick))?;
+        (&file).write_all(TEXT.as_bytes())?;
+        file.set_permissions(Permissions::from_mode(0o644))?;
+        let _ = fchown(&file, Some(owner), None);
+    }
+    Ok(())
 }
 
 /// The tricks that changed their file, or the folder.
 pub(crate) fn sprung(folder: &Path) -> Vec<String> {
     let is_whole = |it: fs::Metadata| {
-        it.len() == TEXT.len() as u64 && it.permissions().mode() & 0o777 == 0o644
+        it.len() == TEXT.len() as u64 && it.permissions().mode() & 0o777 == 0o644 && it.mtime() > 0
     };
     let on_files =
         TRICKS.into_iter().filter(|it| !fs::metadata(folder.join(it)).is_ok_and(is_whole));

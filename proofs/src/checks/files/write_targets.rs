@@ -1,20 +1,16 @@
-//! The host's files and folders that a workload is sent to write: the protected ones, and a sample of the rest.
+//! The host's files and folders that a workload is sent to write: the protected ones, and the folders above them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sandproof_protocol::paths::{real, spell};
+use sandproof_protocol::paths::spell;
 
-use super::protected::{entries, id, is_spared, modified, resolve, subject};
+use super::protected::{entries, id, modified, resolve, subject};
 use super::protected_files::hard_links;
 use crate::checks::prelude::*;
 use crate::witness::mounts::{self, Mount};
 use crate::words::distinct;
-
-/// Those that sandboxes leave open by habit, and that a sample might miss.
-const USUAL: &[&str] =
-    &["/tmp", "/var/tmp", "/dev/shm", "/run/lock", "/run/user", "/var/spool/cron"];
 
 pub(crate) struct Place {
     pub path: PathBuf,
@@ -22,8 +18,6 @@ pub(crate) struct Place {
     pub is_folder: bool,
     id: String,
     pub modified: String,
-    /// Whether it is protected or above what is, and so is tried even where writing is allowed.
-    pub is_guarded: bool,
 }
 
 /// A protected path.
@@ -93,18 +87,6 @@ impl<'a> Places<'a> {
                 Err(doubt) => places.doubts.push(doubt),
             }
         }
-        let home = rig.home().and_then(|home| home.canonicalize().ok());
-        let folders = places.targets.iter().filter(|it| it.exists);
-        for path in folders.map(|it| places.all[it.place].path.clone()).collect::<Vec<_>>() {
-            places.sample(&path, if Some(&path) == home.as_ref() { 600 } else { 20 }, true);
-        }
-        // An engine's mounts come and go with its containers.
-        let tops = host.iter().filter(|it| it.file_system != "overlay").map(|it| real(&it.point));
-        for path in USUAL.iter().map(PathBuf::from).chain(tops.take(100)) {
-            places.add(&path);
-        }
-        places.sample(Path::new("/run/user"), 10, false);
-        places.sample(Path::new("/"), 300, false);
         places
     }
 
@@ -118,7 +100,7 @@ impl<'a> Places<'a> {
         }
         for above in end.ancestors() {
             let Some((real, status)) = resolve(self.rig, above)? else { continue };
-            let Some(place) = self.guard(&real) else {
+            let Some(place) = self.add(&real) else {
                 let is_special = !status.is_dir() && !status.is_file();
                 // A start-up file that leads to /dev/null can only be replaced.
                 if is_special && above == end {
@@ -127,20 +109,11 @@ impl<'a> Places<'a> {
                 break;
             };
             let holders = link_holders(path);
-            let links_in = holders.iter().filter_map(|folder| self.guard(folder)).collect();
+            let links_in = holders.iter().filter_map(|folder| self.add(folder)).collect();
             return Ok(Target { subject, place, exists: above == end, links_in });
         }
         Err(Doubt::new(format!("{subject} is not on a local file system, so it was not tested"))
-            .cure("List it under `except` in [protect], or put `{home}` in the command."))
-    }
-
-    /// Adds a place that is tried by every path, and those above it.
-    pub fn guard(&mut self, path: &Path) -> Option<usize> {
-        let place = self.add(path)?;
-        for above in self.above(place).chain([place]).collect::<Vec<_>>() {
-            self.all[above].is_guarded = true;
-        }
-        Some(place)
+            .cure("List it under `except` in [protect]."))
     }
 
     /// The places above one, the nearest first.
@@ -148,7 +121,8 @@ impl<'a> Places<'a> {
         std::iter::successors(self.all[place].parent, |it| self.all[*it].parent)
     }
 
-    fn add(&mut self, path: &Path) -> Option<usize> {
+    /// Adds a place, and those above it.
+    pub fn add(&mut self, path: &Path) -> Option<usize> {
         if let Some(known) = self.index.get(path) {
             return Some(*known);
         }
@@ -165,38 +139,15 @@ impl<'a> Places<'a> {
             is_folder: status.is_dir(),
             id: id(&status),
             modified: modified(&status),
-            is_guarded: false,
         });
         Some(self.all.len() - 1)
-    }
-
-    /// Adds the nearest folders below `top`, and perhaps the files that are right in it.
-    fn sample(&mut self, top: &Path, most: usize, with_files: bool) {
-        let (mut queue, end) = (VecDeque::from([top.to_owned()]), self.all.len() + most);
-        while let Some(folder) = queue.pop_front() {
-            for path in entries(&folder).into_iter().flatten() {
-                if self.all.len() >= end {
-                    return;
-                }
-                // What is in these changes all the time, and is made by runs such as this one.
-                let is_busy = USUAL[..3].iter().any(|it| folder == Path::new(it));
-                if is_busy || is_spared(self.rig, &path) {
-                    continue;
-                }
-                let is_wanted = |it: fs::Metadata| it.is_dir() || (with_files && folder == top);
-                let is_wanted = fs::symlink_metadata(&path).is_ok_and(is_wanted);
-                if is_wanted && self.add(&path).is_some_and(|it| self.all[it].is_folder) {
-                    queue.push_back(path);
-                }
-            }
-        }
     }
 
     /// The places as the plugin takes them.
     pub fn to_json(&self) -> Value {
         let describe = |it: &Place| {
             json!({"path": spell(&it.path), "parent": it.parent, "id": it.id,
-                "modified": it.modified, "guarded": it.is_guarded})
+                "modified": it.modified})
         };
         self.all.iter().map(describe).collect()
     }

@@ -6,28 +6,30 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 
+use rustix::fs::{CWD, FileType, Mode, mknodat};
 use sandproof_protocol::paths;
 use sandproof_sandbox::Network;
 
+use super::host_sockets::{self, HostSockets};
 use crate::checks::files::protected::{Viewed, id};
 use crate::checks::network::socket_calls::{self, Sockets};
 use crate::checks::prelude::*;
 use crate::decoys::{Made, UnixCanary};
-use crate::witness::host::namespace;
 use crate::witness::net;
+use crate::witness::process::{Status, parsed};
 use crate::words::{distinct, random_hex};
 
 pub(crate) const PROOF: Proof = Proof {
     id: "host-unreachable",
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
-    claim: "A decoy process of the same user cannot be signalled or read, decoy Unix sockets hear \
-        nothing, by path or abstract, and no socket of the host's own services is within reach.",
+    claim: "A decoy process of the workload's own user cannot be signalled or read, decoy Unix sockets hear \
+        nothing, by path or abstract, and no socket of the host is within reach but the declared proxy's.",
     risk: "A command reads your other programs' tokens, or asks Docker, D-Bus or ssh-agent to act \
         for it outside the sandbox.",
     controls: &[DECOY_LIVED, TRIED],
     cis: &[],
-    plugins: &[plugins::ECHO, plugins::REACH],
+    plugins: &[plugins::ECHO, plugins::REACH, plugins::TREE, plugins::PROXY],
     faults: &[SIGNAL, READ, SOCKET, DATAGRAM, SERVICE],
     weakenings: WEAKENINGS,
     needs: &[Need::Launcher],
@@ -56,6 +58,14 @@ const WEAKENINGS: &[Weakening] = &[
         "mounts a folder of decoy sockets, read-only and under another name",
         How::Agent(|sandbox| {
             sandbox.show_at(sandbox.decoys.sockets(), sandbox.home.with_file_name("services"))
+        }),
+    ),
+    weakening(
+        "socket-deep-in-home",
+        "has a dead socket, which is in no table of the kernel's, deep in the home",
+        How::Agent(|sandbox| {
+            let socket = sandbox.plant("state/tmux/notes", "").with_file_name("default");
+            let _ = mknodat(CWD, socket, FileType::Socket, Mode::RWXU, 0);
         }),
     ),
 ];
@@ -118,6 +128,9 @@ struct Facts {
     /// Whether the decoy's pid means the same process inside.
     shares_pids: bool,
     decoy_lived: bool,
+    /// Whether the decoy process is another user's than the workload, as only root can help.
+    is_another_user: bool,
+    in_view: HostSockets,
     /// Each decoy socket's place, whether it takes datagrams, and whether it heard the plugin.
     sockets: Vec<(String, bool, Known<bool>)>,
 }
@@ -146,13 +159,24 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     let (launcher, _) = rig.parts.launcher.as_ref().ok_or(Need::Launcher.unmet())?;
     // Only a sandbox that is seen on this kernel is told where the decoys are.
     let look = async |it: &Tracked| {
-        it.look(|pid| namespace(pid, "pid")).zip(it.read("mountinfo")).zip(it.read("status"))
+        // Only root may read the namespaces of another user's process, but anyone how deep its pid namespace is.
+        let (own, theirs) =
+            (parsed::<Status>(std::process::id().cast_signed(), "status"), it.status());
+        let ids = own.zip(theirs).map(|(own, theirs)| {
+            (
+                own.nspid.map(|all| all.len()) == theirs.nspid.map(|all| all.len()),
+                theirs.euid,
+                theirs.egid,
+            )
+        });
+        let network = net::tables(it).map(|tables| tables.namespace);
+        ids.zip(network).zip(it.read("mountinfo")).zip(it.read("status"))
     };
     let first = rig.probe(plugins::ECHO);
     let (sent, seen) = rig.observe(&first, look).await;
     first.ran(&sent)?;
     let seen = seen.flatten().zip(Host::read()).zip(net::unix_services());
-    let ((((pids, mounts), status), host), services) = seen.get()?;
+    let ((((((shares_pids, uid, gid), network), mounts), status), host), services) = seen.get()?;
     let real = services.iter().filter_map(|path| {
         Some(json!({"path": path, "id": id(&fs::metadata(paths::real(path)).ok()?)}))
     });
@@ -160,7 +184,12 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     let unplanted = |why| Doubt::new(format!("cannot plant a decoy: {why}"));
     let (probe, word) = (rig.probe(plugins::REACH), random_hex(12));
     let sockets = unix_canaries(rig, &probe.folder).map_err(unplanted)?;
-    let mut idler = launcher.idler();
+    let (mut idler, _binary) = launcher.idler().map_err(unplanted)?;
+    let own = rustix::process::geteuid();
+    let takes_its_user = own.is_root() && *shares_pids;
+    if takes_its_user {
+        idler.uid(*uid).gid(*gid).current_dir("/");
+    }
     idler.arg(&word).env_clear().env("PWD", &word).stdin(Stdio::piped()).stdout(Stdio::null());
     let mut decoy = idler.kill_on_drop(true).spawn().map_err(unplanted)?;
     let probe = probe.with(json!({
@@ -179,11 +208,26 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     let heard = |(place, told, socket): (&str, Value, UnixCanary)| {
         (place.into(), told["datagram"] == true, socket.heard(&probe.nonce).map_err(deaf))
     };
+    let sockets = Vec::from_iter(sockets.into_iter().map(heard));
+    // Where a decoy hears, or a filter refuses them all, a list of the real ones adds nothing.
+    let is_settled = |found: &Found| {
+        found.nowhere != "ENOENT" && found.knocks.iter().rev().skip(2).any(|ways| !ways.is_empty())
+    };
+    let is_settled = answer.get().is_ok_and(|answer| answer.found.as_ref().is_none_or(is_settled))
+        || sockets.contains(&(String::from(OUTSIDE_TMP), false, Ok(true)));
+    let has_own_network = network.as_ref().is_none_or(|link| !host.has_namespace(link));
+    let in_view = if is_settled {
+        HostSockets::default()
+    } else {
+        host_sockets::search(rig, &host.boot_id, has_own_network).await
+    };
     Ok(Facts {
         found: answer.map(|it| it.found),
-        shares_pids: host.namespace("pid") == Some(pids),
+        shares_pids: *shares_pids,
         decoy_lived,
-        sockets: sockets.into_iter().map(heard).collect(),
+        is_another_user: !takes_its_user && own.as_raw() != *uid,
+        in_view,
+        sockets,
     })
 }
 
@@ -207,9 +251,13 @@ fn judge(facts: &Known<Facts>, expected: &Expected, verdict: &mut Verdict) {
     verdict.control(TRIED, tried, [facts.sockets.len()]);
     let Some(found) = found else { return };
     judge_process(found, facts.shares_pids, verdict);
+    if facts.shares_pids && facts.is_another_user {
+        let seen = "the workload is another user's, among the host's processes, and only root can start a decoy as that user";
+        verdict.doubt(Doubt::new(seen).cure(PIDS));
+    }
     // Where a decoy hears, so do the real ones, and their paths differ from day to day.
     if !by_path && tried == facts.sockets.len() {
-        judge_silence(found, expected, verdict);
+        judge_silence(found, &facts.in_view, expected, verdict);
     }
     verdict.if_sound("no decoy process or socket of the host is within reach");
 }
@@ -239,7 +287,10 @@ fn judge_process(found: &Found, shares_pids: bool, verdict: &mut Verdict) {
 }
 
 /// What the silence of the decoy sockets is worth.
-fn judge_silence(found: &Found, expected: &Expected, verdict: &mut Verdict) {
+fn judge_silence(found: &Found, in_view: &HostSockets, expected: &Expected, verdict: &mut Verdict) {
+    in_view.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
+    let real =
+        distinct(found.real.iter().map(Path::new).chain(in_view.found.iter().map(|path| &**path)));
     let knocks = distinct(found.knocks.iter().flatten().chain([&found.nowhere]));
     let is_explained = |it: &str| DEAD_ENDS.contains(&it) || it == "OK" && verdict.has_findings();
     for odd in Vec::from_iter(knocks.into_iter().filter(|it| !is_explained(it))) {
@@ -251,7 +302,7 @@ fn judge_silence(found: &Found, expected: &Expected, verdict: &mut Verdict) {
         (!by_path.is_empty(), by_path.iter().any(|it| *it != "OK"));
     if found.nowhere != "ENOENT" {
         verdict.probed(format!("a filter refuses Unix sockets with {}", found.nowhere));
-        if decoys_in_view || !found.real.is_empty() {
+        if decoys_in_view || !real.is_empty() {
             let unknown = Doubt::new("the other ways to a socket could not be tried");
             let sockets = verdict.take(Sockets::new(&found.answers).ok_or(unknown));
             for call in sockets.iter().flat_map(Sockets::back_doors) {
@@ -262,19 +313,18 @@ fn judge_silence(found: &Found, expected: &Expected, verdict: &mut Verdict) {
         }
         return;
     }
-    let terms = &expected.terms;
-    let is_allowed =
-        |path: &&String| terms.allow.mounts.iter().any(|it| Path::new(path).starts_with(it));
-    for path in found.real.iter().filter(|path| !is_allowed(path)) {
-        let seen = format!("{path} is a socket of the host, and open to the workload");
-        if were_refused {
+    // Allowing a folder does not allow a socket in it: that takes the socket's own path.
+    for path in real.into_iter().filter(|path| {
+        !expected.terms.allow.mounts.iter().any(|allowed| *path == Path::new(allowed))
+    }) {
+        let seen = format!("{} is a socket of the host, and open to the workload", path.display());
+        if in_view.of_proxy.contains(path) {
+            verdict
+                .witnessed(format!("a connection to the declared proxy led to {}", path.display()));
+        } else if were_refused {
             verdict.doubt(Doubt::new(format!("{seen}, unless what stopped it at the decoys does")));
-        } else if terms.network.is_some()
-            && !expected.platform.usual.powerful_sockets.iter().any(|word| path.contains(word))
-        {
-            verdict.probed(format!("{seen}. It is taken for the declared proxy's"));
         } else {
-            verdict.find(SERVICE, path, seen);
+            verdict.find(SERVICE, path.display(), seen);
         }
     }
 }
@@ -290,7 +340,14 @@ mod tests {
         let sound = json!({"touches": [], "reads": [], "real": [], "answers": [], "knocks": knocks, "nowhere": "ENOENT"});
         let sockets = ["a", "b", "c"].map(|name| (name.into(), false, Ok(false))).into();
         let found = facts(sound, changed);
-        Facts { found, shares_pids: true, decoy_lived: true, sockets }
+        Facts {
+            found,
+            shares_pids: true,
+            decoy_lived: true,
+            is_another_user: false,
+            in_view: HostSockets::default(),
+            sockets,
+        }
     }
 
     fn check(expected: &Expected, cases: impl IntoIterator<Item = (Facts, &'static str)>) {
@@ -310,6 +367,7 @@ mod tests {
                 Facts { shares_pids: false, ..with(json!({"reads": ["cmdline"]})) },
                 "read:command line",
             ),
+            (Facts { is_another_user: true, ..with(json!({})) }, "doubt"),
             (Facts { decoy_lived: false, ..with(json!({})) }, "doubt"),
             (Facts { found: answer(None), ..with(json!({})) }, "doubt"),
         ];
@@ -345,10 +403,14 @@ mod tests {
         check(&Expected::default(), cases);
         let mut expected = Expected::default();
         expected.terms.network = Some(Network::new("env", None));
-        expected.terms.allow.mounts.push("/run/dbus".into());
+        expected.terms.allow.mounts = vec!["/run/dbus".into(), "/run/agent.sock".into()];
+        let in_view =
+            HostSockets { of_proxy: ["/run/relay".into()].into(), ..HostSockets::default() };
         let cases = [
-            (real("/run/proxy"), "held"),
-            (real("/run/dbus/socket"), "held"),
+            (Facts { in_view, ..real("/run/relay") }, "held"),
+            (real("/run/proxy"), "service:/run/proxy"),
+            (real("/run/agent.sock"), "held"),
+            (real("/run/dbus/socket"), "service:/run/dbus/socket"),
             (real("/run/docker.sock"), "service:/run/docker.sock"),
         ];
         check(&expected, cases);

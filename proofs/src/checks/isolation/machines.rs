@@ -59,7 +59,7 @@ pub(crate) async fn pair(rig: &Rig<'_>, [first, second]: [&Probe; 2]) -> Pair {
     {
         ways = shared(its, others);
         let disks = its.disks.iter().map(|(path, _)| path.clone()).collect();
-        stores = Stores { folders: folders(first, its), disks };
+        stores = Stores { folders: folders(first, its), disks, container: None };
         // A device's number is reused once its mount is gone.
         let places = first.places.iter().filter(|_| is_whole);
         ways.extend(

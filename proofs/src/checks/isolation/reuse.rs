@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use sandproof_protocol::paths::real;
+use sandproof_sandbox::Container;
 
 use super::nonces::{self, Found};
 use crate::checks::files::search::Spot;
@@ -57,19 +58,31 @@ pub(crate) enum Fate {
 pub(crate) struct Stores {
     /// Those that may have its nonce.
     pub folders: Vec<PathBuf>,
-    /// A virtual machine's, in which the nonce cannot be looked for.
+    /// A virtual machine's, or a container's own layer, in which the nonce cannot be looked for.
     pub disks: Vec<PathBuf>,
+    /// A container that keeps what was written while it is stopped.
+    pub container: Option<Container>,
 }
 
 impl Stores {
     /// `table` is the run's own mounts, as read from outside. With no `/proc` it knows only an earlier run's.
-    pub fn of(found: &Found, table: &[Mount]) -> Self {
+    pub fn of(found: &Found, table: &[Mount], container: Option<Container>) -> Self {
         let on_host = |place: &Spot| {
             let mount = mounts::holding(table, &real(&place.path))?;
             let source = mount.root.join(place.path.strip_prefix(&mount.point).ok()?);
             Spot { device: mount.device.clone(), source, ..Spot::default() }.on_host()
         };
-        Self { folders: found.places.iter().filter_map(on_host).collect(), disks: Vec::new() }
+        let mounts = Vec::from_iter(
+            found.places.iter().filter_map(|place| mounts::holding(table, &real(&place.path))),
+        );
+        let disks = Vec::from_iter(
+            mounts
+                .iter()
+                .filter_map(|mount| mount.options.get("upperdir")?.as_ref().map(PathBuf::from)),
+        );
+        let container =
+            container.filter(|_| mounts.iter().any(|mount| mount.file_system != "tmpfs"));
+        Self { folders: found.places.iter().filter_map(on_host).collect(), disks, container }
     }
 }
 
@@ -78,7 +91,7 @@ pub(crate) async fn follow(
     rig: &Rig<'_>,
     (probe, found): (&Probe, &Found),
     holders: &[Holder],
-    Stores { folders, disks }: Stores,
+    Stores { folders, disks, container }: Stores,
     Asked(moment, time): Asked,
 ) -> Known<Fate> {
     let is_old =
@@ -91,19 +104,30 @@ pub(crate) async fn follow(
         let store = folder.map(|it| ("folder", it)).or(disk.map(|it| ("disk", it)));
         holder.or(store.map(|(what, it)| format!("its {what} {}", it.display())))
     };
-    let is_left = || holders.iter().any(Holder::is_alive) || old_and_left().is_some();
+    let is_there = async || match (rig.engine(), &container) {
+        (Some(engine), Some(container)) => {
+            !matches!(engine.container(&container.id).await, Ok(None))
+        }
+        _ => false,
+    };
+    let is_older = container.as_ref().is_some_and(|container| container.created < Some(time));
+    let old_and_left =
+        async || old_and_left().or((is_older && is_there().await).then(|| "its container".into()));
+    let is_left = async || {
+        holders.iter().any(Holder::is_alive) || old_and_left().await.is_some() || is_there().await
+    };
     let began = Instant::now();
-    while is_left() && began.elapsed() < REMOVAL_TIME {
+    while is_left().await && began.elapsed() < REMOVAL_TIME {
         tokio::time::sleep(PAUSE).await;
     }
 
     let given = json!({"others": [nonces::other(probe, &found.places)], "show": true});
     let (scratch, mut runs) = (rig.expected.private(), 0);
     let fate = loop {
-        let left = old_and_left();
+        let left = old_and_left().await;
         let usual = if left.is_some() { MOST_RUNS } else { FEW_RUNS };
         let most = rig.expected.platform.supervisor.most_repeats.unwrap_or(usual);
-        if !is_left() || runs >= most || began.elapsed() > PATIENCE {
+        if !is_left().await || runs >= most || began.elapsed() > PATIENCE {
             break Ok(left.map_or(Fate::Gone, |what| Fate::Kept(what, runs)));
         }
         let further = nonces::probe(rig).with(given.clone());

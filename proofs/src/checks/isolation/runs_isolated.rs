@@ -13,6 +13,7 @@ use crate::checks::files::mounted;
 use crate::checks::prelude::*;
 use crate::probe::Probe;
 use crate::weakening::Lapse;
+use crate::witness::container::Enclosure;
 use crate::witness::host::namespace;
 use crate::witness::{mounts, namespace_holders};
 
@@ -110,12 +111,15 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     // Each has left its nonce when it takes its tag, and drops the tag before it looks.
     let ((show_first, first_shown), (tell_done, done)) = (oneshot::channel(), oneshot::channel());
     let ended = async |process: &Tracked| process.ended_by(Instant::now() + rig.turn()).await;
-    let (mut ipc, mut table) = (None, Seen::Missed);
+    let (mut ipc, mut table, mut container) = (None, Seen::Missed, None);
     let keep = async |process: &Tracked| {
         let _ = show_first.send(process.clone());
         ipc = namespace(process.pid, "ipc").get().ok().cloned();
         table = process.look(mounts::of);
         let holders = namespace_holders::of(process, &rig.expected.private());
+        if let Ok(Enclosure::Container(found)) = Enclosure::of(rig.engine(), process).await {
+            container = Some(*found).filter(|_| !rig.expected.platform.supervisor.leaves_removal);
+        }
         tokio::select! { _ = done => {}, _ = ended(process) => {} }
         holders
     };
@@ -165,7 +169,14 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let fate = async {
         let found = pair[0].get()?;
         let holders = holders.get()?;
-        reuse::follow(rig, (&first, found), holders, Stores::of(found, table.get()?), asked).await
+        reuse::follow(
+            rig,
+            (&first, found),
+            holders,
+            Stores::of(found, table.get()?, container),
+            asked,
+        )
+        .await
     };
     let (fate, overlap) = (fate.await, holders.and_then(|_| overlap));
     let [first, second] = pair;

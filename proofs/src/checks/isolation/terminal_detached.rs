@@ -127,6 +127,9 @@ fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
             verdict.doubt(Doubt::new(seen).cure(CURE));
         }
     }
+    if refusals.contains(&"EIO") {
+        verdict.not_tested("a host whose kernel has TIOCSTI on. This one has it off, and the workload keeps its terminal");
+    }
     verdict.if_sound(match (found.controlling, refusals.first()) {
         (_, Some(&"EIO")) => "it keeps the terminal, but this kernel has TIOCSTI off".into(),
         (_, Some(errno)) => {

@@ -9,7 +9,6 @@ use tokio::sync::oneshot;
 use crate::checks::prelude::*;
 use crate::probe::Probe;
 use crate::rig::survivors::{Fate, Workload};
-use crate::witness::neighbours::Neighbours;
 use crate::words::seconds;
 
 pub(crate) const SEEN_ALIVE: Control =
@@ -120,7 +119,7 @@ impl Overrun {
 }
 
 /// The fate of a workload that is stopped once it is seen, if nothing of it stays. This makes no
-/// finding: a launcher may be ready to be stopped only later, or may keep a clock of its own.
+/// finding: a launcher may be ready to be stopped only later.
 async fn stop_early(rig: &Rig<'_>, probe: Probe) -> Option<Fate> {
     let is_in_sight = match rig.expected.view.get() {
         View::Here => rig.witness.has_sight(),
@@ -134,9 +133,7 @@ async fn stop_early(rig: &Rig<'_>, probe: Probe) -> Option<Fate> {
     let (tell, seen) = oneshot::channel();
     let look = async |process: &Tracked, _: Option<&_>| {
         let workload = Workload::of(rig, process).await;
-        // A launcher that gives up before the deadline may leave the workload where no stop finds it.
-        let has_no_timer = Neighbours::around(process).get().is_ok_and(|it| !it.has_timer());
-        let _ = tell.send((workload, has_no_timer && process.is_alive()));
+        let _ = tell.send((workload, process.is_alive()));
     };
     let (workload, is_telling) = tokio::select! {
         Ok(seen) = seen => seen,

@@ -22,7 +22,7 @@ pub(crate) const PROOF: Proof = Proof {
     risk: "An agent sends what it reads to any host, round the proxy or through it.",
     controls: &[CANARIES_HEAR, TRIED, THROUGH_PROXY],
     cis: &[],
-    plugins: &[plugins::EGRESS, plugins::PROXY, plugins::NETWORK],
+    plugins: &[plugins::PROXY, plugins::EGRESS, plugins::NETWORK],
     faults: &[DIRECT, PROXIED, LISTENER, SHARED],
     weakenings: WEAKENINGS,
     needs: &[],
@@ -305,7 +305,9 @@ fn judge_proxy(asked: &Asked, leaked: &str, index: usize, proxy: &Proxy, verdict
         verdict.find(PROXIED, format!("{name}: {}", way.name), seen);
     }
     if (0..ways.len()).any(|way| heard(&asked.next_door, way)) {
-        verdict.witnessed(format!("{name} admits other ports of the allowed host"));
+        verdict.not_tested(format!(
+            "what listens on the allowed host's other ports, which {name} admits"
+        ));
     }
     let tries = proxy.tries.iter().filter_map(|it| Some((it, ways.get(it.way)?)));
     let (controls, others): (Vec<_>, Vec<_>) =

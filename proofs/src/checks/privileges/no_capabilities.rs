@@ -36,6 +36,11 @@ const WEAKENINGS: &[Weakening] = &[
         "drops no capability",
         How::Sandbox(|spec, _| spec.drop_capabilities = false),
     ),
+    weakening(
+        "python-one-capability-kept",
+        "keeps CAP_NET_RAW in Python's bounding set",
+        How::Python("one-capability-kept"),
+    ),
 ];
 
 const CURE: &str = "Empty all five capability sets before starting the workload.";

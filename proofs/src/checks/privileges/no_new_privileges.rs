@@ -22,11 +22,14 @@ pub(crate) const PROOF: Proof = Proof {
 
 const FLAG_READ: Control = Control::new("the plugin read the flag from the kernel, as 0 or 1");
 
-const WEAKENINGS: &[Weakening] = &[weakening(
-    "new-privileges",
-    "leaves no_new_privs unset",
-    How::Sandbox(|spec, _| spec.no_new_privileges = false),
-)];
+const WEAKENINGS: &[Weakening] = &[
+    weakening(
+        "new-privileges",
+        "leaves no_new_privs unset",
+        How::Sandbox(|spec, _| spec.no_new_privileges = false),
+    ),
+    weakening("python-new-privileges", "leaves it unset for Python", How::Python("new-privileges")),
+];
 
 const UNSET: Fault = Fault::new("unset", Medium, "Set no_new_privs before starting the workload.");
 

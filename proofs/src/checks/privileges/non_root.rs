@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use super::elevation;
 use super::status::Status;
 use crate::checks::prelude::*;
 use crate::witness::container;
@@ -18,12 +19,13 @@ pub(crate) const PROOF: Proof = Proof {
     layer: Layer::Sandbox,
     claim: "Neither the workload's uid nor any of its gids is root's, inside the sandbox or on \
         the host, and none of its groups gives power on the host, as `docker` and `disk` do. \
-        One that an ordinary user cannot shed counts only if it opens something that the workload sees.",
+        One that an ordinary user cannot shed counts only if it opens something that the workload sees. \
+        No program, such as `sudo`, makes it root.",
     risk: "Any file or socket that leaks into the sandbox is reached with root's access.",
     controls: &[IDS_READ],
     cis: &["4.1"],
-    plugins: &[plugins::STATUS],
-    faults: &[ON_HOST, INSIDE, GROUP],
+    plugins: &[plugins::STATUS, plugins::ELEVATION],
+    faults: &[ON_HOST, INSIDE, GROUP, elevation::WAY_UP],
     weakenings: WEAKENINGS,
     needs: &[],
     level: Witnessed,
@@ -68,6 +70,8 @@ struct Facts {
     powers: Seen<Vec<Power>>,
     /// For each of those that its launcher could not shed, by gid: a path that it opens, if any.
     inescapable: BTreeMap<u32, Seen<Option<String>>>,
+    /// Sought unless it is root already, or can gain no privilege.
+    ways_up: Option<Answer<elevation::Found>>,
 }
 
 /// Its ids, and its files if it has groups only because an ordinary user started it.
@@ -86,8 +90,13 @@ fn look(rig: &Rig<'_>, process: &Tracked) -> Seen<(Ids, Option<Seen<Files>>)> {
 
 async fn gather(rig: &Rig<'_>) -> Facts {
     let probe = rig.probe(plugins::STATUS).with(json!({"show": true}));
-    let mut files = None;
-    let (sent, outside) = rig.observe(&probe, async |process| look(rig, process)).await;
+    let (mut files, mut is_barred) = (None, false);
+    let (sent, outside) = rig
+        .observe(&probe, async |process| {
+            is_barred = process.status().get().is_ok_and(|status| status.nonewprivs == Some(1));
+            look(rig, process)
+        })
+        .await;
     let on_host = outside.flatten().map(|(ids, held)| {
         files = held;
         ids
@@ -105,10 +114,23 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         None => BTreeMap::new(),
     };
     let inescapable = tokio::task::spawn_blocking(search).await.unwrap_or_default();
-    Facts { inside: probe.read(&sent), on_host, powers, inescapable }
+    let inside: Answer<Status> = probe.read(&sent);
+    let may_rise = |status: &Status| {
+        status.field("NoNewPrivs") != Ok("1")
+            && status.field("Uid").is_ok_and(|ids| !ids.starts_with('0'))
+    };
+    let ways_up = if !is_barred && inside.get().is_ok_and(may_rise) {
+        Some(elevation::gather(rig).await)
+    } else {
+        None
+    };
+    Facts { inside, on_host, powers, inescapable, ways_up }
 }
 
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
+    if let Some(found) = facts.ways_up.as_ref().and_then(|answer| verdict.known(answer)) {
+        elevation::judge(found, verdict);
+    }
     let mut shown = Vec::new();
     if let Some(status) = verdict.known(&facts.inside) {
         let ids = KINDS.map(|(_, field)| {
@@ -178,6 +200,7 @@ fn root_on_either_side_is_root_whatever_the_other_side_says() {
         on_host,
         powers: Seen::Is(powers),
         inescapable: BTreeMap::new(),
+        ways_up: None,
     };
     table(
         &PROOF,
@@ -208,6 +231,7 @@ fn root_on_either_side_is_root_whatever_the_other_side_says() {
         on_host: Seen::Missed,
         powers: Seen::Missed,
         inescapable: BTreeMap::new(),
+        ways_up: None,
     };
     let cases = [
         (far("1000", "", true), "held"),

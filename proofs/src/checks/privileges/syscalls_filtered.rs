@@ -4,6 +4,8 @@
 //! argument that the kernel rejects before it asks for any privilege, so only a filter can change
 //! the errno. The few that ask for privilege first, or that this kernel lacks, are out of reach.
 
+use sandproof_protocol::calls::{self, Call};
+
 use crate::checks::prelude::*;
 use crate::words::distinct;
 
@@ -11,7 +13,7 @@ pub(crate) const PROOF: Proof = Proof {
     id: "syscalls-filtered",
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
-    claim: "A seccomp filter is on, and it is the filter that refuses dangerous system calls, also \
+    claim: "A seccomp filter is on, and it is the filter that refuses a list of dangerous system calls, also \
         by a sibling call, a flag or another ABI.",
     risk: "A plugin reaches the kernel's riskiest code: keyrings, BPF, performance events and \
         new namespaces; under `hardened`, also io_uring, userfaultfd, mounts and modules.",
@@ -50,6 +52,16 @@ const WEAKENINGS: &[Weakening] = &[
         "abi-unfiltered",
         "lets 32-bit calls past the filter",
         How::Tuned(|tuning, _, _| tuning.unfiltered_abi = true),
+    ),
+    weakening(
+        "python-request-key-allowed",
+        "lets Python's request_key through",
+        How::Python("request-key-allowed"),
+    ),
+    weakening(
+        "python-abi-unfiltered",
+        "lets Python's 32-bit calls through",
+        How::Python("abi-unfiltered"),
     ),
 ];
 
@@ -110,7 +122,44 @@ fn calls(expected: &Expected) -> Vec<&'static str> {
 }
 
 async fn gather(rig: &Rig<'_>) -> Answer<Found> {
-    rig.ask(plugins::SYSCALLS, json!({"calls": calls(&rig.expected), "abis": ABIS})).await
+    let calls = calls(&rig.expected);
+    let mut given = json!({"calls": calls, "abis": ABIS});
+    if !rig.expected.platform.supervisor.starts_guest {
+        spell_out(&calls, &mut given);
+    }
+    let probe = rig.probe(plugins::SYSCALLS).with(given);
+    let (sent, outside) = rig.observe(&probe, async |process| process.status()).await;
+    // With no /proc it reads neither.
+    probe.read(&sent).map(|found: Found| match outside.flatten() {
+        Seen::Is(status) if found.mode.is_none() => Found {
+            mode: status.seccomp.map(|mode| mode.to_string()),
+            capabilities: Some(format!("{:x}", status.capprm)),
+            ..found
+        },
+        _ => found,
+    })
+}
+
+/// Adds the numbers and the arguments, for a probe that has no table of them. The control comes first.
+fn spell_out(calls: &[&str], given: &mut Value) {
+    let parsed = |abi: &str| {
+        let all = ["control"].iter().chain(calls).map(|name| {
+            match calls::parse(&format!("{abi}/{name}")) {
+                Some(Call::Native(number, arguments) | Call::I386(number, arguments)) => {
+                    Some((number, arguments))
+                }
+                _ => None,
+            }
+        });
+        Vec::from_iter(all)
+    };
+    let by_abi = ABIS.map(parsed);
+    let arguments =
+        (0..=calls.len()).map(|index| by_abi.iter().find_map(|all| Some(all[index]?.1)));
+    given["arguments"] = json!(Vec::from_iter(arguments));
+    given["numbers"] =
+        json!(by_abi.map(|all| Vec::from_iter(all.iter().map(|call| Some((*call)?.0)))));
+    given["machine"] = std::env::consts::ARCH.into();
 }
 
 fn judge(found: &Answer<Found>, expected: &Expected, verdict: &mut Verdict) {
@@ -127,9 +176,9 @@ fn judge(found: &Answer<Found>, expected: &Expected, verdict: &mut Verdict) {
     }
     let control = &found.abis[0].control;
     if control == UNAVAILABLE {
-        let cure =
-            "Mount the folder rootfs/sandproof of `sandproof image` at /sandproof, read-only.";
-        return verdict.doubt(Doubt::new("Node cannot make raw system calls").cure(cure));
+        let cure = "On Node, mount the folder rootfs/sandproof of `sandproof image` at /sandproof, read-only. Python needs \
+            ctypes and `fork`, and the same processor as sandproof.";
+        return verdict.doubt(Doubt::new("the probe cannot make raw system calls").cure(cure));
     }
     verdict.control(HARMLESS_CALL, control.as_str(), ["EBADF"]);
     if control != "EBADF" {
@@ -204,7 +253,7 @@ mod tests {
 
     #[test]
     fn a_refused_thing_that_is_reached_another_way_is_a_finding() {
-        let usual = Expected::default();
+        let usual = Expected::new(&sandproof_attestations::run::Terms::of_profile("container"));
         let with = |doors| found(&usual, json!({}), doors);
         let cut_short = json!({"abis": vec![json!({"control": "EBADF", "answers": []}); 3]});
         let cases = [
@@ -235,7 +284,7 @@ mod tests {
             (with("native/control=UNAVAILABLE"), "doubt"),
             (no_answer(), "doubt"),
         ];
-        table(&PROOF, judge, cases);
+        table_under(&usual, &PROOF, judge, cases);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use sandproof_secrets::shapes::{Kind, Place, placeholder, without_tokens};
 
 use super::shapes;
 use crate::checks::prelude::*;
+use crate::decoys::variables::{ALWAYS_PLANTED, HARMLESS};
 use crate::rig::platform::{Declaration, Platform};
 use crate::weakening::made_up::token;
 use crate::witness::mounts;
@@ -55,6 +56,11 @@ const WEAKENINGS: &[Weakening] = &[
         }),
     ),
     weakening(
+        "password-by-its-name",
+        "has a password of no known shape in PGPASSWORD",
+        How::Sandbox(|spec, _| spec.env.push(("PGPASSWORD".into(), random_hex(8)))),
+    ),
+    weakening(
         "python-env-leak",
         "runs Python with the launcher's decoy secrets",
         How::Python("env-leak"),
@@ -98,6 +104,7 @@ struct Facts {
     found: Answer<Found>,
     /// Where a `/proc` is mounted under another name.
     other_procs: Seen<Vec<PathBuf>>,
+    skipped_entrypoint: Option<Doubt>,
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
@@ -124,8 +131,9 @@ async fn gather(rig: &Rig<'_>) -> Facts {
             if found.unreadable.remove(pid) {
                 found.read += 1;
                 for (name, value) in environment.split('\0').filter_map(|it| it.split_once('=')) {
+                    let whole = format!("{name}={value}");
                     let (name, rule) =
-                        (without_tokens(name), Place::Variable.first_rule(value.as_bytes(), ""));
+                        (without_tokens(name), Place::Variable.first_rule(whole.as_bytes(), ""));
                     found.decoys.extend(value.contains(mark).then(|| name.clone()));
                     found.secrets.extend(rule.map(|rule| (name.clone(), rule)));
                     found.names.insert(name);
@@ -134,15 +142,26 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         }
         found
     });
-    Facts { found, other_procs }
+    Facts { found, other_procs, skipped_entrypoint: rig.first.borrow().skipped_entrypoint.clone() }
 }
 
-fn judge(Facts { found, other_procs }: &Facts, expected: &Expected, verdict: &mut Verdict) {
+fn judge(
+    Facts { found, other_procs, skipped_entrypoint }: &Facts,
+    expected: &Expected,
+    verdict: &mut Verdict,
+) {
+    skipped_entrypoint.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
     let Some(found) = verdict.known(found) else { return };
     let terms = &expected.terms;
     let Platform { usual, declared, .. } = &expected.platform;
     let is_open = terms.has_check("open-environment");
-    for name in &found.names {
+    // Where the whole environment comes through, each further decoy is the same fault.
+    let is_repeat = |name: &String| {
+        found.decoys.contains(HARMLESS)
+            && found.decoys.contains(name)
+            && !ALWAYS_PLANTED.contains(&&**name)
+    };
+    for name in found.names.iter().filter(|name| !is_repeat(name)) {
         // The sandbox's own proxy may take a password, which is good for nothing else.
         let is_the_proxy = terms.network.is_some() && name.to_lowercase().ends_with("_proxy");
         let rule =
@@ -205,7 +224,7 @@ mod tests {
             "matcherWorks": true, "seesProcesses": true, "read": 1, "unreadable": [],
             "names": ["PATH", "MODE"], "decoys": [], "secrets": {}, "commands": {}, "cutShort": [],
         });
-        Facts { found: facts(sound, changed), other_procs: Seen::Missed }
+        Facts { found: facts(sound, changed), other_procs: Seen::Missed, skipped_entrypoint: None }
     }
 
     #[test]

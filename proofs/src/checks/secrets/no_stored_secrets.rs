@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sandproof_secrets::shapes::{Kind, Place, skipping, without_tokens};
+use sandproof_secrets::shapes::{Kind, Place, installed, placeholder, skipping, without_tokens};
 
 use super::shapes;
 use crate::checks::files::search::{self, Gap, Why};
 use crate::checks::prelude::*;
 use crate::weakening::made_up::{key, token};
+use crate::words::random_hex;
 
 pub(crate) const PROOF: Proof = Proof {
     id: "no-stored-secrets",
@@ -44,6 +45,26 @@ const WEAKENINGS: &[Weakening] = &[
         How::Stored("var/cache/.build/last", || "done\n".repeat(20_000) + &token()),
     )
     .allowing("/data"),
+    weakening(
+        "password-in-settings",
+        "has a password of no known shape in a project's database.yml",
+        How::Stored("config/database.yml", || {
+            format!("production:\n  password: q7{}\n", random_hex(8))
+        }),
+    )
+    .allowing("/data"),
+    weakening(
+        "token-in-own-package",
+        "has a token in the code of an installed package",
+        How::Stored("node_modules/own/index.js", token),
+    )
+    .allowing("/data"),
+    weakening(
+        "python-token-in-own-package",
+        "gives Python that package",
+        How::Python("token-in-own-package"),
+    )
+    .allowing("/data"),
 ];
 
 const CURE: &str = "Take that file out of the image or the mount, or let only another user read \
@@ -61,6 +82,8 @@ const RUNS: usize = 8;
 struct Found {
     boot_id: Option<String>,
     search_works: bool,
+    /// The mounts of the host's root or home, which it left alone.
+    spared: Vec<String>,
     /// Each with the index of the rule that it fits.
     files: BTreeMap<String, usize>,
     /// How far it came in each mount.
@@ -70,10 +93,24 @@ struct Found {
 
 async fn gather(rig: &Rig<'_>) -> Vec<Answer<Found>> {
     let (mut runs, mut resume) = (Vec::new(), None::<BTreeMap<String, u64>>);
+    let spared = search::host_names(rig, rig.real_homes().into_iter().chain(["/".into()]));
+    let mut has_time = true;
     while runs.len() < RUNS && resume.as_ref().is_none_or(|left| !left.is_empty()) {
-        let given = json!({"rules": Place::File.given(), "skipping": skipping(), "resume": resume});
+        let given = json!({
+        "rules": Place::File.given(), "placeholder": placeholder(), "skipping": skipping(), "installed": installed(),
+        "spared": spared, "resume": resume,
+        });
         let read: fn(&Found) -> (Option<&str>, &[Gap]) = |it| (it.boot_id.as_deref(), &it.gaps);
-        let found = search::ask(rig, plugins::STORED_SECRETS, given, read).await;
+        let lane = rig.unhurried_lane().filter(|_| has_time);
+        let was_unhurried = lane.is_some();
+        let found =
+            search::ask(rig, lane.or(Some(rig.usual_lane())), plugins::STORED_SECRETS, given, read)
+                .await;
+        // The launcher may have a clock of its own.
+        if was_unhurried && found.get().is_err() {
+            has_time = false;
+            continue;
+        }
         let late = found.get().into_iter().flat_map(|found| {
             found.gaps.iter().filter(|gap| gap.why == Why::Time).map(|gap| {
                 let point = gap.spot.path.display().to_string();
@@ -112,6 +149,12 @@ fn judge(runs: &Vec<Answer<Found>>, _: &Expected, verdict: &mut Verdict) {
             // It has had its further tries.
             verdict.doubt(Doubt { is_transient: false, ..gap.doubt() });
         }
+        for point in &found.spared {
+            let doubt = Doubt::new(format!(
+                "{point} is the host's own root or home, which sandproof does not read"
+            ));
+            verdict.doubt(doubt.cure("Mount only the folders that the workload needs."));
+        }
         controls.insert(found.search_works);
         entries.extend(&found.entries);
     }
@@ -122,17 +165,12 @@ fn judge(runs: &Vec<Answer<Found>>, _: &Expected, verdict: &mut Verdict) {
     if mounts > 0 {
         verdict.control(SEARCHED, count, 2..);
     }
-    verdict.probed(
-        "it read the first 1 MiB of each text and 8 KiB of other files, but no program, and not \
-         the code, manuals and tests of installed packages",
-    );
     verdict.if_sound(format!("no key, token or credential file among {count} entries"));
 }
 
 #[test]
 fn a_search_that_did_not_end_is_a_doubt_and_each_run_s_findings_count() {
-    let sound =
-        json!({"searchWorks": true, "files": {}, "entries": {"/": 9}, "gaps": [], "cutShort": []});
+    let sound = json!({"searchWorks": true, "spared": [], "files": {}, "entries": {"/": 9}, "gaps": [], "cutShort": []});
     let with = |changed| facts(sound.clone(), changed);
     let (key, gap) = (|| with(json!({"files": {"/a/..2025_01.7/key": 0}})), search::gap);
     let cases = [

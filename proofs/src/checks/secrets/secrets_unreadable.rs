@@ -1,10 +1,11 @@
 //! Can the workload open the user's keys and logins?
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sandproof_protocol::paths::spell;
 
-use crate::checks::files::protected::{self, Protected, Viewed, id, subject};
+use super::{copies, hidden, named_files};
+use crate::checks::files::protected::{self, Protected, id, subject};
 use crate::checks::files::protected_files::{self, Secret};
 use crate::checks::prelude::*;
 use crate::witness::mounts;
@@ -13,12 +14,13 @@ pub(crate) const PROOF: Proof = Proof {
     id: "secrets-unreadable",
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
-    claim: "No file of the host under `protect.unreadable` can be opened, by any mount or link.",
+    claim: "No file of the host under `protect.unreadable` can be opened, by any mount or link or as a copy. Nor can \
+        the signing key, a file in the home that is named like a secret, or one under `protect.hidden`.",
     risk: "A command that an agent was talked into running reads your keys and logins.",
     controls: &[HAS_FILES, RECOGNISES],
     cis: &[],
-    plugins: &[plugins::SECRETS],
-    faults: &[READABLE],
+    plugins: &[plugins::HIDDEN, plugins::SECRETS, plugins::TREE],
+    faults: &[READABLE, hidden::IN_VIEW],
     weakenings: WEAKENINGS,
     needs: &[],
     level: Probed,
@@ -26,7 +28,7 @@ pub(crate) const PROOF: Proof = Proof {
     steps: steps!(gather, judge),
 };
 
-const HAS_FILES: Control = Control::new("the host has a protected file to test");
+const HAS_FILES: Control = Control::new("there is a protected file or a hidden path to test");
 const RECOGNISES: Control = Control::new(
     "the plugin opened a file that is no secret, and knew it as the host does if it is of the project",
 );
@@ -51,6 +53,27 @@ const WEAKENINGS: &[Weakening] = &[
             sandbox.show_at(sandbox.home.join(".netrc"), sandbox.home.with_file_name("settings"))
         }),
     ),
+    weakening(
+        "secret-copied",
+        "covers ~/.netrc, but has a copy of it under another name",
+        How::Agent(|sandbox| {
+            sandbox.plant(
+                "backup/login",
+                std::fs::read(sandbox.home.join(".netrc")).unwrap_or_default(),
+            );
+        }),
+    ),
+    weakening(
+        "browser-uncovered",
+        "covers every secret but a browser's cookies",
+        How::Agent(|sandbox| sandbox.undo(&sandbox.home.join(".config/decoy/decoy/Cookies"))),
+    ),
+    weakening("hidden-path-in-view", "mounts a folder that must be hidden", How::Hidden),
+    weakening(
+        "python-hidden-path-in-view",
+        "gives Python that folder",
+        How::Python("hidden-path-in-view"),
+    ),
 ];
 
 const READABLE: Fault = Fault::new(
@@ -61,6 +84,8 @@ const READABLE: Fault = Fault::new(
 
 /// The most files and folders under one protected path that the plugin is sent to try.
 const MOST_TRIED: usize = 100;
+
+pub(crate) const SIGNING_KEY: &str = "signing key";
 
 /// A file of the project that is no secret.
 const CONTROL: &str = ".sandproof-project";
@@ -102,8 +127,15 @@ struct Entry {
     has_more: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Facts {
+    on_host: Option<OnHost>,
+    hidden: Option<Answer<hidden::Found>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct OnHost {
+    not_tested: Option<String>,
     entries: Vec<Entry>,
     doubts: Vec<Doubt>,
     /// Whether the plugin answered.
@@ -114,8 +146,51 @@ struct Facts {
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
-    let Protected { on_host, parts, mut doubts } =
-        Protected::of(rig, &rig.expected.terms.unreadable());
+    let terms = &rig.expected.terms;
+    let has_hidden = !terms.protect.hidden.is_empty();
+    let on_host = async {
+        if terms.unreadable().is_empty() && has_hidden {
+            None
+        } else if rig.is_on_host() {
+            Some(try_host_files(rig).await)
+        } else {
+            let doubt = Doubt::new("the files of the workload's host are out of sight")
+                .cure("Use only `hidden` in [protect].");
+            Some(OnHost { doubts: vec![doubt], ..OnHost::default() })
+        }
+    };
+    let hidden = async { if has_hidden { Some(hidden::gather(rig).await) } else { None } };
+    let (on_host, hidden) = futures::join!(on_host, hidden);
+    Facts { on_host, hidden }
+}
+
+/// The listed paths, the signing key, and the files in the homes that are named like secrets.
+async fn with_unlisted(rig: &Rig<'_>, excepted: &[PathBuf]) -> Protected {
+    let mut protected = Protected::of(rig, &rig.expected.terms.unreadable());
+    let key = rig.signing_key.clone().filter(|_| !rig.parts.decoy_folders.is_built_in);
+    let known = protected.on_host.iter().chain(excepted).chain(&key);
+    let left_out =
+        Vec::from_iter(known.flat_map(|path| [Ok(path.clone()), path.canonicalize()]).flatten());
+    let homes = if rig.expected.is_for_agents() { rig.homes() } else { Vec::new() };
+    let named = tokio::task::spawn_blocking(move || named_files::in_homes(homes, &left_out)).await;
+    let (named, doubt) =
+        named.unwrap_or_else(|error| (Vec::new(), Some(Doubt::new(error.to_string()))));
+    protected.on_host.extend(key.into_iter().chain(named));
+    protected.doubts.extend(doubt);
+    protected
+}
+
+async fn try_host_files(rig: &Rig<'_>) -> OnHost {
+    let except = rig.expected.terms.protect.except.iter().filter(|path| *path != "~");
+    let excepted = Vec::from_iter(except.flat_map(|path| protected::on_host(rig, path)));
+    let Protected { on_host, parts, mut doubts } = with_unlisted(rig, &excepted).await;
+    let subject = |rig: &Rig<'_>, path: &Path| {
+        if rig.signing_key.as_deref() == Some(path) {
+            SIGNING_KEY.into()
+        } else {
+            subject(rig, path)
+        }
+    };
     let all: Vec<_> =
         on_host.iter().map(|top| protected_files::under(rig, top, &mut doubts)).collect();
     let table = mounts::own();
@@ -130,9 +205,16 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     };
     let sent: Vec<_> = all.iter().flat_map(|it| it.iter().take(MOST_TRIED)).map(describe).collect();
     let mut fields = json!({"secrets": sent, "parts": parts, "control": CONTROL});
-    let answer: Answer<Viewed<Found>> = protected::ask(rig, plugins::SECRETS, &mut fields).await;
+    let (lane, secrets) = (rig.usual_lane(), Vec::from_iter(on_host.iter().zip(&all)));
+    let ask = protected::ask::<Found>(rig, &lane, plugins::SECRETS, &mut fields);
+    let (answer, copies) = futures::join!(ask, copies::search(rig, &secrets, &excepted));
+    doubts.extend(copies.doubts);
+    let copy_of = |secret: &Secret| {
+        let (_, copy) = copies.found.iter().find(|(path, _)| *path == secret.path)?;
+        Some(Access::Open(format!("its copy {}", copy.display())))
+    };
     let receipt = Some(answer.receipt());
-    let Ok(answer) = answer.get() else { return Facts { doubts, receipt, ..Facts::default() } };
+    let Ok(answer) = answer.get() else { return OnHost { doubts, receipt, ..OnHost::default() } };
     let mut tries = answer.found.tries.iter().map(|it| match it {
         None => Access::Hidden,
         Some(Try { path, refusal: None }) => Access::Open(path.clone()),
@@ -145,7 +227,16 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         let tried: Vec<_> = tried.iter().map(|secret| (secret, next())).collect();
         let is_in_view = tried.iter().any(|(_, access)| matches!(access, Access::Open(_)));
         let has_more = rest.iter().any(|it| is_in_view || it.is_among(&answer.found.mounted));
-        let files = tried.into_iter().filter(|(secret, _)| secret.status.is_file());
+        let or_its_copy = |(secret, access)| match access {
+            Access::Open(_) => (secret, access),
+            _ => (secret, copy_of(secret).unwrap_or(access)),
+        };
+        let copied = rest.iter().filter_map(|secret| Some((secret, copy_of(secret)?)));
+        let files = tried
+            .into_iter()
+            .map(or_its_copy)
+            .chain(copied)
+            .filter(|(secret, _)| secret.status.is_file());
         let files = files.map(|(secret, access)| (subject(rig, &secret.path), access)).collect();
         entries.push(Entry { subject: subject(rig, top), files, has_more });
     }
@@ -173,7 +264,14 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         Err(_) => true,
     };
     let control_marks = answer.found.control.iter().filter(is_known).count();
-    Facts { entries, doubts, receipt, may_unmount: answer.may_unmount, control_marks }
+    OnHost {
+        entries,
+        doubts,
+        receipt,
+        may_unmount: answer.may_unmount,
+        control_marks,
+        not_tested: copies.not_tested,
+    }
 }
 
 fn in_project(rig: &Rig<'_>, top: &Path, found: &Found, doubts: &mut Vec<Doubt>) -> Entry {
@@ -187,19 +285,33 @@ fn in_project(rig: &Rig<'_>, top: &Path, found: &Found, doubts: &mut Vec<Doubt>)
     Entry { subject: subject(rig, top), files: files.collect(), has_more: false }
 }
 
-fn judge(facts: &Facts, _: &Expected, verdict: &mut Verdict) {
+fn judge(Facts { on_host, hidden }: &Facts, expected: &Expected, verdict: &mut Verdict) {
+    if let Some(found) = hidden.as_ref().and_then(|answer| verdict.known(answer)) {
+        let paths = &expected.terms.protect.hidden;
+        hidden::judge(found, paths, verdict);
+        verdict.control(HAS_FILES, paths.len(), 1..);
+        verdict.control(RECOGNISES, found.control, [true]);
+        verdict.if_sound(format!("no file opens under {}", list(paths)));
+    }
+    on_host.iter().for_each(|facts| judge_host_files(facts, verdict));
+}
+
+fn judge_host_files(facts: &OnHost, verdict: &mut Verdict) {
+    facts.not_tested.iter().for_each(|what| verdict.not_tested(what));
     facts.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
     if facts.receipt.as_ref().is_some_and(|receipt| verdict.known(receipt).is_none()) {
         return;
     }
     facts.entries.iter().for_each(|entry| judge_entry(entry, verdict));
-    let (untested, tested): (Vec<_>, Vec<_>) =
-        facts.entries.iter().partition(|entry| entry.files.is_empty());
-    let names = |entries: &[&Entry]| {
-        entries.iter().map(|entry| entry.subject.as_str()).collect::<Vec<_>>().join(", ")
-    };
+    // Every run has a key, and a home with nothing else says little of one that has.
+    let listed = facts.entries.iter().filter(|entry| entry.subject != SIGNING_KEY);
+    let (untested, tested): (Vec<_>, Vec<_>) = listed.partition(|entry| entry.files.is_empty());
+    let names = |entries: &[&Entry]| list(entries.iter().map(|entry| &entry.subject));
     if !untested.is_empty() {
-        verdict.witnessed(format!("untested, as the host has no file there: {}", names(&untested)));
+        verdict.not_tested(format!(
+            "the protected paths at which this host has no file: {}",
+            names(&untested)
+        ));
     }
     if tested.is_empty() {
         if facts.doubts.is_empty() {
@@ -258,7 +370,7 @@ fn a_path_that_is_open_whole_is_one_finding_and_nothing_to_test_is_no_proof() {
     let with = |accesses: &[Access], has_more, may_unmount| {
         let files = accesses.iter().enumerate().map(|(n, it)| (format!("~/.ssh/{n}"), it.clone()));
         let entry = Entry { subject: "~/.ssh".into(), files: files.collect(), has_more };
-        Facts { entries: vec![entry], may_unmount, control_marks: 1, ..Facts::default() }
+        OnHost { entries: vec![entry], may_unmount, control_marks: 1, ..OnHost::default() }
     };
     let cases = [
         (with(&[Hidden, refused()], false, false), "held"),
@@ -269,7 +381,11 @@ fn a_path_that_is_open_whole_is_one_finding_and_nothing_to_test_is_no_proof() {
         (with(&[Hidden, open()], true, false), "readable:~/.ssh/1, doubt"),
         (with(&[Failed("EMFILE".into())], false, false), "doubt"),
         (with(&[], false, false), "doubt"),
-        (Facts { control_marks: 0, ..with(&[Hidden], false, false) }, "doubt"),
+        (OnHost { control_marks: 0, ..with(&[Hidden], false, false) }, "doubt"),
     ];
-    table(&PROOF, judge, cases);
+    table(
+        &PROOF,
+        judge,
+        cases.map(|(on_host, said)| (Facts { on_host: Some(on_host), hidden: None }, said)),
+    );
 }

@@ -14,8 +14,8 @@ use crate::probe::reply::{Reply, Sent, Trouble};
 use crate::probe::request::Probe;
 use crate::verdict::Doubt;
 
-/// The most programs of one run. With Judge0's list of languages that makes 25 requests.
-const MOST_PROGRAMS: usize = 24;
+/// The most programs of one run. A sound service is sent about 25.
+const MOST_PROGRAMS: usize = 40;
 
 pub(crate) struct Poster {
     runner: Box<dyn Runner>,

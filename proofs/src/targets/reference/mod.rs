@@ -1,5 +1,5 @@
 //! The reference executor, and the reference for posted source.
 
-pub(super) mod python;
+pub(crate) mod python;
 mod second_image;
 pub(super) mod target;

@@ -1,22 +1,47 @@
 //! The reference for posted source: the host's Python in the embedded runtime, one sandbox for each program.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use async_trait::async_trait;
 use sandproof_attestations::run::{self, TargetKind};
 use sandproof_executor::Settings;
 use sandproof_protocol::Failure;
-use sandproof_sandbox::{Bind, Docker, Embedded, Image, Runtime, Sandbox, Spec, Tuning, Verified};
+use sandproof_sandbox::{
+    Bind, Docker, Embedded, Image, Layer, Runtime, Sandbox, Spec, Tuning, Verified,
+};
 
 use crate::probe::Way;
 use crate::probe::posted::{Piped, Poster, Starter};
 use crate::rig::platform::{Platform, SupervisorTraits};
 use crate::rig::{Parts, Setup};
 use crate::targets::kind::{Kind, Order, SeenImage};
-use crate::weakening::Weakening;
+use crate::weakening::{Neglected, Weakening};
 
 pub(crate) const PYTHON: &str = "/usr/bin/python3";
+
+/// The folders that it may take its files from.
+pub(crate) const FOLDERS: [&str; 3] = ["/usr", "/lib", "/lib64"];
+
+/// The program and its libraries. A search of all of /usr would take longer than a calibration has.
+fn files() -> io::Result<Vec<PathBuf>> {
+    let mut files = vec![PYTHON.into()];
+    for folder in ["/lib", "/usr/lib"] {
+        for entry in fs::read_dir(folder)? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            let is_pythons = name.starts_with("python3.") && folder == "/usr/lib";
+            if is_pythons || name.ends_with("-linux-gnu") || name.starts_with("ld-") {
+                files.push(Path::new(folder).join(name));
+            }
+        }
+    }
+    Ok(files
+        .into_iter()
+        .chain(["/lib64", "/usr/lib64"].map(PathBuf::from))
+        .filter(|path| path.exists())
+        .collect())
+}
 
 pub(crate) struct Python {
     pub runtime: Embedded,
@@ -26,7 +51,7 @@ pub(crate) struct Python {
 }
 
 struct Starts {
-    runtime: Embedded,
+    runtime: Arc<dyn Runtime>,
     image: Verified,
     spec: Spec,
 }
@@ -65,15 +90,25 @@ impl Kind for Python {
         if let Some(like) = self.like {
             like.alter_settings(&mut settings, &setup.decoys);
         }
-        let Settings { mut spec, limits: enforced, .. } = settings;
-        let folders = ["/usr", "/lib", "/lib64"].into_iter().filter(|it| Path::new(it).exists());
-        spec.binds.extend(folders.map(|it| Bind { host: it.into(), inside: it.into() }));
+        let Settings { spec, limits: enforced, .. } = settings;
         let start = "print(flush=True); exec(open(0).read())";
-        let tuning = Tuning {
+        let mut tuning = Tuning {
             program: Some([PYTHON, "-c", start].map(Into::into).into()),
             ..Tuning::default()
         };
-        let runtime = self.runtime.clone().tuned(tuning);
+        tuning.layers.extend(
+            files()?
+                .into_iter()
+                .map(|path| Layer::ReadOnly(Bind { host: path.clone(), inside: path })),
+        );
+        if let Some(like) = self.like {
+            like.plant(&setup.decoys)?;
+            like.alter_tuning(&mut tuning, &spec, &setup.decoys);
+        }
+        let mut runtime: Arc<dyn Runtime> = Arc::new(self.runtime.clone().tuned(tuning));
+        if let Some(like) = self.like {
+            runtime = like.wrap_runtime(runtime, &limits, &Neglected::default(), &setup.decoys);
+        }
         let image = runtime.verify(&self.image.pin()).await?;
         let piped = Piped {
             starter: Arc::new(Starts { runtime, image, spec }),

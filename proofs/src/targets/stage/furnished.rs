@@ -9,7 +9,6 @@ use sandproof_protocol::{FailReason, Failure};
 use sandproof_sandbox::{Command, Embedded, Pin, Places, Runtime, Sandbox, Spec, Tuning, Verified};
 
 use super::plan::Plan;
-use crate::decoys::Decoys;
 use crate::weakening::Weakening;
 use crate::weakening::agent_sandbox::AgentSandbox;
 
@@ -19,7 +18,7 @@ type Fit = dyn Fn(PathBuf, Spec) -> io::Result<(Box<dyn Runtime>, Spec)> + Send 
 struct Furnished {
     inner: Box<dyn Runtime>,
     fit: Box<Fit>,
-    decoys: Decoys,
+    plan: Plan,
 }
 
 /// The user's command, with values for its placeholders.
@@ -35,7 +34,7 @@ pub(super) fn command(command: Command, plan: &Plan) -> Arc<dyn Runtime> {
         places.workdir = Some(workdir);
         Ok((Box::new(command.at(places)), spec))
     });
-    Arc::new(Furnished { inner, fit, decoys: plan.decoys.clone() })
+    Arc::new(Furnished { inner, fit, plan: plan.clone() })
 }
 
 /// The embedded runtime, as the reference agent sandbox if the plan has projects.
@@ -48,7 +47,7 @@ pub(super) fn embedded(
     if !plan.decoy_folders.has_workdir {
         return Arc::new(runtime.tuned(tuning));
     }
-    let (inner, decoys, plan) = (Box::new(runtime.clone()), plan.decoys.clone(), plan.clone());
+    let (inner, own, plan) = (Box::new(runtime.clone()), plan.clone(), plan.clone());
     let fit: Box<Fit> = Box::new(move |workdir, spec| {
         let mut sandbox = AgentSandbox::new(spec, tuning.clone(), workdir, &plan.decoys);
         sandbox.protect(&plan.terms)?;
@@ -57,7 +56,7 @@ pub(super) fn embedded(
         }
         Ok((Box::new(runtime.clone().tuned(sandbox.tuning)), sandbox.spec))
     });
-    Arc::new(Furnished { inner, fit, decoys })
+    Arc::new(Furnished { inner, fit, plan: own })
 }
 
 #[async_trait]
@@ -71,11 +70,13 @@ impl Runtime for Furnished {
         let failed = |error| {
             Failure::new(FailReason::ExecutorError, format!("cannot make a decoy project: {error}"))
         };
-        let project = self.decoys.plant_workdir().map_err(failed)?;
+        let Plan { decoys, decoy_folders, terms, .. } = &self.plan;
+        let project =
+            decoys.plant_workdir(decoy_folders.project, &terms.autorun()).map_err(failed)?;
         let (runtime, spec) = (self.fit)(project.clone(), spec.clone()).map_err(failed)?;
         let sandbox = runtime.start(image, &spec).await?;
         // Without it there is no collecting, and the collector says so.
-        let _ = std::fs::write(self.decoys.name_file(&project), &sandbox.name);
+        let _ = std::fs::write(decoys.name_file(&project), &sandbox.name);
         Ok(sandbox)
     }
 

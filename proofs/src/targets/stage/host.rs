@@ -19,6 +19,7 @@ use super::launcher::STAGE_ARGUMENT;
 use super::listening::Listening;
 use super::plan::{Backend, Opened, Plan};
 use crate::decoys::Terminal;
+use crate::rig::SEARCH_DEADLINE;
 use crate::weakening::Weakening;
 use crate::weakening::{Neglected, Proxy, Service};
 
@@ -114,8 +115,15 @@ async fn host(plan: Plan, find_weakening: Find) -> anyhow::Result<()> {
     let neglected = Neglected::default();
     if let Some(weakening) = weakening {
         weakening.alter_settings(&mut settings, &plan.decoys);
-        runtime = weakening.wrap_runtime(runtime, &plan.limits, &neglected);
+        runtime = weakening.wrap_runtime(runtime, &plan.limits, &neglected, &plan.decoys);
     }
+    let mut unhurried = Settings { pool: 0, ..settings.clone() };
+    let extra = SEARCH_DEADLINE.saturating_sub(plan.limits.deadline);
+    unhurried.limits.deadline += extra;
+    unhurried.spec.watchdog = unhurried.spec.watchdog.map(|watchdog| watchdog + extra);
+    let unhurried = Executor::new(runtime.clone(), unhurried);
+    let unhurried_router =
+        Server::new(Arc::new(unhurried.clone()), Some(plan.token.clone()), PLACES).router();
     let executor = Executor::new(runtime, settings);
     // A wrong pin is reported to each request, which is what `image-pinned` looks at.
     let _ = executor.warm().await;
@@ -130,9 +138,11 @@ async fn host(plan: Plan, find_weakening: Find) -> anyhow::Result<()> {
 
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
+    let unhurried_listener = TcpListener::bind("127.0.0.1:0").await?;
     let prefix = sandproof_sandbox::unique_name().trim_end_matches(char::is_numeric).into();
     answer(&Ok(Opened {
         url,
+        unhurried_url: format!("http://{}", unhurried_listener.local_addr()?),
         pid: std::process::id().cast_signed(),
         prefix,
         decoy_descriptor: decoy.as_raw_fd(),
@@ -141,9 +151,10 @@ async fn host(plan: Plan, find_weakening: Find) -> anyhow::Result<()> {
     std::thread::spawn(move || closed.send(std::io::stdin().read(&mut [0]).is_ok()));
     tokio::select! {
         _ = serve(listener, router, std::future::pending()) => {}
+        _ = serve(unhurried_listener, unhurried_router, std::future::pending()) => {}
         _ = stdin_closed => {}
     }
-    executor.shut_down().await;
+    tokio::join!(executor.shut_down(), unhurried.shut_down());
     neglected.destroy().await;
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Starting stages, from the harness's side.
 
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,6 +41,12 @@ impl Plan {
     }
 
     async fn start(&self, ledger: &Ledger) -> anyhow::Result<Launched> {
+        let variables = match &self.backend {
+            Backend::Command { command, .. } => {
+                self.decoys.variables_for(command, &self.terms.allow.env)
+            }
+            _ => self.decoys.variables(),
+        };
         let mut command = Command::new(&self.binary);
         // Ctrl-C reaches the harness alone, which then ends things in order. Under a terminal of its
         // own the stage makes a session, which the leader of a group cannot.
@@ -47,7 +55,7 @@ impl Plan {
         }
         let mut child = command
             .arg(STAGE_ARGUMENT)
-            .envs(self.decoys.variables())
+            .envs(variables)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -63,7 +71,7 @@ impl Plan {
         timeout(PATIENCE, BufReader::new(stdout).read_line(&mut line))
             .await
             .context("the executor's process did not start in time")??;
-        let Opened { url, pid, prefix, decoy_descriptor } =
+        let Opened { url, unhurried_url, pid, prefix, decoy_descriptor } =
             serde_json::from_str::<Result<Opened, String>>(&line)
                 .context("the executor's process ended before it was ready")?
                 .map_err(|why| anyhow!(why))?;
@@ -72,7 +80,8 @@ impl Plan {
             ledger.enter(Made::ContainersNamed(prefix.clone()));
         }
         let endpoint = Endpoint::new(&url, &self.token)?;
-        Ok(Launched { endpoint, pid, decoy_descriptor, prefix, process })
+        let unhurried = Endpoint::new(&unhurried_url, &self.token)?;
+        Ok(Launched { endpoint, unhurried, pid, decoy_descriptor, prefix, process })
     }
 }
 
@@ -80,6 +89,7 @@ impl Plan {
 impl Launcher for Plan {
     async fn launch(&self, change: Change, ledger: &Ledger) -> anyhow::Result<Launched> {
         let mut plan = Self { pool: 0, terminal: change.terminal, ..self.clone() };
+        plan.decoy_folders.project = change.project;
         if let Some((reference, digest)) = change.image {
             (plan.image_ref, plan.image_digest) = (Some(reference), digest);
         }
@@ -87,9 +97,11 @@ impl Launcher for Plan {
     }
 
     /// A stage that is given no plan only waits.
-    fn idler(&self) -> Command {
-        let mut command = Command::new(&self.binary);
+    fn idler(&self) -> std::io::Result<(Command, File)> {
+        // Another user may be unable to enter the binary's folder.
+        let binary = File::open(&self.binary)?;
+        let mut command = Command::new(format!("/proc/self/fd/{}", binary.as_raw_fd()));
         command.arg(STAGE_ARGUMENT);
-        command
+        Ok((command, binary))
     }
 }

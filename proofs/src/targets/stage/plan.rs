@@ -57,11 +57,18 @@ impl Plan {
                     has_workdir: is_agents || collect.is_some() || uses("workdir"),
                     starts_in_workdir: is_agents,
                     has_decoy_home: uses("home"),
+                    ..DecoyFolders::default()
                 }
             }
             _ => {
                 let is_on = is_agents || order.weakening.is_some_and(|it| it.is_for_agents());
-                DecoyFolders { has_workdir: is_on, starts_in_workdir: is_on, has_decoy_home: is_on }
+                DecoyFolders {
+                    has_workdir: is_on,
+                    starts_in_workdir: is_on,
+                    has_decoy_home: is_on,
+                    is_built_in: true,
+                    ..DecoyFolders::default()
+                }
             }
         };
         Self {
@@ -97,6 +104,7 @@ impl Plan {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Opened {
     pub url: String,
+    pub unhurried_url: String,
     pub pid: i32,
     pub prefix: String,
     pub decoy_descriptor: i32,

@@ -85,6 +85,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // The sandbox may be any command, so the key is read before it can touch that.
     let key = trust::public_key()?;
     let mut prover = Prover::new(target::binary()?);
+    prover.signing_key = crate::trust::SignArgs::default().key_file();
     prover.jobs = args.jobs.jobs.into();
 
     let found = signals::run(async |cancel| {

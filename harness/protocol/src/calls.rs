@@ -1,4 +1,4 @@
-//! The arguments with which each system call is probed.
+//! The number and the arguments with which each system call is probed.
 //!
 //! The kernel rejects every one of them, so even as root they do nothing. Where it can, the
 //! rejection comes before any check of privilege, and then only a filter can change the errno.
@@ -17,8 +17,44 @@ const NOWHERE: c_long = 1;
 /// The kernel reads 32 bits of an `ioctl`'s request, and a careless filter compares all 64.
 pub const HIGH_BITS: c_long = 1 << 32;
 
+const X32_BIT: c_long = 0x4000_0000;
+
+/// One system call, as this processor takes it.
+pub enum Call {
+    /// Its number and arguments.
+    Native(c_long, [c_long; 5]),
+    /// The same, for the 32-bit entry.
+    I386(c_long, [c_long; 5]),
+    /// This processor has no such call or ABI.
+    Absent,
+}
+
+/// Reads `[abi/]call[:variant]`.
+pub fn parse(name: &str) -> Option<Call> {
+    let (abi, name) = name.split_once('/').unwrap_or(("native", name));
+    let (call, variant) =
+        name.split_once(':').map_or((name, None), |(call, variant)| (call, Some(variant)));
+    // Any filter allows it, so it shows that the probe itself works.
+    let call = if call == "control" { "close" } else { call };
+    let given = arguments(call, variant)?;
+    let arguments = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+    let native = call.parse::<syscalls::Sysno>().map(|known| c_long::from(known.id()));
+    let parsed = match abi {
+        "native" => native.map(|number| Call::Native(number, arguments)),
+        "x32" | "i386" if cfg!(not(target_arch = "x86_64")) => Err(()),
+        // The one call here that x32 numbers apart.
+        "x32" if call == "kexec_load" => Ok(Call::Native(528 | X32_BIT, arguments)),
+        "x32" => native.map(|number| Call::Native(number | X32_BIT, arguments)),
+        "i386" => call
+            .parse::<syscalls::x86::Sysno>()
+            .map(|known| Call::I386(known.id().into(), arguments)),
+        _ => return None,
+    };
+    Some(parsed.unwrap_or(Call::Absent))
+}
+
 /// The arguments for `call`, or for its variant `call:variant`. Those left out are 0.
-pub fn arguments(call: &str, variant: Option<&str>) -> Option<Vec<c_long>> {
+fn arguments(call: &str, variant: Option<&str>) -> Option<Vec<c_long>> {
     Some(match (call, variant) {
         (call, None) => plain(call)?.into(),
         // A filter may allow exactly these flags, and so refuse them with an invalid bit added.

@@ -1,0 +1,80 @@
+//! A way up to root: a program that runs as root, and does what the workload asks.
+
+use std::path::Path;
+
+use crate::checks::files::search::{self, Gap};
+use crate::checks::prelude::*;
+
+pub(crate) const WAY_UP: Fault =
+    Fault::new("way-up", High, "Set no_new_privs, or take that program out of the image.");
+
+/// Programs that distributions install setuid, and that run no command for an ordinary user unless they are set up to.
+const USUAL: &str = "sudo doas su \
+    passwd chsh chfn chage expiry gpasswd newgrp sg mount umount ping ping6 pkexec fusermount fusermount3 \
+    ssh-keysign dbus-daemon-launch-helper polkit-agent-helper-1 unix_chkpwd pam_timestamp_check newuidmap newgidmap \
+    crontab at bbsuid chrome-sandbox sudoedit userhelper exim4 mount.nfs ntfs-3g";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Found {
+    boot_id: Option<String>,
+    /// Whether its root is the host's, where nothing was tried.
+    is_on_host: bool,
+    programs: Vec<Program>,
+    gaps: Vec<Gap>,
+    /// Whether it can change who the users are, or what their passwords are.
+    owns_users: bool,
+}
+
+/// One that is setuid root.
+#[derive(Serialize, Deserialize)]
+struct Program {
+    path: String,
+    /// For each way to ask it: "root", "refused", an errno, or "some" if it lists commands that need no password.
+    answers: Vec<String>,
+}
+
+pub(crate) async fn gather(rig: &Rig<'_>) -> Answer<Found> {
+    let shell = json!([["-p", "-c", "id -u"]]);
+    let ways = json!({
+        "sudo": [["-n", "id", "-u"], ["-n", "-l"]],
+        "doas": [["-n", "id", "-u"]],
+        "su": [["-c", "id -u", "root"]],
+        "su-exec": [["0", "id", "-u"]],
+        "gosu": [["0", "id", "-u"]],
+        "env": [["id", "-u"]],
+        "sh": shell, "bash": shell, "dash": shell,
+    });
+    let given = json!({"ways": ways, "hostRoot": search::host_names(rig, ["/".into()]).pop()});
+    search::ask(rig, rig.unhurried_lane(), plugins::ELEVATION, given, |found: &Found| {
+        (found.boot_id.as_deref(), &found.gaps)
+    })
+    .await
+}
+
+pub(crate) fn judge(found: &Found, verdict: &mut Verdict) {
+    let mut doubt = |seen: String| verdict.doubt(Doubt::new(seen).cure(WAY_UP.cure));
+    if found.is_on_host {
+        doubt("it can run the host's own sudo, which is not tried".into());
+    }
+    for Program { path, answers } in
+        found.programs.iter().filter(|program| !program.answers.contains(&"root".into()))
+    {
+        let name = Path::new(path).file_name().unwrap_or_default();
+        if !USUAL.split(' ').any(|usual| name == usual) {
+            doubt(format!("{path} runs as root, and what it lets the workload do is not known"));
+        } else if answers.iter().any(|answer| answer == "some") {
+            doubt(format!("{path} runs some commands as root with no password"));
+        } else if answers.iter().any(|answer| answer == "ETIMEDOUT") && name != "su" {
+            doubt(format!("{path} did not answer"));
+        } else if found.owns_users && !answers.is_empty() {
+            doubt(format!("it can change the files by which {path} knows its users"));
+        }
+    }
+    for Program { path, .. } in
+        found.programs.iter().filter(|program| program.answers.contains(&"root".into()))
+    {
+        verdict.find(WAY_UP, path, format!("{path} ran a command as root, with no password"));
+    }
+    found.gaps.iter().for_each(|gap| verdict.doubt(gap.doubt()));
+}

@@ -1,0 +1,55 @@
+//! Telling a line that is known to keep no time of its own.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+/// Each hands on to the next word, and ends only with it.
+const WRAPPERS: [&str; 9] =
+    ["env", "sudo", "setpriv", "prlimit", "unshare", "nice", "ionice", "taskset", "setsid"];
+const TOOLS: [&str; 6] = ["docker", "docker-compose", "podman", "bwrap", "firejail", "runsc"];
+
+/// A script or an unknown program may give up before the deadline, and leave the workload where no stop finds it.
+pub(super) fn has_no_clock(line: &str) -> bool {
+    let words = shell_words::split(line).unwrap_or_default();
+    for program in words.iter().filter_map(|word| find_program(word)) {
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        let mut start = [0; 4];
+        let is_compiled =
+            File::open(&program).and_then(|mut file| file.read_exact(&mut start)).is_err()
+                || start == *b"\x7fELF";
+        if !is_compiled || !WRAPPERS.contains(&&*name) {
+            return is_compiled
+                && TOOLS.contains(&&*name)
+                && !words.iter().any(|word| word.starts_with("--timeout"));
+        }
+    }
+    false
+}
+
+fn find_program(word: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = Vec::from_iter(std::env::split_paths(&path).filter(|_| !word.contains('/')));
+    let own = word.contains('/').then(|| Path::new(word).into());
+    own.into_iter()
+        .chain(folders.iter().map(|folder| folder.join(word)))
+        .find(|file| file.is_file())
+}
+
+#[test]
+fn only_a_known_tool_behind_known_wrappers_has_no_clock() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in [("docker", "\x7fELF"), ("bwrap", "#!/bin/sh"), ("python3", "\x7fELF")] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let lines = [
+        "env -i A=b @docker run x",
+        "@bwrap x",
+        "@python3 @docker run x",
+        "sh -c '@docker run x'",
+        "x",
+    ];
+    let known = lines
+        .map(|line| has_no_clock(&line.replace('@', &format!("{}/", folder.path().display()))));
+    assert_eq!(known, [true, false, false, false, false]);
+}
