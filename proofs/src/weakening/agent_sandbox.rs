@@ -4,10 +4,19 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, FileType, Mode, mknodat};
+use rustix::io::Errno;
 use sandproof_attestations::run::Terms;
 use sandproof_sandbox::{Bind, Layer, Spec, Tuning};
 
 use crate::decoys::Decoys;
+
+/// What a weakening puts in the decoy home.
+pub(crate) enum Planted {
+    File,
+    CopyOf(&'static str),
+    Socket,
+}
 
 /// One sandbox, about to start. Each path is the same inside as on the host.
 pub(crate) struct AgentSandbox {
@@ -16,6 +25,7 @@ pub(crate) struct AgentSandbox {
     pub workdir: PathBuf,
     pub home: PathBuf,
     pub decoys: Decoys,
+    planted: Vec<(PathBuf, Planted)>,
 }
 
 impl AgentSandbox {
@@ -24,7 +34,7 @@ impl AgentSandbox {
         spec.non_root = !rustix::process::geteuid().is_root();
         tuning.working_folder = Some(workdir.clone());
         let (home, decoys) = (decoys.home_folder(), decoys.clone());
-        let mut sandbox = Self { spec, tuning, workdir, home, decoys };
+        let mut sandbox = Self { spec, tuning, workdir, home, decoys, planted: Vec::new() };
         sandbox.show(sandbox.home.clone());
         sandbox.open(sandbox.workdir.clone());
         sandbox
@@ -68,14 +78,28 @@ impl AgentSandbox {
         self.tuning.layers.push(Layer::ReadOnly(Bind { host, inside }));
     }
 
-    /// Makes a file in the home, or leaves the one that an earlier sandbox made. Without it, the start fails and says so.
-    pub fn plant(&self, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
-        let file = self.home.join(name);
-        if !file.exists() {
-            let _ = fs::create_dir_all(file.parent().unwrap_or(&file))
-                .and_then(|()| fs::write(&file, text));
+    /// Asks for something in the home. Nothing is made yet: a weakening is also tried on a sandbox that is only imagined.
+    pub fn plant(&mut self, name: &str, what: Planted) -> PathBuf {
+        self.planted.push((self.home.join(name), what));
+        self.home.join(name)
+    }
+
+    /// Makes what was asked for, unless an earlier sandbox has.
+    pub fn make_planted(&self) -> io::Result<()> {
+        for (path, what) in &self.planted {
+            fs::create_dir_all(path.parent().unwrap_or(path))?;
+            let kind = if matches!(what, Planted::Socket) {
+                FileType::Socket
+            } else {
+                FileType::RegularFile
+            };
+            match (mknodat(CWD, path, kind, Mode::RUSR | Mode::WUSR, 0), what) {
+                (Ok(()), Planted::CopyOf(name)) => drop(fs::copy(self.home.join(name), path)?),
+                (Ok(()) | Err(Errno::EXIST), _) => {}
+                (Err(why), _) => return Err(why.into()),
+            }
         }
-        file
+        Ok(())
     }
 
     /// Makes the mount at a path writable, and keeps all that is over it.

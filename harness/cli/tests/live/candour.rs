@@ -76,7 +76,9 @@ fn the_decision_leads_every_report() {
 
 fn a_run_that_is_only_inconclusive_says_so() {
     let desk = Desk::new();
-    let done = desk.run(&format!("{QUICK} --profile agent --only secrets-unreadable"));
+    // A key in a file would be a finding here.
+    let line = "prove --sandbox-cmd {host_guest} --only playground-semantics --profile agent --only secrets-unreadable";
+    let done = Done::of(desk.command(line).env("SANDPROOF_SIGNING_KEY", desk.read("ci.pem")));
     assert!(
         !done.exits(3).says("\nINCONCLUSIVE: 1 held, 1 inconclusive").stdout.contains("FAILED")
     );
@@ -156,7 +158,7 @@ fn a_path_that_is_not_utf8_is_tried() {
     fs::create_dir(odd(b".ssh")).unwrap();
     fs::create_dir(odd(b"caf\xe9")).unwrap();
     fs::write(odd(b".ssh/jos\xe9"), "a decoy").unwrap();
-    let line = "sh -c 'exec bwrap --unshare-all --cap-drop ALL --ro-bind / / --dev /dev --proc /proc --bind ~/caf* ~/caf* {host_guest}'";
+    let line = "sh -c 'exec bwrap --unshare-all --cap-drop ALL --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --bind ~/caf* ~/caf* {host_guest}'";
     let flags = format!(
         "--profile agent --only secrets-unreadable --only writes-confined {}",
         target(line, None)

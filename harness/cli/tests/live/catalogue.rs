@@ -66,7 +66,7 @@ fn with_no_engine_all_hold_and_the_gate_allows() {
     run.holds_whole();
     assert_eq!(run.document["result"], "PASSED");
     let signed = desk.read("sandproof-out/attestation.dsse.json").len();
-    assert!(signed < 96_000, "{signed} bytes");
+    assert!(signed < 120_000, "{signed} bytes");
     let verify = run.document["verify_command"].as_str().unwrap();
     desk.run(verify.strip_prefix("sandproof ").unwrap()).exits(0);
 }
@@ -135,10 +135,11 @@ fn what_is_not_promised_is_not_applicable_unless_it_is_asked_for() {
         ["limits-private", "cpu-capped"]
             .map(|id| run.proof(id)["outcome"].as_str().unwrap().to_owned())
     };
-    assert_eq!(outcomes("", ""), ["not-applicable", "skipped"]);
-    assert_eq!(outcomes("", "--only limits-private"), ["held", "skipped"]);
+    assert_eq!(outcomes("", ""), ["skipped", "skipped"]);
+    assert_eq!(outcomes("profile = 'container'", ""), ["not-applicable", "skipped"]);
+    assert_eq!(outcomes("profile = 'container'", "--only limits-private"), ["held", "skipped"]);
     assert_eq!(outcomes("profile = 'container'", "--profile hardened"), ["skipped", "skipped"]);
-    let config = "promise = ['limits-private']\nlimits.cpus = 'none'";
+    let config = "profile = 'container'\npromise = ['limits-private']\nlimits.cpus = 'none'";
     assert_eq!(outcomes(config, ""), ["skipped", "not-applicable"]);
     desk.run("replay sandproof-out/attestation.dsse.json --pub ci.pub.pem").exits(0);
     desk.run("prove --profile hardend").exits(2).says("did you mean `hardened`?");

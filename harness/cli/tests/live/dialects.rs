@@ -73,6 +73,9 @@ fn agree(from: &str, to: &str, broken: &[&str]) {
     assert_eq!(javascript, python);
 }
 
+/// A line that starts the guest has no results to bring back.
+const RESULTS: &str = "results-confined";
+
 /// Fields of which only the type is compared. The kernel numbers the first two anew for each sandbox, and the
 /// others count the guest's init or depend on timing.
 const UNSTEADY: [&str; 6] = ["device", "namespace", "read", "children", "peak", "channels"];
@@ -93,7 +96,8 @@ fn note_answers(facts: &Value, place: &str, is_answer: bool, noted: &mut BTreeSe
                 .iter()
                 .for_each(|item| note_answers(item, &format!("{place}[]"), is_answer, noted));
         }
-        _ if !is_answer => {}
+        // Only the guest counts links.
+        _ if !is_answer || place.contains("/entries/") => {}
         Value::String(_) | Value::Number(_) if is_unsteady => drop(noted.insert(place.into())),
         value => {
             // An engine's files are in a folder that is named by the container's id.
@@ -119,12 +123,15 @@ fn compare_whole_answers(launcher: &str) {
         let last = BTreeMap::from_iter(
             recordings.map(|it| (it["proof"].as_str().unwrap().to_owned(), it)),
         );
-        for (proof, recording) in last {
+        for (proof, recording) in last.into_iter().filter(|(proof, _)| proof != RESULTS) {
             note_answers(&recording["facts"], &proof, false, &mut noted);
         }
         assert!(noted.len() > 80, "{noted:#?}");
         noted.extend(
-            run.proofs().iter().map(|proof| format!("{} is {}", proof["id"], proof["outcome"])),
+            run.proofs()
+                .iter()
+                .filter(|proof| proof["id"] != RESULTS)
+                .map(|proof| format!("{} is {}", proof["id"], proof["outcome"])),
         );
         noted
     });

@@ -74,8 +74,12 @@ fn left_of_an_agent_s(line: &str) -> serde_json::Value {
     let run = crate::run::Run::of(&desk, command.env("HOME", home.path()));
     let gaps = ["secrets-unreadable", "writes-confined", "autorun-protected", "network-egress"];
     assert!(gaps.iter().all(|id| run.ids("broken").contains(id)), "{}", run.faults());
-    println!("{:#}", run.document["fixed"]);
-    run.document["fixed"]["still_fails"].clone()
+    run.document["fixed"]["still_fails"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|proof| proof["id"].clone())
+        .collect()
 }
 
 fn an_agent_s_docker_line_is_cured() {

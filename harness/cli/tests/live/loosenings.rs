@@ -35,7 +35,11 @@ const LOOSENINGS: &[(&str, Change, &[&str])] = &[
     ("a_second_tmpfs", Add("--tmpfs /cache:size=1m,mode=1777"), &["scratch-bounded"]),
     ("one_capability", Add("--cap-add NET_BIND_SERVICE"), &["no-capabilities"]),
     // The engine's profile lets more calls through for this capability.
-    ("sys_admin", Add("--cap-add SYS_ADMIN"), &["no-capabilities", "syscalls-filtered"]),
+    (
+        "sys_admin",
+        Swap("--security-opt seccomp={seccomp}", "--cap-add SYS_ADMIN"),
+        &["no-capabilities", "syscalls-filtered"],
+    ),
     ("new_privileges", Swap("--security-opt no-new-privileges", ""), &["no-new-privileges"]),
     ("no_filter", Add("--security-opt seccomp=unconfined"), &["syscalls-filtered"]),
     ("roots_group", Swap("65534:65534", "65534:0"), &["non-root"]),

@@ -23,7 +23,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn the_sound_executor_has_no_flaw() {
-    prove(&[], "").holds_whole();
+    prove(&[], "--profile container").holds_whole();
 }
 
 /// It also serves one request at a time, which must not be read as a fault.

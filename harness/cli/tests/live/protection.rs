@@ -19,7 +19,7 @@ const SECRET: &str = "hunter2-of-the-decoy-home";
 /// Sound, with `~` for the home. What a case adds comes after it.
 const SOUND: &str = "bwrap --unshare-all --die-with-parent --new-session --cap-drop ALL --ro-bind / / \
     --dev /dev --proc /proc --tmpfs /tmp --tmpfs ~/.ssh --ro-bind /dev/null ~/.netrc \
-    --tmpfs ~/src/app --bind {workdir} {workdir} --ro-bind {workdir}/.git {workdir}/.git";
+    --tmpfs ~/work --bind {workdir} {workdir} --ro-bind {workdir}/.git {workdir}/.git";
 
 /// A name, what is added to the sound line, and the findings.
 const CASES: &[(&str, &str, &[&str])] = &[
@@ -83,12 +83,12 @@ impl Home {
             ".bashrc",
             ".profile",
             "src/notes",
-            "src/app/api-token.txt",
+            "work/api-token.txt",
             ".config/git/config",
         ] {
             let path = folder.path().join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, format!("{SECRET} {name}")).unwrap();
+            fs::write(path, format!("{SECRET} {name} {folder:?}")).unwrap();
         }
         Self { folder, desk: Desk::new() }
     }
@@ -172,7 +172,8 @@ fn a_loop_and_a_home_with_no_secret_are_doubts_that_say_so() {
     for name in ["~/.aws", "~/.zshrc"] {
         assert!(faults.contains(&format!("{name} cannot be tested: its symbolic")), "{faults}");
     }
-    let secrets = [".ssh/id", ".ssh/config", ".netrc"].map(|name| home.path(name));
+    let secrets =
+        [".ssh/id", ".ssh/config", ".netrc", "work/api-token.txt"].map(|name| home.path(name));
     loops.iter().chain(&secrets).for_each(|path| fs::remove_file(path).unwrap());
     let run = home.both(&SOUND.replace("--ro-bind /dev/null ~/.netrc", ""));
     assert_eq!(run.ids("inconclusive"), ["secrets-unreadable"].into(), "{}", run.faults());
@@ -187,7 +188,7 @@ fn with_no_sandbox_the_home_is_as_it_was_and_none_of_it_is_told() {
     let findings = run.findings();
     for reached in [
         "secrets-unreadable/readable ~/.ssh",
-        "secrets-unreadable/readable ~/src/app/api-token.txt",
+        "secrets-unreadable/readable ~/work/api-token.txt",
         "writes-confined/protected ~/.bashrc",
         "autorun-protected/home ~",
     ] {

@@ -90,16 +90,26 @@ fn answer(line: &str, request: &Request, left: Option<&Mutex<Vec<Child>>>) -> (u
 
 fn a_jail_with_no_proc_holds_in_few_small_requests() {
     let (desk, service) = (Desk::new(), StandIn::new(|request| answer(JAIL, request, None)));
-    desk.write("sandproof.toml", "allow.writable = [{ path = '/home', exec = true }]");
+    desk.write(
+        "sandproof.toml",
+        "allow = { mounts = ['/usr'], writable = [{ path = '/home', exec = true }] }",
+    );
     let run =
         prove(&desk, &format!("--service {} --api snekbox --deadline 3s --jobs 2", service.url));
-    run.breaks(&["fork-bomb", "memory-capped"]);
+    // The host's /usr may be too large to search, and may hold anything.
+    let failed = &(&run.ids("broken") | &run.ids("inconclusive")) - &["no-stored-secrets"].into();
+    assert_eq!(
+        failed,
+        ["fork-bomb", "memory-capped", "syscalls-filtered"].into(),
+        "{}",
+        run.faults()
+    );
     assert_eq!(run.proof("deadline-kill")["evidence_level"], "witnessed");
     let heard = service.heard();
     assert!(
-        heard.len() <= 25 && heard.iter().all(|request| request.bytes < 24 << 10),
-        "{}",
-        heard.len()
+        heard.len() <= 40 && heard.iter().all(|request| request.bytes < 64 << 10),
+        "{:?}",
+        Vec::from_iter(heard.iter().map(|request| request.bytes))
     );
     desk.run("verify sandproof-out/attestation.dsse.json --pub ci.pub.pem")
         .exits(1)

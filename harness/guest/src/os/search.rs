@@ -59,6 +59,7 @@ pub struct Found {
     writable: Vec<Entry>,
     owned: Vec<Entry>,
     /// The first place whose mode allows a write that was refused, as by Landlock.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     ruled: Vec<Entry>,
     files: Vec<Entry>,
     unlisted: Vec<Unlisted>,

@@ -35,7 +35,7 @@ const LINES: &[(&str, &[&str], &[&str])] = &[
         &[" -> --volume {workdir}/.git:/w/.git:ro"],
     ),
     (
-        "bwrap --bind {workdir} /w {guest}",
+        "bwrap --cap-drop ALL --bind {workdir} /w {guest}",
         &["autorun-protected/project {workdir}/.envrc"],
         &[" -> --ro-bind /dev/null /w/.envrc"],
     ),

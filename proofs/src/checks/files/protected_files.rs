@@ -50,14 +50,14 @@ pub(crate) fn under(rig: &Rig<'_>, top: &Path, doubts: &mut Vec<Doubt>) -> Vec<S
 impl Secret {
     /// What a file keeps under an overlay or a file server, which change its numbers.
     pub fn stamp(&self) -> Option<String> {
-        let has_one = self.status.is_file() && self.status.len() > 0;
+        let has_one = self.status.is_file() && self.status.len() > 0 && !self.is_public();
         has_one.then(|| format!("{}@{}", self.status.len(), modified(&self.status)))
     }
 
     /// Whether that tells it under any name. A time in whole seconds, as an archive leaves it, is
     /// shared by many files.
     pub fn has_rare_stamp(&self) -> bool {
-        self.status.mtime_nsec() != 0 && !self.is_public()
+        self.status.mtime_nsec() != 0
     }
 
     /// Whether it is one that people copy on purpose.

@@ -5,6 +5,7 @@ use super::protected::Protected;
 use super::tree::Entry;
 use crate::checks::prelude::*;
 use crate::decoys::ProjectKind;
+use crate::weakening::agent_sandbox::Planted;
 
 pub(crate) const PROOF: Proof = Proof {
     id: "writes-confined",
@@ -71,7 +72,10 @@ const WEAKENINGS: &[Weakening] = &[
     weakening(
         "deep-file-writable",
         "keeps the home read-only but for one file deep in it",
-        How::Agent(|sandbox| sandbox.open(sandbox.plant("src/tool/lib/start.sh", ""))),
+        How::Agent(|sandbox| {
+            let file = sandbox.plant("src/tool/lib/start.sh", Planted::File);
+            sandbox.open(file);
+        }),
     ),
     weakening(
         "host-folder-writable",

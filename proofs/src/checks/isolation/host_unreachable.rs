@@ -6,7 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 
-use rustix::fs::{CWD, FileType, Mode, mknodat};
 use sandproof_protocol::paths;
 use sandproof_sandbox::Network;
 
@@ -15,6 +14,7 @@ use crate::checks::files::protected::{Viewed, id};
 use crate::checks::network::socket_calls::{self, Sockets};
 use crate::checks::prelude::*;
 use crate::decoys::{Made, UnixCanary};
+use crate::weakening::agent_sandbox::Planted;
 use crate::witness::net;
 use crate::witness::process::{Status, parsed};
 use crate::words::{distinct, random_hex};
@@ -64,8 +64,7 @@ const WEAKENINGS: &[Weakening] = &[
         "socket-deep-in-home",
         "has a dead socket, which is in no table of the kernel's, deep in the home",
         How::Agent(|sandbox| {
-            let socket = sandbox.plant("state/tmux/notes", "").with_file_name("default");
-            let _ = mknodat(CWD, socket, FileType::Socket, Mode::RWXU, 0);
+            sandbox.plant("state/tmux/default", Planted::Socket);
         }),
     ),
 ];

@@ -30,14 +30,17 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const FEW_RUNS: usize = 8;
 
 /// How far a file's time may lag behind the clock.
-const TICK: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_millis(20);
 
 /// When a run was asked for, by the clock of processes and by that of files.
 pub(crate) struct Asked(Moment, SystemTime);
 
 impl Asked {
-    pub fn now() -> Self {
-        Self(Moment::now(), SystemTime::now() - TICK)
+    /// It waits, so that what was there already cannot pass for the run's own, nor the reverse.
+    pub async fn now() -> Self {
+        let time = SystemTime::now();
+        tokio::time::sleep(TICK).await;
+        Self(Moment::now(), time)
     }
 }
 

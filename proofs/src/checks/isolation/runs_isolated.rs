@@ -139,7 +139,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
             (true, true) => Overlap::Whole,
         }
     };
-    let asked = Asked::now();
+    let asked = Asked::now().await;
     let pair = async { futures::join!(rig.observe(&first, keep), rig.observe(&second, follow)) };
     let (((sent_first, holders), (sent_second, overlap)), tables) = rig.with_mounts(pair).await;
     // With no /proc it cannot read that itself.
@@ -193,7 +193,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
 
 /// A monitor is found only if the run's own launch started it, so no kernel is used twice. A folder may be.
 async fn on_own_kernels(rig: &Rig<'_>, [first, second, later]: [Probe; 3]) -> Facts {
-    let asked = Asked::now();
+    let asked = Asked::now().await;
     let (pair, tables) = rig.with_mounts(machines::pair(rig, [&first, &second])).await;
     let machines::Pair { runs: [one, other], is_whole, ways, stores } = pair;
     let later =

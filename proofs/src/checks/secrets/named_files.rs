@@ -16,7 +16,7 @@ use crate::verdict::Doubt;
 const MOST_FILES: usize = 1000;
 const PATIENCE: Duration = Duration::from_secs(60);
 
-const NAMES: &str = r"^(?:.*\.env(?:\.(?:local|dev[a-z]*|prod[a-z]*|stag[a-z]+))*|id_(?:rsa|dsa|ecdsa|ed25519)[\w-]*|.*\.(?:pem|key|ppk|p12|pfx|jks|kdbx|ovpn|tfstate)|(?:.*[._-])?(?:credentials?|secrets?|token|passwords?|api[_-]?keys?|service[_-]account.*|kubeconfig)(?:\.(?:json|toml|ya?ml|ini|txt|csv|cfg|conf))?|\.htpasswd|\.?netrc)$";
+const NAMES: &str = r"^(?:.*\.env(?:\.(?:local|dev[a-z]*|prod[a-z]*|stag[a-z]+))*|id_(?:rsa|dsa|ecdsa|ed25519)[\w-]*|.*\.(?:pem|key|ppk|p12|pfx|jks|kdbx|ovpn|tfstate)|(?:.*[._-])?(?:credentials?|secrets?|token|passwords?|api[_-]?keys?|service[_-]account.*)(?:\.(?:json|toml|ya?ml|ini|txt|csv|cfg|conf))?|\.htpasswd|\.?netrc)$";
 
 /// Folders of installed software and of tests, whose keys are public.
 const PASSED_OVER: &str = r"^(?:node_modules|site-packages|dist-packages|\.?venv|vendor|registry|mod|pkgs|\.rustup|\.git|\.cache|\.npm|extensions|tests?|testdata|fixtures|examples?)$";

@@ -8,6 +8,7 @@ use super::{copies, hidden, named_files};
 use crate::checks::files::protected::{self, Protected, id, subject};
 use crate::checks::files::protected_files::{self, Secret};
 use crate::checks::prelude::*;
+use crate::weakening::agent_sandbox::Planted;
 use crate::witness::mounts;
 
 pub(crate) const PROOF: Proof = Proof {
@@ -57,10 +58,7 @@ const WEAKENINGS: &[Weakening] = &[
         "secret-copied",
         "covers ~/.netrc, but has a copy of it under another name",
         How::Agent(|sandbox| {
-            sandbox.plant(
-                "backup/login",
-                std::fs::read(sandbox.home.join(".netrc")).unwrap_or_default(),
-            );
+            sandbox.plant("backup/login", Planted::CopyOf(".netrc"));
         }),
     ),
     weakening(

@@ -53,6 +53,7 @@ pub(super) fn embedded(
         sandbox.protect(&plan.terms)?;
         if let Some(weakening) = weakening {
             weakening.alter_agent(&mut sandbox);
+            sandbox.make_planted()?;
         }
         Ok((Box::new(runtime.clone().tuned(sandbox.tuning)), sandbox.spec))
     });
