@@ -35,21 +35,18 @@ impl Rig<'_> {
 
     /// Sandboxes that live long enough for a walk of all their files, where the clock is ours.
     pub fn unhurried_lane(&self) -> Option<Lane> {
-        self.lane_to(&self.parts.launcher.as_ref()?.1).ok()
+        self.lane_to(self.parts.unhurried.clone()?).ok()
     }
 
     /// The same, with another kind of project. It lasts as long as the executor that comes with it.
     pub async fn lane_with(&self, project: ProjectKind) -> Known<(Lane, Launched)> {
         let (_, launched) = self.launch(Change { project, ..Change::default() }).await?;
-        Ok((self.lane_to(&launched)?, launched))
+        Ok((self.lane_to(Way::Executor(launched.unhurried.clone()))?, launched))
     }
 
-    fn lane_to(&self, launched: &Launched) -> Known<Lane> {
+    fn lane_to(&self, way: Way) -> Known<Lane> {
         let deadline = SEARCH_DEADLINE.max(self.deadline());
-        let client = self.client_for(
-            Way::Executor(launched.unhurried.clone()),
-            &Limits { deadline, ..self.expected.limits },
-        );
+        let client = self.client_for(way, &Limits { deadline, ..self.expected.limits });
         Ok(Lane { client: client.map_err(|error| Doubt::new(format!("{error:#}")))?, deadline })
     }
 }

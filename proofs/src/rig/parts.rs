@@ -20,6 +20,8 @@ pub(crate) const SEARCH_DEADLINE: Duration = Duration::from_secs(60);
 pub(crate) struct Parts {
     /// The executor or the service under test.
     pub way: Way,
+    /// The same with [`SEARCH_DEADLINE`], where the clock is ours.
+    pub unhurried: Option<Way>,
     pub decoy_folders: DecoyFolders,
     /// What starts more executors like it, and the one under test as it was started.
     pub launcher: Option<(Box<dyn Launcher>, Launched)>,
@@ -40,6 +42,7 @@ impl Parts {
     pub fn bare(way: Way) -> Self {
         Self {
             way,
+            unhurried: None,
             decoy_folders: DecoyFolders::default(),
             launcher: None,
             pinning: None,

@@ -15,7 +15,7 @@ use crate::decoys::{Decoys, Made};
 use crate::probe::Way;
 use crate::probe::posted::{Piped, Poster, Starter};
 use crate::rig::platform::{Platform, SupervisorTraits};
-use crate::rig::{Parts, Setup, longest_reply};
+use crate::rig::{Parts, SEARCH_DEADLINE, Setup, longest_reply};
 
 pub(super) struct RunCommand {
     pub command: String,
@@ -71,25 +71,28 @@ impl Kind for RunCommand {
         let (limits, prefix) =
             (&order.expected.limits, format!("{}-", sandproof_sandbox::unique_name()));
         setup.ledger.enter(Made::ContainersNamed(prefix.clone()));
-        let piped = Piped {
-            starter: Arc::new(Starts {
-                adapter: Adapter::new(&self.command, self.stop.as_deref())?,
-                prefix: prefix.clone(),
-                started: AtomicU32::new(0),
-                decoys: setup.decoys.clone(),
-                variables: setup
-                    .decoys
-                    .variables_for(&self.command, &order.expected.terms.allow.env),
-            }),
-            deadline: limits.deadline,
-            keeps_clock: self.stop.is_some(),
-            most_bytes: longest_reply(limits),
-            tasks: setup.ledger.tasks.clone(),
+        let starter = Arc::new(Starts {
+            adapter: Adapter::new(&self.command, self.stop.as_deref())?,
+            prefix: prefix.clone(),
+            started: AtomicU32::new(0),
+            decoys: setup.decoys.clone(),
+            variables: setup.decoys.variables_for(&self.command, &order.expected.terms.allow.env),
+        });
+        let way = |deadline| {
+            let piped = Piped {
+                starter: starter.clone(),
+                deadline,
+                keeps_clock: self.stop.is_some(),
+                most_bytes: longest_reply(limits),
+                tasks: setup.ledger.tasks.clone(),
+            };
+            Way::Posted(Poster::new(piped, deadline).into())
         };
         Ok(Parts {
+            unhurried: self.stop.is_some().then(|| way(SEARCH_DEADLINE.max(limits.deadline))),
             canary_binary: Some(order.binary.into()),
             aliases: vec![(prefix, "{name}")],
-            ..Parts::bare(Way::Posted(Poster::new(piped, limits.deadline).into()))
+            ..Parts::bare(way(limits.deadline))
         })
     }
 

@@ -33,6 +33,7 @@ impl Plan {
         let launched = self.start(&setup.ledger).await?;
         let way = Way::Executor(launched.endpoint.clone());
         Ok(Parts {
+            unhurried: Some(Way::Executor(launched.unhurried.clone())),
             decoy_folders: self.decoy_folders,
             aliases: vec![(launched.prefix.clone(), "{name}")],
             launcher: Some((Box::new(self), launched)),
