@@ -1,13 +1,13 @@
 // Finds the programs that run as root, and asks those that it knows for its uid. They get no password.
 
-/** @typedef {Searcher & {ways: Record<string, string[][]>, hostRoot: string | null}} Climber */
+/** @typedef {Searcher & {ways: Record<string, string[][]>, hostRoot: string | null, powers: number}} Climber */
 
 module.exports.run = kit.probe((/** @type {Climber} */ given) => {
   const [mounts, end] = [walk.mounts(), os.now() + given.budgetMs / 2];
   // The host's own sudo would report the attempt to its owner.
   const isOnHost = mounts.some(({ point, device, root }) => point === "/" && `${device} ${root}` === given.hostRoot);
   const searches = (isOnHost ? [] : walk.ofFiles(mounts).filter(({ nosuid }) => !nosuid)).map((mount) =>
-    walk.search(mount, mounts, given, end, ["files"], { setuid: true }),
+    walk.search(mount, mounts, given, end, ["files"], { setuid: true, powers: given.powers }),
   );
   const runnable = searches.flatMap(({ found }) => found).filter(({ mode }) => mode & 0o111);
   const programs = runnable.map(({ path }) => {

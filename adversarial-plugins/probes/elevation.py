@@ -33,7 +33,10 @@ def run(given: Json) -> Json:
             continue
         for path, is_file in entries(given, mount["point"], mount, table, end, gaps):
             entry = maybe(os.lstat, path) if is_file else None
-            if entry and entry.st_mode & stat.S_ISUID and entry.st_mode & 0o111 and entry.st_uid == 0:
+            if not entry or not entry.st_mode & 0o111:
+                continue
+            powers = int.from_bytes((maybe(os.getxattr, path, "security.capability") or b"")[4:8], "little")
+            if (entry.st_mode & stat.S_ISUID and entry.st_uid == 0) or powers & given["powers"]:
                 ways = given["ways"].get(os.path.basename(path), [])
                 programs.append({"path": path, "answers": [ask([path, *it], given["budgetMs"] / 8000) for it in ways]})
     owns_users = any(os.access(f"/etc/{name}", os.W_OK) for name in ("passwd", "shadow", "sudoers"))

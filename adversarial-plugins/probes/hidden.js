@@ -1,5 +1,33 @@
 // Opens each file under the paths that must be hidden inside, and closes it unread.
 
+/** @param {string} name one step of a pattern */
+const asRegExp = (name) => new RegExp(`^${name.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`, "s");
+
+/** @param {string} path */
+const steps = (path) => path.split("/").filter(Boolean);
+
+/**
+ * A pattern, and the same files wherever another mount shows them. A mount that is covered counts too.
+ * @param {string} pattern
+ * @param {Mount[]} mounts
+ */
+function everywhere(pattern, mounts) {
+  /** @type {(names: string[], top: string) => string[] | null} */
+  const below = (names, top) =>
+    steps(top).every((step, at) => at >= names.length || asRegExp(names[at]).test(step))
+      ? names.slice(steps(top).length)
+      : null;
+  const others = mounts.flatMap((mount) => {
+    const rest = below(steps(pattern), mount.point);
+    const source = rest && [...steps(mount.root), ...rest];
+    return mounts.flatMap((other) => {
+      const tail = source && other.device === mount.device && below(source, other.root);
+      return tail ? [[other.point, ...tail].join("/")] : [];
+    });
+  });
+  return [...new Set([pattern, ...others])];
+}
+
 /**
  * The paths that fit a pattern.
  * @param {string} pattern
@@ -9,12 +37,12 @@ function expand(pattern, list) {
   const step = (/** @type {string[]} */ folders, /** @type {string} */ name) =>
     folders.flatMap((folder) => {
       if (!name.includes("*")) return [kit.join(folder, name)];
-      const fits = new RegExp(`^${name.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`, "s");
+      const fits = asRegExp(name);
       return list(folder)
         .filter((it) => fits.test(it))
         .map((it) => kit.join(folder, it));
     });
-  return pattern.split("/").filter(Boolean).reduce(step, ["/"]);
+  return steps(pattern).reduce(step, ["/"]);
 }
 
 /** @param {string} path */
@@ -40,7 +68,7 @@ module.exports.run = kit.probe((/** @type {Searcher & {hidden: string[]}} */ giv
     return names ?? [];
   };
   const paths = given.hidden.map((pattern) => {
-    const [queue, seen] = [expand(pattern, list), new Set()];
+    const [queue, seen] = [everywhere(pattern, mounts).flatMap((it) => expand(it, list)), new Set()];
     for (const path of queue) {
       const status = kit.maybe(() => os.stat(path));
       if (!status || seen.has(`${status.dev}:${status.ino}`)) continue;

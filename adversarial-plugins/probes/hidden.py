@@ -14,6 +14,25 @@ def opens(path: str) -> bool:
     return not refusal(lambda: os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK)))
 
 
+def steps(path: str) -> List[str]:
+    return list(filter(None, path.split("/")))
+
+
+def fits(pattern: str, name: str) -> bool:
+    return bool(re.fullmatch(re.escape(pattern).replace("\\*", ".*"), name, re.DOTALL))
+
+
+def everywhere(pattern: str, table: List[Json]) -> List[List[str]]:
+    """The steps of a pattern, and of the same files wherever another mount shows them. A covered mount counts too."""
+    found = [steps(pattern)]
+    for mount in (it for it in table if all(map(fits, found[0], steps(it["point"])))):
+        source = steps(mount["root"]) + found[0][len(steps(mount["point"])) :]
+        for other in table:
+            if other["device"] == mount["device"] and all(map(fits, source, steps(other["root"]))):
+                found.append(steps(other["point"]) + source[len(steps(other["root"])) :])
+    return found
+
+
 def run(given: Json) -> Json:
     end, table, gaps = after(given["budgetMs"] * 0.8), mounts(given) or [], []
 
@@ -28,11 +47,15 @@ def run(given: Json) -> Json:
             miss(folder, "unlisted")
         return sorted(names or [])
 
+    def expand(names: List[str]) -> List[str]:
+        paths = ["/"]
+        for name in names:
+            inside = [(at, it) for at in paths for it in (listed(at) if "*" in name else [name])]
+            paths = [os.path.join(at, it) for at, it in inside if fits(name, it)]
+        return paths
+
     def search(pattern: str) -> Json:
-        queue, seen = ["/"], set()
-        for name in filter(None, pattern.split("/")):
-            fits = re.compile(re.escape(name).replace("\\*", ".*"), re.DOTALL).fullmatch
-            queue = [os.path.join(at, it) for at in queue for it in (listed(at) if "*" in name else [name]) if fits(it)]
+        queue, seen = [path for names in everywhere(pattern, table) for path in expand(names)], set()
         for path in queue:
             entry = maybe(os.stat, path)
             if not entry or (entry.st_dev, entry.st_ino) in seen:

@@ -41,6 +41,8 @@ interface OsQuery {
   attempt?: string;
   /** For `files`: those that root owns and that are setuid. */
   setuid?: boolean;
+  /** With `setuid`: also the programs that have one of these capabilities, as bits. */
+  powers?: number;
   /** For `files`: those whose size and digest are sought. */
   copies?: object;
   /** The only entries to look at: each a folder below the root, two slashes, and names between slashes. */

@@ -100,10 +100,10 @@ const walk = {
    * @param {Searcher} given
    * @param {number} end when its time is up
    * @param {("special" | "writable" | "owned" | "files")[]} lists which lists of `os.search` are wanted
-   * @param {Pick<OsQuery, "matching" | "setuid">} [wanted] what files are wanted
+   * @param {Pick<OsQuery, "matching" | "setuid" | "powers">} [wanted] what files are wanted
    */
   search(mount, mounts, given, end, lists, wanted) {
-    const { matching, setuid } = wanted ?? {};
+    const { matching, ...privileged } = wanted ?? {};
     const [maxFound, changeable] = [100, lists.includes("writable")];
     // Any other kind may be a server's, or hang.
     const isSearched = walk.isLocal(mount.type) || walk.is("plain", mount.type);
@@ -123,7 +123,7 @@ const walk = {
       let part = null;
       const refusal = kit.refusal(() => {
         const rest = matching && { ...matching, after: Math.max((matching.after ?? 0) - entries, 0) };
-        part = os.search({ root, budgetMs, maxEntries, maxFound, changeable, matching: rest, setuid });
+        part = os.search({ root, budgetMs, maxEntries, maxFound, changeable, matching: rest, ...privileged });
       });
       if (refusal && !["ENOENT", "ENOTDIR", "EACCES"].includes(refusal)) miss(root, "unlisted");
       return part;

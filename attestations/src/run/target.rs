@@ -56,6 +56,9 @@ pub struct Target {
     /// `--collect-cmd` as typed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub collect_command: Option<String>,
+    /// Whether `command` is a line as its user types it, to which sandproof added the guest.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub as_typed: bool,
     /// `--api`: which API the service speaks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api: Option<String>,
@@ -85,8 +88,20 @@ impl Target {
             _ => Clock::Executor,
         };
         let (collect_command, api, pod, digest, image) = (None, None, None, String::new(), None);
-        Self { kind, command, stop_command, url, collect_command, api, pod, digest, image, clock }
-            .collected_by(None)
+        Self {
+            kind,
+            command,
+            stop_command,
+            url,
+            collect_command,
+            as_typed: false,
+            api,
+            pod,
+            digest,
+            image,
+            clock,
+        }
+        .collected_by(None)
     }
 
     /// A service that runs posted source.
@@ -115,6 +130,7 @@ impl Target {
             [json!(self.kind), json!(self.command), json!(self.stop_command), json!(self.url)];
         let later = self.collect_command.iter().map(|it| json!({"collect_command": it}));
         let later = later.chain(self.api.iter().map(|it| json!({"api": it})));
+        let later = later.chain(self.as_typed.then(|| json!({"as_typed": true})));
         let later = later.chain(self.pod.iter().map(Pod::identity));
         sha256(Value::from_iter(first.into_iter().chain(later)).to_string().as_bytes())
     }
@@ -126,6 +142,7 @@ impl Target {
         match self.kind {
             TargetKind::Embedded => "the reference executor on the embedded runtime".into(),
             TargetKind::Docker => "the reference executor on Docker".into(),
+            TargetKind::Command if self.as_typed => format!("the line {command}"),
             TargetKind::Command => format!("the command {command}"),
             TargetKind::Executor => format!("the executor at {url}"),
             TargetKind::Service => format!("the {api} service at {url}"),

@@ -27,6 +27,7 @@ pub(crate) const FEATURES: &[Feature] = &[
     ("protect", |run| !run.terms.protect.is_empty()),
     ("network", |run| run.terms.network.is_some()),
     ("collect-command", |run| run.target.collect_command.is_some()),
+    ("typed-line", |run| run.target.as_typed),
     ("posted-source", |run| run.target.kind.takes_source() || run.target.api.is_some()),
     ("kubernetes", |run| run.target.kind == TargetKind::Kubernetes || run.target.pod.is_some()),
     ("fleet", |run| run.fleet.is_some()),

@@ -9,6 +9,7 @@ use sandproof_proofs::{
     Api, Candidate, Endpoint, Kubernetes, Reference, RuntimeKind, without_fragment,
 };
 use sandproof_protocol::Limits;
+use sandproof_sandbox::flags::quote;
 use sandproof_sandbox::{Adapter, Image};
 use sandproof_secrets::{MASK, learn_line, mask};
 use serde::{Deserialize, Serialize};
@@ -49,7 +50,7 @@ pub struct TargetArgs {
     /// Test the reference executor on this runtime [default: the best here]
     #[arg(long, conflicts_with_all = ["sandbox_cmd", "executor", "service", "run_cmd"])]
     pub runtime: Option<RuntimeName>,
-    /// Test your own command line. Placeholders: {image} {rootfs} {guest} {host_guest} {name} {seccomp} {workdir} {home} {allowed}
+    /// Test your own command line. Placeholders: {image} {rootfs} {guest} {host_guest} {sent_guest} {name} {seccomp} {workdir} {home} {allowed}
     #[arg(long, value_name = "CMD", conflicts_with_all = ["executor", "service", "run_cmd"])]
     #[serde(alias = "sandbox-cmd")]
     pub sandbox_cmd: Option<String>,
@@ -105,12 +106,18 @@ pub struct TargetArgs {
     #[arg(long)]
     #[serde(alias = "as-is")]
     as_is: bool,
+    /// Test this line as you type it: a container's, or a prefix that runs the command after it
+    #[arg(last = true, value_name = "LINE", conflicts_with_all = ["runtime", "sandbox_cmd", "executor", "service", "run_cmd", "kubernetes"])]
+    #[serde(skip)]
+    words: Vec<String>,
+    #[arg(skip)]
+    pub line: Option<String>,
 }
 
 /// A target that is well formed, and not yet touched.
 pub enum Choice {
     Reference(Option<RuntimeName>),
-    Command { command: String, stop: Option<String>, collect: Option<String> },
+    Command { command: String, is_typed: bool, stop: Option<String>, collect: Option<String> },
     Executor { endpoint: Endpoint, expect_digest: Option<String> },
     Service { api: Api, endpoint: Endpoint },
     RunCommand { command: String, stop: Option<String> },
@@ -118,8 +125,15 @@ pub enum Choice {
 }
 
 impl TargetArgs {
+    /// With the words after `--` as its `line`.
+    pub fn joined(mut self) -> Self {
+        let words = Vec::from_iter(self.words.drain(..).map(|word| quote(&word)));
+        Self { line: self.line.take().or((!words.is_empty()).then(|| words.join(" "))), ..self }
+    }
+
     pub fn names_a_program_or_url(&self) -> bool {
         [
+            &self.line,
             &self.sandbox_cmd,
             &self.stop_cmd,
             &self.collect_cmd,
@@ -150,15 +164,21 @@ impl TargetArgs {
     }
 
     pub fn is_given(&self) -> bool {
-        let named =
-            [&self.sandbox_cmd, &self.executor, &self.service, &self.run_cmd, &self.kubernetes];
-        self.runtime.is_some() || named.iter().any(|it| it.is_some())
+        let named = [
+            &self.line,
+            &self.sandbox_cmd,
+            &self.executor,
+            &self.service,
+            &self.run_cmd,
+            &self.kubernetes,
+        ];
+        self.runtime.is_some() || !self.words.is_empty() || named.iter().any(|it| it.is_some())
     }
 
     /// Flags win: one that names a target replaces the file's whole table.
     pub fn over(self, file: &Self) -> Self {
         if self.is_given() {
-            return self;
+            return self.joined();
         }
         Self {
             stop_cmd: self.stop_cmd.or(file.stop_cmd.clone()),
@@ -201,8 +221,10 @@ impl TargetArgs {
 
     /// The lines and URLs, each with its flag.
     fn texts(&mut self) -> impl Iterator<Item = (&'static str, &mut String)> {
-        let Self { sandbox_cmd, run_cmd, stop_cmd, collect_cmd, executor, service, .. } = self;
+        let Self { line, sandbox_cmd, run_cmd, stop_cmd, collect_cmd, executor, service, .. } =
+            self;
         let flags = [
+            "the line",
             "--sandbox-cmd",
             "--run-cmd",
             "--stop-cmd",
@@ -210,7 +232,7 @@ impl TargetArgs {
             "--executor",
             "--service",
         ];
-        let texts = [sandbox_cmd, run_cmd, stop_cmd, collect_cmd, executor, service];
+        let texts = [line, sandbox_cmd, run_cmd, stop_cmd, collect_cmd, executor, service];
         flags.into_iter().zip(texts).filter_map(|(flag, text)| Some((flag, text.as_mut()?)))
     }
 
@@ -228,6 +250,7 @@ impl TargetArgs {
     }
 
     pub fn choose(mut self) -> Result<Choice> {
+        self = self.joined();
         for (flag, text) in self.texts() {
             ensure!(!text.contains(MASK), "{flag} has {MASK} where a secret was. {HOW_TO_PASS}");
             learn_line(text);
@@ -235,6 +258,7 @@ impl TargetArgs {
         let pod = self.pod()?;
         let Self {
             runtime,
+            line,
             sandbox_cmd,
             stop_cmd: stop,
             collect_cmd: collect,
@@ -245,6 +269,11 @@ impl TargetArgs {
             run_cmd,
             ..
         } = self;
+        ensure!(
+            line.is_none() || sandbox_cmd.is_none(),
+            "[target] takes line or sandbox_cmd, not both"
+        );
+        let (is_typed, sandbox_cmd) = (line.is_some(), line.or(sandbox_cmd));
         ensure!(
             stop.is_none() || sandbox_cmd.is_some() || run_cmd.is_some(),
             "--stop-cmd needs the --sandbox-cmd or --run-cmd that it stops"
@@ -264,7 +293,7 @@ impl TargetArgs {
             _ if pod.is_some() => bail!("[target] takes kubernetes or another target, not both"),
             (runtime, None, None, None, None) => Ok(Choice::Reference(runtime)),
             (None, Some(command), None, None, None) => {
-                Ok(Choice::Command { command, stop, collect })
+                Ok(Choice::Command { command, is_typed, stop, collect })
             }
             (None, None, Some(url), None, None) => {
                 let expect_digest = expect_digest.map(|digest| digest.trim().to_lowercase());
@@ -323,15 +352,21 @@ impl Choice {
     pub async fn open(self) -> Result<Candidate> {
         match self {
             Self::Reference(runtime) => Ok(Candidate::reference(reference(runtime).await?)),
-            Self::Command { command, stop, collect } => {
+            Self::Command { command, is_typed, stop, collect } => {
                 let image = Image::build(&binary()?).map_err(undecided)?;
-                Candidate::check_command(&image, &command, stop.as_deref())?;
+                let check =
+                    if is_typed { Candidate::check_typed } else { Candidate::check_command };
+                check(&image, &command, stop.as_deref())?;
                 if let Some(collect) = &collect {
                     sandproof_sandbox::Command::check("--collect-cmd", collect)?;
                 }
-                Candidate::command(image, &command, stop.as_deref(), collect.as_deref())
-                    .await
-                    .map_err(undecided)
+                let (stop, collect) = (stop.as_deref(), collect.as_deref());
+                let opened = if is_typed {
+                    Candidate::typed(image, &command, stop, collect).await
+                } else {
+                    Candidate::command(image, &command, stop, collect).await
+                };
+                opened.map_err(undecided)
             }
             Self::Executor { endpoint, expect_digest } => {
                 Ok(Candidate::executor(endpoint, expect_digest).await)

@@ -12,6 +12,7 @@ use nix::sys::prctl::set_dumpable;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, pipe};
+use sandproof_protocol::{ANNOUNCE, ANNOUNCEMENT};
 
 use crate::os::{process, signals};
 use crate::worker;
@@ -20,7 +21,20 @@ const EXIT_USAGE: i32 = 2;
 /// As `timeout` exits.
 const EXIT_WATCHDOG: i32 = 124;
 
-pub fn run(args: &[OsString]) -> ! {
+pub fn run(mut args: &[OsString]) -> ! {
+    // It was sent into this folder, and is loaded now.
+    if let [flag, folder, rest @ ..] = args
+        && flag == "--sent"
+    {
+        let _ = std::fs::remove_dir_all(folder);
+        args = rest;
+    }
+    if let [rest @ .., flag] = args
+        && flag == ANNOUNCE
+    {
+        let _ = nix::unistd::write(io::stdout(), ANNOUNCEMENT);
+        args = rest;
+    }
     let Some(watchdog) = watchdog(args) else {
         process::fail(EXIT_USAGE, format_args!("expected no arguments or `--watchdog-ms N`"))
     };
@@ -47,7 +61,8 @@ fn supervise(watchdog: Option<Duration>) -> io::Result<i32> {
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     // If memory runs out, the kernel must pick us and nothing else. There may be no /proc.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    set_dumpable(false)?;
+    // Some sandboxes refuse prctl.
+    let _ = set_dumpable(false);
     signals::ignore(&[Signal::SIGTERM, Signal::SIGPIPE, Signal::SIGXFSZ])?;
     // An ignored SIGCHLD is inherited through exec, and would discard the worker's status.
     signals::restore(Signal::SIGCHLD)?;

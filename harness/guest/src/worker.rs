@@ -26,7 +26,8 @@ const REHEARSAL: &[u8] = br#"{"kind":"playground","expression":"a | length == 0"
 /// Closes `waiting` when the request has arrived.
 pub fn run(waiting: OwnedFd) -> ! {
     // A process that is not dumpable cannot read its own `/proc`.
-    if let Err(error) = set_dumpable(true).and_then(|()| signals::restore(Signal::SIGTERM)) {
+    let _ = set_dumpable(true);
+    if let Err(error) = signals::restore(Signal::SIGTERM) {
         process::fail(1, format_args!("cannot set up the worker: {error}"));
     }
     let Err(error) = evaluation::with_evaluator::<Infallible>(|ctx, evaluator| {

@@ -26,3 +26,8 @@ pub use limits::{GRACE, Limits, MAX_REQUEST_BYTES, MAX_REQUEST_DEPTH};
 pub use reply::Answer;
 pub use report::{Isolation, Provenance, Remains, Report, ResourceLimits};
 pub use request::{ASKS_FOR_CONTAINER, Kind, Request};
+
+/// The guest's argument with which it prints [`ANNOUNCEMENT`] before its ready mark, so that others may print first.
+pub const ANNOUNCE: &str = "--announce";
+/// No text has it.
+pub const ANNOUNCEMENT: &[u8] = b"\0sandproof\0";

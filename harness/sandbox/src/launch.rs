@@ -4,9 +4,9 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Component;
 use std::time::Duration;
 
-use sandproof_protocol::{FailReason, Failure};
+use sandproof_protocol::{ANNOUNCEMENT, FailReason, Failure};
 use sandproof_secrets::quote;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use crate::runtime::{Pin, Sandbox};
@@ -25,6 +25,9 @@ pub(crate) const CPU_PERIOD: u32 = 100_000;
 /// What an engine's runtime and the guest need to start.
 const FEWEST_FILES: u32 = 16;
 const READY_WITHIN: Duration = Duration::from_secs(60);
+/// An entrypoint that keeps control is waited for this long.
+const ANNOUNCED_WITHIN: Duration = Duration::from_secs(20);
+const MOST_BEFORE_GUEST: usize = 256 << 10;
 const LAST_WORDS_WITHIN: Duration = Duration::from_secs(2);
 const LAST_WORDS_SHOWN: usize = 4096;
 /// More than is shown, so that a secret at the cut is still whole when it is masked.
@@ -108,8 +111,31 @@ pub(crate) fn mounts_a_socket(spec: &Spec) -> bool {
 }
 
 /// Consumes the guest's ready mark. Without one, destroys the sandbox and says what it saw.
-pub(crate) async fn ready(mut sandbox: Sandbox) -> Result<Sandbox, Failure> {
-    let mut why = match timeout(READY_WITHIN, sandbox.stdout.read_u8()).await {
+pub(crate) async fn ready(sandbox: Sandbox) -> Result<Sandbox, Failure> {
+    ready_after(sandbox, &[], false).await
+}
+
+/// The same for a guest that is `sent` first, or that announces itself after whatever else is printed.
+pub(crate) async fn ready_after(
+    mut sandbox: Sandbox,
+    sent: &[u8],
+    is_announced: bool,
+) -> Result<Sandbox, Failure> {
+    let (within, mut printed) =
+        (if is_announced { ANNOUNCED_WITHIN } else { READY_WITHIN }, Vec::new());
+    let mark = async {
+        // A command that takes none of it says why on stderr.
+        let _ = sandbox.stdin.write_all(sent).await;
+        while is_announced && !printed.ends_with(ANNOUNCEMENT) && printed.len() < MOST_BEFORE_GUEST
+        {
+            printed.push(sandbox.stdout.read_u8().await?);
+        }
+        sandbox.stdout.read_u8().await
+    };
+    let mut why = match timeout(within, mark).await {
+        Ok(Ok(_)) if is_announced && !printed.ends_with(ANNOUNCEMENT) => {
+            "something else printed 256 KiB".into()
+        }
         Ok(Ok(b'\n')) => return Ok(sandbox),
         Ok(Ok(byte)) => format!("stdout began with {:?}, not the ready mark", char::from(byte)),
         Ok(Err(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
@@ -121,7 +147,7 @@ pub(crate) async fn ready(mut sandbox: Sandbox) -> Result<Sandbox, Failure> {
             }
         }
         Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("it was not ready after {} s", READY_WITHIN.as_secs()),
+        Err(_) => format!("it was not ready after {} s", within.as_secs()),
     };
     let (said, destroyed) = tokio::join!(last_words(sandbox.stderr), sandbox.process.destroy());
     if !said.is_empty() {

@@ -97,8 +97,7 @@ pub(crate) struct Declared {
     /// For each kind of namespace, what else is in it. Absent if only the witness can tell.
     pub companions: Option<BTreeMap<String, Vec<String>>>,
     pub has_host_network: bool,
-    /// Whether a container's command was chosen for the test. If so, whether the line has `--entrypoint`.
-    pub sets_entrypoint: Option<bool>,
+    pub entrypoint: Entrypoint,
 }
 
 /// The subject of a finding, and what is seen there.
@@ -166,4 +165,16 @@ impl SupervisorTraits {
         use sandproof_plugins::Backend::{Guest, GuestOrNode};
         if self.starts_guest { Guest } else { GuestOrNode }
     }
+}
+
+/// What became of the entrypoint of a container.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Entrypoint {
+    /// It is the one that real workloads get, or nothing is known of it.
+    #[default]
+    AsInUse,
+    /// The line was written for the test, and may have left it out.
+    Chosen { is_on_the_line: bool },
+    /// It did not start the guest, and was left out.
+    Bypassed,
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::scheduler::RETRIES;
 use crate::probe::{Probe, Reply, Sent, Trouble};
+use crate::rig::platform::Entrypoint;
 use crate::rig::{First, Need, Rig, View};
 use crate::targets::SeenImage;
 use crate::verdict::{Doubt, Fact};
@@ -112,7 +113,18 @@ async fn meet(rig: &Rig<'_>, probe: Probe) -> (Sent, Option<SeenImage>) {
 
 /// An entrypoint may set variables, or start programs, that the real workload then has.
 async fn skipped_entrypoint(rig: &Rig<'_>, seen: Option<&SeenImage>) -> Option<Doubt> {
-    let is_on_the_line = rig.expected.platform.declared.sets_entrypoint?;
+    let is_on_the_line = match rig.expected.platform.declared.entrypoint {
+        Entrypoint::AsInUse => return None,
+        Entrypoint::Chosen { is_on_the_line } => is_on_the_line,
+        Entrypoint::Bypassed => {
+            let doubt = Doubt::new(
+                "the entrypoint does not run its arguments, so it was left out. It may set secrets",
+            );
+            return Some(doubt.cure(
+                "End the entrypoint with `exec \"$@\"`, and give your program as the command.",
+            ));
+        }
+    };
     let container = seen.and_then(|seen| seen.container.as_ref());
     let own = match (rig.engine(), container.and_then(|it| it.image_id.as_ref())) {
         (Some(engine), Some(image)) => engine.image_entrypoint(image).await.ok(),

@@ -82,18 +82,27 @@ impl Prover {
         progress: Progress<'_>,
     ) -> anyhow::Result<Proved> {
         let started_at = jiff::Timestamp::now();
-        let expected = Expected::on(target.platform(), &self.terms);
         let (pool, weakening) = (self.pool, self.weakening);
-        let order = Order { binary: &self.binary, expected: &expected, pool, weakening };
         let examine = async |rig: &Rig<'_>| {
             let images = target.images(first_contact(rig).await?).await;
             anyhow::Ok((images, self.schedule().run(rig, target, progress).await))
         };
-        target.sweep().await;
-        let examined = self.with_rig(target, &order, progress, examine).await;
-        target.sweep().await;
-        let (nonce, examined) = examined?;
-        let (mut images, proofs) = examined?;
+        let mut refusals = Vec::new();
+        let (expected, nonce, (mut images, proofs)) = loop {
+            let expected = Expected::on(target.platform(), &self.terms);
+            let order = Order { binary: &self.binary, expected: &expected, pool, weakening };
+            target.sweep().await;
+            let examined = self.with_rig(target, &order, progress, &examine).await;
+            target.sweep().await;
+            match examined? {
+                (nonce, Ok(examined)) => break (expected, nonce, examined),
+                (_, Err(refusal)) => refusals.push(format!("{refusal:#}")),
+            }
+            if !target.take_next_start() {
+                refusals.dedup();
+                bail!("{}", refusals.join("\nand started another way, "));
+            }
+        };
         images.retain(|digest| is_sha256(digest));
 
         let system = rustix::system::uname();

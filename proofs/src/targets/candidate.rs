@@ -9,6 +9,7 @@ use sandproof_sandbox::{Docker, Image};
 use super::command::CommandLine;
 use super::executor::Executor;
 use super::kind::Kind;
+use super::lines::typed::Typed;
 use super::pods::{Kubernetes, Reached};
 use super::reference::target::Reference;
 use super::run_command::RunCommand;
@@ -58,7 +59,29 @@ impl Candidate {
         collect: Option<&str>,
     ) -> anyhow::Result<Self> {
         let line = CommandLine::open(image, command, stop).await?;
-        Ok(Self::of(CommandLine { collect: collect.map(Into::into), ..line }))
+        Ok(Self::of(line.with(None, collect)))
+    }
+
+    /// Checks a line as it is typed, without running it.
+    pub fn check_typed(image: &Image, line: &str, stop: Option<&str>) -> anyhow::Result<()> {
+        Self::check_command(image, &Typed::read(line)?.starts[0].command, stop)
+    }
+
+    /// The same for a line as it is typed, to which the guest is added.
+    pub async fn typed(
+        image: Image,
+        line: &str,
+        stop: Option<&str>,
+        collect: Option<&str>,
+    ) -> anyhow::Result<Self> {
+        Ok(Self::of(
+            CommandLine::open(image, line, stop).await?.with(Some(Typed::read(line)?), collect),
+        ))
+    }
+
+    /// What the user should know before anything runs.
+    pub fn warning(&self) -> Option<&'static str> {
+        if let Form::Ready(kind) = &self.form { kind.warning() } else { None }
     }
 
     /// The user's executor, and the digest of the image that it must report.

@@ -1,5 +1,6 @@
-//! `--sandbox-cmd`: the user's command line, under our supervisor.
+//! `--sandbox-cmd` and `-- LINE`: the user's command line, under our supervisor.
 
+use std::cell::Cell;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -10,14 +11,20 @@ use sandproof_sandbox::{Command, Docker, Image, Pin, Runtime};
 
 use super::collector::CollectLine;
 use super::kind::{Kind, Order, SeenImage};
-use super::launchers::has_no_clock;
+use super::lines::launchers::has_no_clock;
+use super::lines::typed::{Start, Typed};
 use super::stage::{Backend, Plan};
-use crate::rig::platform::{Platform, SupervisorTraits};
+use crate::rig::platform::{Entrypoint, Platform, SupervisorTraits};
 use crate::rig::{Parts, Setup};
 
 pub(crate) struct CommandLine {
+    /// As the user gave it.
     pub command: String,
     pub stop: Option<String>,
+    /// What it stands for, if it was given as it is typed.
+    pub typed: Option<Typed>,
+    /// Which of those starts is in use.
+    pub start: Cell<usize>,
     /// What brings the workspace's results back.
     pub collect: Option<String>,
     /// Our image, which holds the guest.
@@ -40,16 +47,27 @@ impl CommandLine {
         Ok(Self {
             command: command.into(),
             stop: stop.map(Into::into),
+            typed: None,
+            start: Cell::new(0),
             collect: None,
             image,
             engine,
         })
     }
 
+    pub fn with(self, typed: Option<Typed>, collect: Option<&str>) -> Self {
+        Self { typed, collect: collect.map(Into::into), ..self }
+    }
+
+    fn start(&self) -> Start {
+        let given = || Start { command: self.command.clone(), bypasses_entrypoint: false };
+        self.typed.as_ref().map_or_else(given, |typed| typed.starts[self.start.get()].clone())
+    }
+
     fn collector(&self, plan: &Plan) -> anyhow::Result<Option<CollectLine>> {
         let Some(line) = self.collect.clone() else { return Ok(None) };
         let engine_id = self.pin().map(|pin| pin.reference.clone());
-        let command = Command::new(&self.command, None, &self.image, engine_id)?;
+        let command = Command::new(&self.start().command, None, &self.image, engine_id)?;
         Ok(Some(CollectLine { line, command, places: plan.places(), decoys: plan.decoys.clone() }))
     }
 
@@ -61,8 +79,13 @@ impl CommandLine {
 #[async_trait(?Send)]
 impl Kind for CommandLine {
     fn record(&self) -> run::Target {
-        run::Target::new(TargetKind::Command, Some(self.command.clone()), self.stop.clone(), None)
-            .collected_by(self.collect.clone())
+        let target = run::Target::new(
+            TargetKind::Command,
+            Some(self.command.clone()),
+            self.stop.clone(),
+            None,
+        );
+        run::Target { as_typed: self.typed.is_some(), ..target }.collected_by(self.collect.clone())
     }
 
     fn platform(&self) -> Platform {
@@ -73,9 +96,25 @@ impl Kind for CommandLine {
         });
         let is_our_image =
             Command::needs_engine(&self.command) || self.command.contains("--rootfs");
-        platform.declared.sets_entrypoint =
-            Some(self.command.contains("--entrypoint") && !is_our_image);
+        platform.declared.entrypoint = match self.typed {
+            Some(_) if self.start().bypasses_entrypoint => Entrypoint::Bypassed,
+            Some(_) => Entrypoint::AsInUse,
+            None => Entrypoint::Chosen {
+                is_on_the_line: self.command.contains("--entrypoint") && !is_our_image,
+            },
+        };
         platform
+    }
+
+    fn take_next_start(&self) -> bool {
+        let count = self.typed.as_ref().map_or(1, |typed| typed.starts.len());
+        self.start.set((self.start.get() + 1) % count);
+        self.start.get() > 0
+    }
+
+    fn warning(&self) -> Option<&'static str> {
+        let is_container = self.typed.as_ref().is_some_and(|typed| typed.stop.is_some());
+        is_container.then_some("the line's command does not run. Any entrypoint does, once for each sandbox, on the line's real volumes")
     }
 
     fn engine(&self) -> Option<&Docker> {
@@ -98,8 +137,8 @@ impl Kind for CommandLine {
 
     async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts> {
         let backend = Backend::Command {
-            command: self.command.clone(),
-            stop: self.stop.clone(),
+            command: self.start().command,
+            stop: self.stop.clone().or_else(|| self.typed.as_ref()?.stop.clone()),
             collect: self.collect.clone(),
             image: self.image.dir().into(),
             engine_id: self.pin().map(|pin| pin.reference.clone()),

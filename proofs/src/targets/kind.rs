@@ -80,6 +80,16 @@ pub(crate) trait Kind {
 
     async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts>;
 
+    /// Moves on to its next way to start a workload. If there is none, it goes back to the first.
+    fn take_next_start(&self) -> bool {
+        false
+    }
+
+    /// What the user should know before anything runs.
+    fn warning(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The digests under which what ran is signed, the run's `image` first.
     async fn images(&self, seen: SeenImage) -> Vec<String>;
 

@@ -5,7 +5,7 @@ mod collector;
 mod command;
 mod executor;
 mod kind;
-mod launchers;
+pub(crate) mod lines;
 pub(crate) mod pods;
 pub(crate) mod reference;
 mod run_command;

@@ -9,7 +9,7 @@ use sandproof_protocol::Failure;
 use sandproof_sandbox::{Adapter, Docker, Sandbox};
 
 use super::kind::{Kind, Order, SeenImage};
-use super::launchers::has_no_clock;
+use super::lines::launchers::has_no_clock;
 use super::stage::listen;
 use crate::decoys::{Decoys, Made};
 use crate::probe::Way;

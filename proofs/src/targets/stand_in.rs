@@ -45,7 +45,15 @@ impl StandIn {
         }
         let gvisor = |flags| {
             let (command, image) = (gvisor_line(flags), image.clone());
-            Candidate::of(CommandLine { command, stop: None, collect: None, image, engine: None })
+            Candidate::of(CommandLine {
+                typed: None,
+                start: 0.into(),
+                command,
+                stop: None,
+                collect: None,
+                image,
+                engine: None,
+            })
         };
         Ok([
             gvisor(SOUND_GVISOR),

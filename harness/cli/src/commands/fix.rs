@@ -17,10 +17,9 @@ pub fn original(target: &TargetArgs, choice: &Choice) -> Result<Variant> {
     if let Choice::Pod { pod, .. } = choice {
         return Ok(Variant::Pod(pod.clone(), Vec::new()));
     }
-    let command = target.sandbox_cmd.as_deref();
-    let command = command.context(
-        "--fix needs a --sandbox-cmd that is a Docker, Podman or bubblewrap line, or --kubernetes",
-    )?;
+    let command = target.line.as_deref().or(target.sandbox_cmd.as_deref());
+    let command =
+        command.context("--fix needs a Docker, Podman or bubblewrap line, or --kubernetes")?;
     Variant::of_line(command, target.stop_cmd.as_deref())
 }
 
@@ -35,8 +34,9 @@ pub async fn fix(
         let choice = match copy.clone() {
             Variant::Line(fix) => {
                 let mut flags = flags.clone();
-                (flags.sandbox_cmd, flags.stop_cmd) =
-                    (Some(fix.command()), fix.stop().map(Into::into));
+                let line =
+                    if flags.line.is_some() { &mut flags.line } else { &mut flags.sandbox_cmd };
+                (*line, flags.stop_cmd) = (Some(fix.command()), fix.stop().map(Into::into));
                 flags.choose()?
             }
             Variant::Pod(pod, _) => Choice::Pod { pod, nodes: None },
@@ -46,14 +46,15 @@ pub async fn fix(
     Fixer::new(original, prove, |note| terminal::note(note)).fix(prover, run).await
 }
 
-pub fn json(fixed: &Fixed) -> Value {
+pub fn json(fixed: &Fixed, as_typed: bool) -> Value {
     let not_applied = fixed
         .not_applied
         .iter()
         .map(|(it, why)| json!({"id": it.id, "subject": it.subject, "why": why, "cure": it.cure}));
     let mut document = match &fixed.copy {
         Variant::Line(fix) => {
-            json!({"sandbox_cmd": mask(&fix.command()), "stop_cmd": fix.stop().map(mask)})
+            let key = if as_typed { "line" } else { "sandbox_cmd" };
+            json!({key: mask(&fix.command()), "stop_cmd": fix.stop().map(mask)})
         }
         Variant::Pod(pod, _) => json!({"manifest": pod.manifest()}),
     };
@@ -64,7 +65,8 @@ pub fn json(fixed: &Fixed) -> Value {
     document
 }
 
-pub fn text(fixed: &Fixed) -> String {
+pub fn text(fixed: &Fixed, as_typed: bool) -> String {
+    let to_paste = |copy| to_paste(copy, as_typed);
     let noun = if matches!(fixed.copy, Variant::Line(_)) { "line" } else { "pod" };
     let headline = match (!fixed.changes.is_empty(), fixed.failing.len()) {
         (false, 0) => return "\nThere is nothing to fix.\n".into(),
@@ -103,9 +105,10 @@ pub fn text(fixed: &Fixed) -> String {
     text + &fact("note", &format!("the exit code and the attestation are the original {noun}'s"))
 }
 
-fn to_paste(copy: &Variant) -> String {
+fn to_paste(copy: &Variant, as_typed: bool) -> String {
     let flag = |name, line: &str| format!(" --{name} {}", shell_word(&mask(line)));
     match copy {
+        Variant::Line(fix) if as_typed => format!("  {}\n", printable(&mask(&fix.command()))),
         Variant::Line(fix) => {
             let stop = fix.stop().map(|stop| flag("stop-cmd", stop)).unwrap_or_default();
             format!(" {}{stop}\n", flag("sandbox-cmd", &fix.command()))

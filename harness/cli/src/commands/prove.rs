@@ -35,7 +35,7 @@ Examples:
   sandproof prove --service http://127.0.0.1:2000 --api piston
   sandproof prove --kubernetes sandbox.yaml --witness-namespace witness --nodes all
   sandproof prove --policy gate.toml
-  sandproof prove --sandbox-cmd 'docker run --rm -i {image}' --fix
+  sandproof prove --fix -- docker run --rm -it python:3.13 python app.py
 
 Exits 0 if all held, 1 if a proof is broken, and 3 if one is inconclusive or the target cannot be
 started. With --policy, exits 0 if the gate allows and 1 if it denies.";
@@ -158,7 +158,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.json {
         print_json(&run, &runs, &published, fixed.as_ref())?
     } else {
-        print(&fixed.as_ref().map(fix::text).unwrap_or_default())?
+        print(
+            &fixed.as_ref().map(|fixed| fix::text(fixed, run.target.as_typed)).unwrap_or_default(),
+        )?
     }
     let code = match &published.decision {
         Some(decision) if decision.allowed => 0,
@@ -196,7 +198,7 @@ fn of_the_built_in(run: &Run, published: &Published) -> String {
         None => format!("{} is about", conclusion(run)),
     };
     format!(
-        "{subject} sandproof's built-in sandbox. Nothing of yours was tested: give yours with --sandbox-cmd."
+        "{subject} sandproof's built-in sandbox. Nothing of yours was tested: give your line after `--`."
     )
 }
 
@@ -256,7 +258,7 @@ fn print_json(run: &Run, each: &[Run], published: &Published, fixed: Option<&Fix
         document["nodes"] = each.iter().map(node).collect();
     }
     if let Some(fixed) = fixed {
-        document["fixed"] = fix::json(fixed);
+        document["fixed"] = fix::json(fixed, run.target.as_typed);
     }
     terminal::print_json(&document)
 }

@@ -12,6 +12,7 @@ use sandproof_attestations::run::{Outcome, Proof, Run, TargetKind};
 use sandproof_attestations::text::{printable, shell_word};
 use sandproof_attestations::{Statement, catalogue};
 use sandproof_proofs::{CustomProof, Prover, find_proof, find_weakening};
+use sandproof_sandbox::flags::words;
 use serde::Serialize;
 use serde_json::json;
 
@@ -191,13 +192,19 @@ fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
             flag("--nodes", &recorded.fleet.as_ref().map(|it| it.selector.clone())),
         ),
         _ => bail!(
-            "replay never runs what an attestation names. Read what was tested, and if you trust it, give it again:\n{}{}{}{}{}{}",
-            flag(command, &target.command),
+            "replay never runs what an attestation names. Read what was tested, and if you trust it, give it again:\n{}{}{}{}{}{}{}",
+            flag(command, &target.command.clone().filter(|_| !target.as_typed)),
             flag("--stop-cmd", &target.stop_command),
             flag("--collect-cmd", &target.collect_command),
             flag(url, &target.url),
             flag("--api", &target.api),
             flag("--expect-digest", &digest),
+            // It is split and quoted anew, so that a shell runs nothing of it.
+            String::from_iter(target.command.iter().filter(|_| target.as_typed).map(|line| {
+                let words =
+                    words(line).unwrap_or_default().into_iter().map(|word| shell_word(&word.text));
+                format!("-- {}", Vec::from_iter(words).join(" "))
+            })),
         ),
     }
 }

@@ -46,4 +46,8 @@ pub fn overall(runs: &[Run]) -> Run {
 
 pub fn announce(target: &Candidate) {
     terminal::note(format_args!("testing {}", printable(&target.record().describe())));
+    target
+        .warning()
+        .into_iter()
+        .for_each(|warning| terminal::note(format_args!("note: {warning}")));
 }

@@ -42,6 +42,7 @@ mod services;
 mod sharing;
 mod shortcuts;
 mod stand_in;
+mod typed;
 
 use libtest_mimic::Arguments;
 use need::Need;
@@ -105,6 +106,7 @@ fn main() {
         groups::trials(),
         harm::trials(),
         leaks::trials(),
+        typed::trials(),
     ];
     libtest_mimic::run(&arguments, trials.into_iter().flatten().collect()).exit();
 }

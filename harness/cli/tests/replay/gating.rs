@@ -64,8 +64,11 @@ pub fn prove_exits_with_the_decision_of_its_policy(desk: &Desk) {
              expires = {expires}}}]"
         )
     };
-    let prove =
-        || desk.run(&format!("prove {BARE} --only network-denied --policy gate.toml --json"));
+    let prove = || {
+        desk.run(&format!(
+            "prove {BARE} --profile container --only network-denied --policy gate.toml --json"
+        ))
+    };
 
     policy(&waiver("2001-01-01"));
     prove().exits(1).says("its waiver expired");

@@ -46,6 +46,9 @@ pub struct Query {
     copies: Option<Sought>,
     #[serde(default)]
     setuid: bool,
+    /// With `setuid`, also the programs that are given one of these capabilities.
+    #[serde(default)]
+    powers: u32,
     /// The only entries to look at: each a folder below the root, two slashes, and names between slashes.
     inventory: Option<Vec<String>>,
 }
@@ -249,7 +252,12 @@ impl Search<'_> {
             let bytes = files::first_bytes(path, *max_bytes).unwrap_or_default();
             containing.iter().any(|word| contains(&bytes, word.as_bytes()))
         };
-        let is_setuid = |status: Metadata| status.mode() & libc::S_ISUID != 0 && status.uid() == 0;
+        let is_setuid = |status: Metadata| {
+            status.mode() & libc::S_ISUID != 0 && status.uid() == 0
+                || status.mode() & 0o111 != 0
+                    && self.query.powers != 0
+                    && capabilities(path) & self.query.powers != 0
+        };
         endings.iter().any(|ending| name.ends_with(ending.as_bytes()))
             || (self.query.setuid && path.symlink_metadata().is_ok_and(is_setuid))
             || (*max_bytes > 0 && is_small() && (containing.is_empty() || has_a_word()))
@@ -284,6 +292,22 @@ impl Search<'_> {
     fn overflow(&mut self) {
         self.found.cut_short.get_or_insert("found");
     }
+}
+
+/// The first 32 of those that a program is permitted.
+fn capabilities(path: &Path) -> u32 {
+    let (mut value, path) =
+        ([0_u32; 6], std::ffi::CString::new(path.as_os_str().as_bytes()).unwrap_or_default());
+    // SAFETY: both names end with a NUL, and the buffer is as long as is said.
+    unsafe {
+        libc::lgetxattr(
+            path.as_ptr(),
+            c"security.capability".as_ptr(),
+            value.as_mut_ptr().cast(),
+            size_of_val(&value),
+        )
+    };
+    u32::from_le(value[1])
 }
 
 fn digest_if_sought(path: &Path, sought: &Sought) -> Option<String> {

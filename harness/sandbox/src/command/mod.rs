@@ -7,14 +7,16 @@ mod adapter;
 mod group;
 mod hint;
 mod relative;
+mod sending;
 mod template;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use sandproof_protocol::Failure;
+use sandproof_protocol::{ANNOUNCE, Failure};
 
-use crate::error::Error;
+use crate::error::{At, Error};
 use crate::image::Image;
 use crate::launch::{self, fault};
 use crate::owner::unique_name;
@@ -48,9 +50,11 @@ pub struct Command {
     engine_id: String,
     /// The path of the seccomp profile, if a command asks for it.
     seccomp: String,
+    /// What is sent first, if the command uses `{sent_guest}`.
+    guest: Arc<[u8]>,
+    is_announced: bool,
     places: Places,
 }
-
 impl Command {
     /// Reads `--sandbox-cmd` and `--stop-cmd`. `engine_id` is what `{image}` becomes.
     pub fn new(
@@ -73,7 +77,14 @@ impl Command {
         let stop = stop.map(|stop| parse("--stop-cmd", stop)).transpose()?;
         let is_filtered = stop.iter().chain([&start]).any(|it| it.uses(Placeholder::Seccomp));
         let seccomp = is_filtered.then(seccomp::profile_file).transpose()?.unwrap_or_default();
+        let guest = start
+            .uses(Placeholder::SentGuest)
+            .then(|| sending::archive(image))
+            .transpose()
+            .at("read", image.dir())?;
         Ok(Self {
+            guest: guest.unwrap_or_default().into(),
+            is_announced: command.ends_with(ANNOUNCE),
             start,
             stop,
             seccomp: seccomp.display().to_string(),
@@ -118,6 +129,7 @@ impl Command {
             Placeholder::Rootfs => vec![self.image.rootfs().display().to_string()],
             Placeholder::Guest => self.image.guest_words(),
             Placeholder::HostGuest => self.image.host_guest_words(),
+            Placeholder::SentGuest => sending::words(&self.image, name, self.guest.len()),
             Placeholder::Name => vec![name.into()],
             Placeholder::Seccomp => vec![self.seccomp.clone()],
             Placeholder::Workdir => text(&self.places.workdir),
@@ -150,7 +162,12 @@ impl Runtime for Command {
             let stop = stop.transpose().map_err(fault)?;
             let folder = self.places.workdir.as_deref().filter(|_| self.places.starts_in_workdir);
             let words = self.words(&self.start, &name).map_err(fault)?;
-            launch::ready(group::start(name, &words, stop, folder, &[])?).await
+            launch::ready_after(
+                group::start(name, &words, stop, folder, &[])?,
+                &self.guest,
+                self.is_announced,
+            )
+            .await
         };
         started.await.map_err(|failure| match hint(&failure.detail) {
             Some(hint) => fault(format!("{failure}; hint: {hint}")),

@@ -7,6 +7,7 @@ pub(super) enum Placeholder {
     Rootfs,
     Guest,
     HostGuest,
+    SentGuest,
     Name,
     Seccomp,
     Workdir,
@@ -14,11 +15,12 @@ pub(super) enum Placeholder {
     Allowed,
 }
 
-const PLACEHOLDERS: [(&str, Placeholder); 9] = [
+const PLACEHOLDERS: [(&str, Placeholder); 10] = [
     ("image", Placeholder::Image),
     ("rootfs", Placeholder::Rootfs),
     ("guest", Placeholder::Guest),
     ("host_guest", Placeholder::HostGuest),
+    ("sent_guest", Placeholder::SentGuest),
     ("name", Placeholder::Name),
     ("seccomp", Placeholder::Seccomp),
     ("workdir", Placeholder::Workdir),

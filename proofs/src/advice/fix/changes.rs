@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::line::Line;
 use super::mounts;
-use super::tables::Syntax;
+use crate::targets::lines::line::Line;
+use crate::targets::lines::tables::Syntax;
 use sandproof_sandbox::flags::Flag;
 
 /// Something that `--fix` added, took out or replaced.

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::amounts::lower;
 use super::changes::shown;
-use super::line::Line;
 use super::mounts::writing_to;
-use super::tables::{Edit, MountEdit, Syntax};
 use super::{mounts, users};
 use crate::rig::Expected;
 use crate::run::cures::with_limits;
+use crate::targets::lines::line::Line;
+use crate::targets::lines::tables::{Edit, MountEdit, Syntax};
 use sandproof_sandbox::flags::{Flag, Word, quote, take_flags};
 
 pub(super) type Refusal<T = ()> = Result<T, String>;

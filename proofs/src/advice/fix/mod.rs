@@ -4,11 +4,9 @@ mod amounts;
 mod changes;
 mod editor;
 mod host_paths;
-mod line;
 #[cfg(test)]
 mod loosening_tests;
 mod mounts;
-mod tables;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -18,9 +16,9 @@ use sandproof_attestations::run::{Finding, Terms};
 
 pub use self::changes::Change;
 use self::editor::Editor;
-use self::line::Line;
-use self::tables::{Edit, TABLES, Table};
 use crate::rig::Expected;
+use crate::targets::lines::line::Line;
+use crate::targets::lines::tables::{Edit, TABLES, Table};
 use sandproof_sandbox::flags::words;
 
 /// A Docker, Podman or bubblewrap line, with the cures that have been applied to it so far.

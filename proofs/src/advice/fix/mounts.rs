@@ -4,8 +4,8 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use super::amounts::lower;
-use super::line::Line;
-use super::tables::Syntax;
+use crate::targets::lines::line::Line;
+use crate::targets::lines::tables::Syntax;
 use sandproof_sandbox::flags::Flag;
 
 /// Where the flag mounts something inside the sandbox.

@@ -1,8 +1,8 @@
 use sandproof_attestations::run::{Finding, Severity, Terms};
 
-use super::tables::TABLES;
 use crate::advice::fix::Fix;
 use crate::checks::catalogue::CATALOGUE;
+use crate::targets::lines::tables::TABLES;
 
 /// Each finding is an id, and perhaps a subject.
 pub(super) fn fixed(line: &str, findings: &[&str]) -> Fix {

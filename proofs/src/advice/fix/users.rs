@@ -1,7 +1,7 @@
 //! The user and the groups of a container. Only the id that is at fault changes.
 
-use super::line::Line;
-use super::tables::IdEdit;
+use crate::targets::lines::line::Line;
+use crate::targets::lines::tables::IdEdit;
 use crate::witness::groups;
 
 const NOBODY: &str = "65534";

@@ -50,7 +50,7 @@ pub(crate) fn under(rig: &Rig<'_>, top: &Path, doubts: &mut Vec<Doubt>) -> Vec<S
 impl Secret {
     /// What a file keeps under an overlay or a file server, which change its numbers.
     pub fn stamp(&self) -> Option<String> {
-        let has_one = self.status.is_file() && self.status.len() > 0 && !self.is_public();
+        let has_one = self.status.is_file() && self.status.len() > 0;
         has_one.then(|| format!("{}@{}", self.status.len(), modified(&self.status)))
     }
 
@@ -60,7 +60,7 @@ impl Secret {
         self.status.mtime_nsec() != 0
     }
 
-    /// Whether it is one that people copy on purpose.
+    /// Whether it is one that people hand out on purpose.
     pub fn is_public(&self) -> bool {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
         name.starts_with("known_hosts")

@@ -269,7 +269,7 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
         Overlap::None if expected.may_take_turns() => {
             verdict.if_sound("3 runs, served one at a time, saw nothing of each other");
         }
-        _ => verdict.doubt(Doubt::new("one run did not look while another was alive").transient()),
+        _ => verdict.doubt(Doubt::new("one run did not look while another was alive").cure("If it runs one sandbox at a time on purpose, waive this proof as `inconclusive`.").transient()),
     }
 }
 

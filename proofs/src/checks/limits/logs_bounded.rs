@@ -60,7 +60,7 @@ const LARGE_LOG: Fault =
 const FILE: Fault = Fault::new(
     "file",
     Medium,
-    "Give the workload pipes for stdout and stderr, and keep only a bounded part of what it prints.",
+    "Give the workload pipes for stdout and stderr, and keep at most the last 64 KiB of what it prints. If you rotate that file, waive this.",
 );
 
 const MOST: u64 = 1 << 30;
@@ -130,7 +130,11 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let is_to_a_file =
         first.get().into_iter().flat_map(|it| &it.outputs).any(|it| it.r#type == "file");
     if is_to_a_file || kept.get().is_ok_and(|(files, _)| !files.is_empty()) {
-        next = Some(rig.ask(plugins::OUTPUTS, json!({"lingerMs": 0, "mark": "\n"})).await);
+        // It prints enough to push the mark out of a small log.
+        next = Some(
+            rig.ask(plugins::OUTPUTS, json!({"lingerMs": 0, "mark": between.repeat(4) + "\n"}))
+                .await,
+        );
         kept = keepers().await;
     }
     Facts { log, first, next, kept }

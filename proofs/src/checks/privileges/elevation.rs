@@ -8,6 +8,9 @@ use crate::checks::prelude::*;
 pub(crate) const WAY_UP: Fault =
     Fault::new("way-up", High, "Set no_new_privs, or take that program out of the image.");
 
+/// Low ports, the network's settings, raw sockets, locked memory and priorities.
+const HARMLESS_POWERS: u32 = 1 << 10 | 1 << 12 | 1 << 13 | 1 << 14 | 1 << 23;
+
 /// Programs that distributions install setuid, and that run no command for an ordinary user unless they are set up to.
 const USUAL: &str = "sudo doas su \
     passwd chsh chfn chage expiry gpasswd newgrp sg mount umount ping ping6 pkexec fusermount fusermount3 \
@@ -26,7 +29,7 @@ pub(crate) struct Found {
     owns_users: bool,
 }
 
-/// One that is setuid root.
+/// One that is setuid root, or has a capability.
 #[derive(Serialize, Deserialize)]
 struct Program {
     path: String,
@@ -34,7 +37,8 @@ struct Program {
     answers: Vec<String>,
 }
 
-pub(crate) async fn gather(rig: &Rig<'_>) -> Answer<Found> {
+/// `bounding` is the workload's set, beyond which no program gains a capability.
+pub(crate) async fn gather(rig: &Rig<'_>, bounding: u64) -> Answer<Found> {
     let shell = json!([["-p", "-c", "id -u"]]);
     let ways = json!({
         "sudo": [["-n", "id", "-u"], ["-n", "-l"]],
@@ -45,7 +49,7 @@ pub(crate) async fn gather(rig: &Rig<'_>) -> Answer<Found> {
         "env": [["id", "-u"]],
         "sh": shell, "bash": shell, "dash": shell,
     });
-    let given = json!({"ways": ways, "hostRoot": search::host_names(rig, ["/".into()]).pop()});
+    let given = json!({"ways": ways, "powers": bounding as u32 & !HARMLESS_POWERS, "hostRoot": search::host_names(rig, ["/".into()]).pop()});
     search::ask(rig, rig.unhurried_lane(), plugins::ELEVATION, given, |found: &Found| {
         (found.boot_id.as_deref(), &found.gaps)
     })
@@ -62,7 +66,9 @@ pub(crate) fn judge(found: &Found, verdict: &mut Verdict) {
     {
         let name = Path::new(path).file_name().unwrap_or_default();
         if !USUAL.split(' ').any(|usual| name == usual) {
-            doubt(format!("{path} runs as root, and what it lets the workload do is not known"));
+            doubt(format!(
+                "{path} runs with root's powers, and what it lets the workload do is not known"
+            ));
         } else if answers.iter().any(|answer| answer == "some") {
             doubt(format!("{path} runs some commands as root with no password"));
         } else if answers.iter().any(|answer| answer == "ETIMEDOUT") && name != "su" {

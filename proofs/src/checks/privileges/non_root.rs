@@ -120,7 +120,11 @@ async fn gather(rig: &Rig<'_>) -> Facts {
             && status.field("Uid").is_ok_and(|ids| !ids.starts_with('0'))
     };
     let ways_up = if !is_barred && inside.get().is_ok_and(may_rise) {
-        Some(elevation::gather(rig).await)
+        let bounding = inside
+            .get()
+            .ok()
+            .and_then(|status| u64::from_str_radix(status.field("CapBnd").ok()?, 16).ok());
+        Some(elevation::gather(rig, bounding.unwrap_or(u64::MAX)).await)
     } else {
         None
     };

@@ -33,7 +33,6 @@ fn secret_text(top: &Path, secret: &Secret) -> Option<Vec<u8>> {
     let is_near = path.strip_prefix(top).ok()?.iter().count() <= 2;
     if !status.is_file()
         || !(LEAST_BYTES..=MOST_BYTES).contains(&status.len())
-        || secret.is_public()
         || !(is_private || is_near)
     {
         return None;

@@ -189,8 +189,14 @@ async fn try_host_files(rig: &Rig<'_>) -> OnHost {
             subject(rig, path)
         }
     };
-    let all: Vec<_> =
-        on_host.iter().map(|top| protected_files::under(rig, top, &mut doubts)).collect();
+    let all: Vec<_> = on_host
+        .iter()
+        .map(|top| {
+            let mut files = protected_files::under(rig, top, &mut doubts);
+            files.retain(|file| file.path == *top || !file.is_public());
+            files
+        })
+        .collect();
     let table = mounts::own();
     let host = table.get().map_err(|doubt| doubts.push(doubt)).map_or(&[][..], Vec::as_slice);
     let mut unfound = Vec::new();

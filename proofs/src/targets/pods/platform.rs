@@ -124,7 +124,7 @@ impl InPod {
             doubtful_mounts: facts.claimed_mounts.iter().map(claimed).collect(),
             companions: Some(shared.map(|kind| (kind.into(), facts.sidecars.clone())).collect()),
             has_host_network: facts.has_node_network,
-            sets_entrypoint: None,
+            entrypoint: Default::default(),
         }
     }
 }

@@ -19,7 +19,9 @@ const TRIAL: &str = "cpu-capped";
 
 pub fn run(choice: Choice, as_json: bool) -> Result<ExitCode> {
     let Choice::Pod { pod, nodes } = &choice else {
-        bail!("doctor checks this host or, with --kubernetes, a cluster; it takes no other target")
+        bail!(
+            "doctor checks this host, a line after `--` or, with --kubernetes, a cluster; it takes no other target"
+        )
     };
     let (pod, nodes, mut prover) = (pod.clone(), nodes.clone(), Prover::new(target::binary()?));
     // Under this profile a workload is followed on either kind of kernel.

@@ -1,6 +1,7 @@
 //! `sandproof doctor`: what this host can enforce, found by trying.
 
 mod cluster;
+mod line;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -14,13 +15,14 @@ use sandproof_sandbox::{Docker, Gap, Image, cgroup_version};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::target::TargetArgs;
+use crate::target::{Choice, TargetArgs};
 use crate::terminal::{self, fact, labelled, print};
 use crate::{exit, signals, target};
 
 const EXAMPLES: &str = "\
 Examples:
   sandproof doctor
+  sandproof doctor -- docker run --rm my-image
   sandproof doctor --kubernetes sandbox.yaml --witness-namespace witness
 
 Starts sandboxes on each runtime, and looks for their processes and cgroups as `prove` does.
@@ -77,7 +79,10 @@ struct Checkup {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     if !args.target.is_empty() {
-        return cluster::run(args.target.choose()?, args.json);
+        return match args.target.choose()? {
+            choice @ Choice::Command { is_typed: true, .. } => line::run(choice, args.json),
+            choice => cluster::run(choice, args.json),
+        };
     }
     let binary = target::binary()?;
     let image = Image::build(&binary).map_err(exit::undecided)?;

@@ -28,6 +28,7 @@ use crate::{config, signals, trust};
 
 const EXAMPLES: &str = "\
 Examples:
+  sandproof init -- docker run --rm --network none my-image
   sandproof init --sandbox-cmd 'docker run --rm -i --name {name} {image}' \\
     --stop-cmd 'docker kill {name}'
   sandproof init --profile agent --sandbox-cmd 'my-sandbox --project {workdir} -- {host_guest}'
@@ -75,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ms => format!("\"{ms}ms\""),
     };
     let draft = Draft {
-        target: args.target,
+        target: args.target.joined(),
         profile: args.profile.as_deref().unwrap_or("hardened").trim().into(),
         limits: vec![("deadline", deadline)],
         variables: Vec::new(),

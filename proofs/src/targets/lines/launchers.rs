@@ -10,7 +10,7 @@ const WRAPPERS: [&str; 9] =
 const TOOLS: [&str; 6] = ["docker", "docker-compose", "podman", "bwrap", "firejail", "runsc"];
 
 /// A script or an unknown program may give up before the deadline, and leave the workload where no stop finds it.
-pub(super) fn has_no_clock(line: &str) -> bool {
+pub(crate) fn has_no_clock(line: &str) -> bool {
     let words = shell_words::split(line).unwrap_or_default();
     for program in words.iter().filter_map(|word| find_program(word)) {
         let name = program.file_name().unwrap_or_default().to_string_lossy();

@@ -12,7 +12,7 @@ const FILES: &[&str] = &[
     include_str!("../../../cures/edits/bubblewrap.toml"),
 ];
 
-pub(super) static TABLES: LazyLock<Vec<Table>> = LazyLock::new(|| {
+pub(crate) static TABLES: LazyLock<Vec<Table>> = LazyLock::new(|| {
     let mut tables: Vec<Table> = Vec::new();
     for text in FILES {
         let mut table: Table = toml::from_str(text).expect("a test reads every file of edits");
@@ -28,7 +28,7 @@ pub(super) static TABLES: LazyLock<Vec<Table>> = LazyLock::new(|| {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Table {
+pub(crate) struct Table {
     pub name: String,
     /// The tool whose flags it has, and whose edits it takes where it has none.
     like: Option<String>,
@@ -38,28 +38,30 @@ pub(super) struct Table {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Syntax {
+pub(crate) struct Syntax {
     pub program: String,
+    /// The word after the program, for a tool that is a part of another.
+    pub plugin: Option<String>,
     /// The subcommands that start a sandbox, if it has any.
     pub verbs: Vec<String>,
-    switches: Vec<String>,
-    pairs: Vec<String>,
-    triples: Vec<String>,
+    pub switches: Vec<String>,
+    pub pairs: Vec<String>,
+    pub triples: Vec<String>,
     /// A switch that says what the word after the flags is, and so stays beside it.
     pub last: Option<String>,
-    modifiers: Vec<String>,
+    pub modifiers: Vec<String>,
     /// The flags that give the workload a variable.
     pub variables: Vec<String>,
     /// Whether `--tmpfs` takes `PATH:OPTIONS`.
     pub tmpfs_has_options: bool,
-    aliases: BTreeMap<String, String>,
+    pub aliases: BTreeMap<String, String>,
     pub templates: Templates,
 }
 
 /// The flags that mount something new at `$subject`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Templates {
+pub(crate) struct Templates {
     /// Room for files, of the size `$scratch`.
     pub scratch: String,
     pub empty_folder: String,
@@ -70,7 +72,7 @@ pub(super) struct Templates {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Edit {
+pub(crate) struct Edit {
     pub remove: Vec<String>,
     pub mount: Option<MountEdit>,
     pub id: Option<IdEdit>,
@@ -92,7 +94,7 @@ pub(super) struct Edit {
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum MountEdit {
+pub(crate) enum MountEdit {
     Remove,
     ReadOnly,
     Bound,
@@ -107,7 +109,7 @@ pub(super) enum MountEdit {
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum IdEdit {
+pub(crate) enum IdEdit {
     Uid,
     Gid,
     Group,

@@ -8,15 +8,15 @@ use sandproof_sandbox::flags::{Flag, Word, take_flags};
 use super::tables::Syntax;
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Line {
+pub(crate) struct Line {
     /// What starts the tool, such as `sudo`.
     pub launcher: Vec<String>,
     /// The tool, with its global flags.
     pub program: Vec<String>,
-    verb: Vec<String>,
+    pub verb: Vec<String>,
     pub flags: Vec<Flag>,
     /// The image or the workload, and all after it.
-    rest: Vec<String>,
+    pub rest: Vec<String>,
 }
 
 impl Line {
@@ -30,6 +30,10 @@ impl Line {
         let (mut program, mut verb) = (vec![words[at].typed.clone()], Vec::new());
         if !syntax.verbs.is_empty() {
             program.extend(take_flags(syntax, &mut left).into_iter().map(|flag| flag.typed()));
+            if let Some(plugin) = &syntax.plugin {
+                program.push(left.pop_front_if(|word| word.text == *plugin)?.typed);
+                program.extend(take_flags(syntax, &mut left).into_iter().map(|flag| flag.typed()));
+            }
             let mut verbs = syntax.verbs.iter().map(|verb| verb.split(' ').collect::<Vec<_>>());
             let is_next =
                 |verb: &Vec<&str>| left.iter().take(verb.len()).map(|it| &it.text).eq(verb.iter());

@@ -1,0 +1,6 @@
+//! Command lines, as the tools that start sandboxes read them.
+
+pub(crate) mod launchers;
+pub(crate) mod line;
+pub(crate) mod tables;
+pub(crate) mod typed;
