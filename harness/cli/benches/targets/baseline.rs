@@ -25,7 +25,7 @@ pub fn docker_flags() -> String {
     let Limits { memory, cpus, pids, scratch, .. } = Limits::default();
     format!(
         "run --rm -i --pull never --network none --ipc none --read-only --cap-drop ALL \
-         --security-opt no-new-privileges --log-driver none --memory {memory} \
+         --security-opt no-new-privileges --log-driver none --user 65534:65534 --memory {memory} \
          --memory-swap {memory} --cpus {cpus} --pids-limit {pids} \
          --tmpfs /tmp:rw,noexec,nosuid,nodev,size={scratch}"
     )

@@ -23,7 +23,8 @@ const BWRAP_BREAKS: usize = 5;
 
 pub fn prove(bench: &Bench) -> Result<Vec<Row>> {
     let prove = |words: &[&str], broken: usize| {
-        let mut command = bench.sandproof("prove --json --key ci.pem --sandbox-cmd");
+        let mut command =
+            bench.sandproof("prove --json --profile container --key ci.pem --sandbox-cmd");
         let (time, output) = timing::process(command.args(words), b"", i32::from(broken > 0))?;
         let counts =
             [count(&output.stdout, "proofs", "held")?, count(&output.stdout, "proofs", "broken")?];

@@ -13,7 +13,7 @@ const PROVE_RUNS: usize = 3;
 
 pub fn prove(bench: &Bench, runtime: &str, deadlines: f64) -> Result<Vec<Row>> {
     let run = |_| {
-        let line = format!("prove --json --runtime {runtime} --key ci.pem");
+        let line = format!("prove --json --profile container --runtime {runtime} --key ci.pem");
         let (time, output) = timing::process(&mut bench.sandproof(&line), b"", 0)?;
         let held = count(&output.stdout, "proofs", "held")?;
         ensure!(held == PROOFS, "{held} proofs held, not {PROOFS}");
