@@ -35,8 +35,9 @@ function tops(mount, given, showsHostRoot) {
  * @param {Order} given
  */
 function isOwn(mount, { hostMounts }) {
-  if (mount.root !== "/" || hostMounts.includes(nameOf(mount))) return false;
-  if (mount.type.includes("overlay")) return mount.point === "/";
+  // bubblewrap's root is a folder of its tmpfs.
+  if ((mount.root !== "/" && mount.point !== "/") || hostMounts.includes(nameOf(mount))) return false;
+  if (mount.type.includes("overlay")) return mount.point === "/" && mount.root === "/";
   return /^(tmpfs|ramfs)$/.test(mount.type) && !hostMounts.some((it) => it.startsWith(`${mount.device} `));
 }
 

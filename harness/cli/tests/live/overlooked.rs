@@ -38,10 +38,13 @@ pub fn trials() -> Vec<Trial> {
     let cases: std::collections::BTreeMap<String, Case> =
         toml::from_str(include_str!("overlooked.toml")).unwrap();
     let needs = [Need::Root, Need::DockerCli, Need::Python, Need::Program("bwrap")];
-    cases
-        .into_iter()
-        .map(|(name, case)| need::trial(name!(name), &needs, move || judge(&case)))
-        .collect()
+    let trial = |(name, case): (String, Case)| {
+        let landlock = case.line.contains("landlock").then_some(Need::Landlock);
+        need::trial(name!(name), &Vec::from_iter(needs.into_iter().chain(landlock)), move || {
+            judge(&case)
+        })
+    };
+    cases.into_iter().map(trial).collect()
 }
 
 fn judge(case: &Case) {
@@ -52,6 +55,8 @@ fn judge(case: &Case) {
         format!("case{}", here.path().file_name().unwrap().display()).to_lowercase(),
     );
     let fill = |text: &str| {
+        let text =
+            text.replace("$RECIPES", concat!(env!("CARGO_MANIFEST_DIR"), "/../../ci/recipes"));
         let text =
             text.replace("$AGENT", AGENT).replace("$TIGHT", HARDENED.trim_end_matches("{image}"));
         let text =
