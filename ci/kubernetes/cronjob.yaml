@@ -32,6 +32,8 @@ spec:
           restartPolicy: Never
           securityContext:
             runAsNonRoot: true
+            runAsUser: 65534
+            runAsGroup: 65534
             fsGroup: 65534
             seccompProfile:
               type: RuntimeDefault

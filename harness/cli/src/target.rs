@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use sandproof_attestations::is_sha256;
+use sandproof_attestations::text::printable;
 use sandproof_proofs::{
     Api, Candidate, Endpoint, Kubernetes, Reference, RuntimeKind, without_fragment,
 };
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::exit::undecided;
 use crate::manifest;
 use crate::own_secrets::token;
-use crate::terminal::warn;
+use crate::terminal::{note, warn};
 
 /// The harness keeps a command's clock, so a long deadline would show nothing more.
 const COMMAND_DEADLINE: Duration = Duration::from_secs(3);
@@ -362,7 +363,8 @@ impl Choice {
                 }
                 let (stop, collect) = (stop.as_deref(), collect.as_deref());
                 let opened = if is_typed {
-                    Candidate::typed(image, &command, stop, collect).await
+                    Candidate::typed(image, &command, stop, collect, |text| note(printable(text)))
+                        .await
                 } else {
                     Candidate::command(image, &command, stop, collect).await
                 };

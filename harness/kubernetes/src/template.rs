@@ -261,11 +261,13 @@ impl Template {
 
 /// A script that waits for a line from the harness, then for another that says the guest is there, and
 /// becomes the holder. It ends by itself if the first does not come. Kubernetes reads `$$` as `$`.
+///
+/// A shell that has only just forked can lose a signal, so the timer is killed twice.
 fn awaiting(hold: &[String]) -> String {
     let (time, hold) = (SILENCE.as_secs(), hold.join(" "));
     format!(
         "trap exit TERM; (trap 'kill $!; exit' TERM; sleep {time} & wait $! && kill $$$$) & \
-         read x || exit; kill $!; wait; read x && exec {hold}"
+         read x || exit; kill $!; read x || exit; kill $! 2>&-; wait; exec {hold}"
     )
 }
 

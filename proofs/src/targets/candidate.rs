@@ -67,16 +67,19 @@ impl Candidate {
         Self::check_command(image, &Typed::read(line)?.starts[0].command, stop)
     }
 
-    /// The same for a line as it is typed, to which the guest is added.
+    /// The same for a line as it is typed, to which the guest is added. `note` is told if its image must be pulled.
     pub async fn typed(
         image: Image,
         line: &str,
         stop: Option<&str>,
         collect: Option<&str>,
+        note: fn(&str),
     ) -> anyhow::Result<Self> {
-        Ok(Self::of(
-            CommandLine::open(image, line, stop).await?.with(Some(Typed::read(line)?), collect),
-        ))
+        let typed = Typed::read(line)?;
+        if let Some(pull) = &typed.pull {
+            pull.unless_there(note).await?;
+        }
+        Ok(Self::of(CommandLine::open(image, line, stop).await?.with(Some(typed), collect)))
     }
 
     /// What the user should know before anything runs.

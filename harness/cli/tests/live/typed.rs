@@ -29,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
             [DOCKER[0], DOCKER[1], Need::Program("docker-compose")]
         ),
         trial!(the_guest_is_sent_to_a_prefix_that_cannot_see_it_and_does_not_stay, BWRAP),
+        trial!(an_image_that_cannot_be_pulled_is_named, [Need::DockerCli]),
         trial!(a_prefix_with_no_place_for_the_guest_says_so, BWRAP),
     ]
 }
@@ -125,4 +126,12 @@ fn a_prefix_with_no_place_for_the_guest_says_so() {
         .run(&format!("prove -- {JAIL} --remount-ro / --"))
         .exits(3)
         .says("no place takes the guest");
+}
+
+fn an_image_that_cannot_be_pulled_is_named() {
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let image = format!("{}/absent", closed.local_addr().unwrap());
+    let done = Desk::new().run(&format!("prove -- docker run {image}"));
+    done.exits(3).says(&format!("pulling {image}")).says("cannot get the line's image");
 }

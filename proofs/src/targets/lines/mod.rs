@@ -2,5 +2,6 @@
 
 pub(crate) mod launchers;
 pub(crate) mod line;
+mod pulling;
 pub(crate) mod tables;
 pub(crate) mod typed;

@@ -6,6 +6,7 @@ use sandproof_sandbox::Command;
 use sandproof_sandbox::flags::{Flag, Word, words};
 
 use super::line::Line;
+use super::pulling::Pull;
 use super::tables::{Syntax, TABLES};
 
 /// What concerns a terminal or the container's end, or could take a name, a port or traffic from a live container.
@@ -26,6 +27,7 @@ pub(crate) struct Typed {
     pub starts: Vec<Start>,
     /// What stops its container, if it starts one.
     pub stop: Option<String>,
+    pub pull: Option<Pull>,
 }
 
 impl Typed {
@@ -67,6 +69,7 @@ impl Typed {
         Self {
             starts: commands.map(|command| Start { command, bypasses_entrypoint: false }).into(),
             stop: None,
+            pull: None,
         }
     }
 
@@ -99,13 +102,22 @@ impl Typed {
             Some(engine) => vec![engine.to_owned()],
             None => line.program.iter().take_while(|word| *word != "compose").cloned().collect(),
         };
-        let stop = format!("{} kill {{name}}", [line.launcher.clone(), engine].concat().join(" "));
+        let engine = [line.launcher.clone(), engine].concat().join(" ");
+        let (stop, image) = (format!("{engine} kill {{name}}"), line.rest[0].clone());
+        let is_pulled =
+            !is_compose && !image.starts_with(['-', '{']) && line.value("--pull") != Some("never");
+        let pull = is_pulled.then(|| Pull {
+            engine,
+            image,
+            platform: line.value("--platform").map(Into::into),
+        });
         let whole = Start { command: line.typed(), bypasses_entrypoint: false };
         line.flags.retain(|flag| flag.name != "--entrypoint");
         line.flags.push(flag("--entrypoint=", &[]));
         Self {
             starts: vec![whole, Start { command: line.typed(), bypasses_entrypoint: true }],
             stop: Some(stop),
+            pull,
         }
     }
 }
