@@ -186,7 +186,7 @@ fn a_refused_failed_or_interrupted_start_writes_nothing() {
     let desk = empty_desk();
     let touch = format!("--sandbox-cmd 'touch {}'", desk.path("ran").display());
     desk.run(&format!("prove --fix {touch}")).exits(2).says("--fix edits");
-    desk.run("prove --fix").exits(2).says("--fix needs a --sandbox-cmd");
+    desk.run("prove --fix").exits(2).says("--fix needs a Docker");
     desk.run(&format!("init --profile hardend {touch}")).exits(2).says("did you mean");
     desk.run("init --sandbox-cmd false").exits(3);
 

@@ -101,6 +101,8 @@ pub fn every_answer_is_its_own_and_nothing_grows(on: Runtime) {
     let flags = format!("--enable custom_rules,playground --pool {POOL} --deadline {deadline}");
     let service = Service::start(&desk, on, &flags);
     load(&service, clients, 0..warm_up);
+    // The first failure that quotes a plugin compiles the shapes of secrets, once.
+    (0..MISDEEDS.len()).for_each(|kind| exchange(&service, kind * 10 + 9));
     let (before, heap_before) = (at_rest(&service), heap_kib(&service));
 
     let began = Instant::now();
