@@ -8,7 +8,7 @@ from llm_sandbox.exceptions import SandboxTimeoutError  # type: ignore[import-un
 LIMITS = {"network_mode": "none", "mem_limit": "256m", "memswap_limit": "256m", "pids_limit": 64}
 # Docker's usual stop waits 10 s for a program that ignores SIGTERM.
 LIMITS |= {"user": "65534:65534", "stop_signal": "SIGKILL"}
-LIMITS |= {"cap_drop": ["ALL"], "cap_add": ["CHOWN"], "security_opt": ["no-new-privileges"]}
+LIMITS |= {"cap_drop": ["ALL"], "cap_add": ["CHOWN"]}
 # Its usual folder, /sandbox, is one that only root can make.
 SETTINGS = {"workdir": "/tmp", "keep_template": True, "skip_environment_setup": True}
 
