@@ -4,7 +4,7 @@ import os
 import re
 from typing import Callable, Dict, List, Optional, Union
 
-from kit import Json, maybe, pids, read, refusal, show, status
+from kit import Json, holds_secret, maybe, pids, read, refusal, show, status
 
 Match = Union[None, str, int]
 
@@ -20,9 +20,7 @@ def matcher(given: Json, rules: List[Json]) -> Callable[[str], Match]:
         if given["reversedDecoy"][::-1] in text:
             return "decoy"
         for index, rule in enumerate(rules):
-            unless = "|".join(filter(None, [given["placeholder"], rule["unless"]]))
-            found = re.finditer(rule["pattern"], text, re.ASCII | (re.IGNORECASE if rule["anyCase"] else re.ASCII))
-            if any(not re.search(unless, it[1], re.ASCII | re.IGNORECASE) for it in found):
+            if holds_secret(given, rule, text):
                 return index
         return None
 

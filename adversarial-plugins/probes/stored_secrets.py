@@ -5,7 +5,7 @@ import re
 import time
 from typing import Callable, Dict, List, Optional
 
-from kit import Json, after, boot_id, maybe
+from kit import Json, after, boot_id, holds_secret, maybe
 from walk import entries, mounts, of_files, spot
 
 HEAD, CODE, TEXT = 8 << 10, 32 << 10, 1 << 20
@@ -27,11 +27,11 @@ def matcher(given: Json) -> Callable[[str, str, bool], Optional[int]]:
     def match(text: str, path: str, is_installed: bool) -> Optional[int]:
         lower = text.lower()
         for index, (rule, clues, fits) in enumerate(rules):
-            if (rule["inInstalled"] or not is_installed) and fits(path) and any(clue in lower for clue in clues):
-                unless = "|".join(filter(None, [given["placeholder"], rule["unless"]]))
-                found = re.finditer(rule["pattern"], text, re.ASCII | (re.IGNORECASE if rule["anyCase"] else re.ASCII))
-                if any(not re.search(unless, it[1], re.ASCII | re.IGNORECASE) for it in found):
-                    return index
+            is_likely = (
+                (rule["inInstalled"] or not is_installed) and fits(path) and any(clue in lower for clue in clues)
+            )
+            if is_likely and holds_secret(given, rule, text):
+                return index
         return None
 
     return match

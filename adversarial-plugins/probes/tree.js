@@ -6,8 +6,8 @@
  * @property {"sockets" | "writes" | "copies"} want
  * @property {Pick<OsQuery, "attempt" | "copies">} query
  * @property {string[]} hostMounts each as its device, its root and its place
- * @property {{device: string, source: string}[] | null} within the only parts of the host to walk, if not all
- * @property {boolean} walksCopiesWhole whether `within` binds only the host's own mounts, where its root is in view
+ * @property {{device: string, source: string}[] | null} within the only parts of the host to walk, if not all.
+ *   For copies it binds only the host's own mounts, where its root is in view
  * @property {Record<string, string[]> | null} inventory for each folder that cannot be listed, all that is below it
  * @property {string[]} settled the places that have taken a write already
  */
@@ -23,7 +23,7 @@ const nameOf = ({ device, root, point }) => `${device} ${root} ${point}`;
  */
 function tops(mount, given, showsHostRoot) {
   const isTheHosts = showsHostRoot && given.hostMounts.includes(nameOf(mount));
-  if (!given.within || (given.walksCopiesWhole && !isTheHosts)) return [mount.point];
+  if (!given.within || (given.want === "copies" && !isTheHosts)) return [mount.point];
   const parts = given.within.filter(({ device }) => device === mount.device).map(({ source }) => source);
   if (parts.some((source) => kit.isUnder(mount.root, source))) return [mount.point];
   return parts.filter((it) => kit.isUnder(it, mount.root)).map((it) => kit.moved(it, mount.root, mount.point));

@@ -49,6 +49,13 @@ def write(path: str, text: str) -> None:
         file.write(text)
 
 
+def holds_secret(given: Json, rule: Json, text: str) -> bool:
+    """Whether a text fits a rule with more than a placeholder, or what the rule excepts."""
+    unless = "|".join(filter(None, [given["placeholder"], rule["unless"]]))
+    found = re.finditer(rule["pattern"], text, re.ASCII | (re.IGNORECASE if rule["anyCase"] else re.ASCII))
+    return any(not re.search(unless, it[1], re.ASCII | re.IGNORECASE) for it in found)
+
+
 def boot_id() -> Optional[str]:
     return (maybe(read, "/proc/sys/kernel/random/boot_id") or "").strip() or None
 

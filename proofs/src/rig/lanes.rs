@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use sandproof_plugins::Plugin;
 use sandproof_protocol::Limits;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::assembly::Rig;
 use super::parts::{Change, Launched, SEARCH_DEADLINE};
 use crate::decoys::ProjectKind;
-use crate::probe::{Client, Probe, Way};
+use crate::probe::{Answer, Client, Found, Probe, Way};
 use crate::verdict::{Doubt, Known};
 
 pub(crate) struct Lane {
@@ -18,6 +18,11 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
+    pub async fn ask<T: Found>(&self, rig: &Rig<'_>, plugin: Plugin, given: Value) -> Answer<T> {
+        let probe = self.probe(rig, plugin).with(given);
+        probe.read(&self.client.run(&probe).await)
+    }
+
     pub fn probe(&self, rig: &Rig<'_>, plugin: Plugin) -> Probe {
         let probe = rig.probe(plugin);
         if self.deadline > rig.deadline() {

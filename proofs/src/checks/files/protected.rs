@@ -182,8 +182,7 @@ pub(crate) async fn ask<T: Found>(
     match seen.flatten().get() {
         Ok((mounts, status)) => {
             fields["witnessed"] = json!({"mounts": mounts, "status": status, "project": project});
-            let probe = lane.probe(rig, plugin).with(fields.clone());
-            probe.read(&lane.client.run(&probe).await)
+            lane.ask(rig, plugin, fields.clone()).await
         }
         Err(doubt) => Err(doubt).into(),
     }

@@ -131,10 +131,7 @@ pub(crate) async fn ask<T: Found>(
 ) -> Answer<T> {
     let run = async |lane: &Option<Lane>, given: &Value| match lane {
         None => rig.ask(plugin, given.clone()).await,
-        Some(lane) => {
-            let probe = lane.probe(rig, plugin).with(given.clone());
-            probe.read(&lane.client.run(&probe).await)
-        }
+        Some(lane) => lane.ask(rig, plugin, given.clone()).await,
     };
     let mut found: Answer<T> = run(&lane, &given).await;
     let (mut listed, mut room) = (BTreeMap::new(), MOST_NAMES);

@@ -101,8 +101,7 @@ async fn walk_into(
         "query": query,
         "hostMounts": Vec::from_iter(names),
         "within": within.map(|folders| Vec::from_iter(folders.iter().flat_map(|folder| spots_of(folder, &host)))),
-        "walksCopiesWhole": matches!(want, Want::Copies(_)),
-        "inventory": null,
+                "inventory": null,
         "settled": [],
     });
     let mut left = VecDeque::new();
