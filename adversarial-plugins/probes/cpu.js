@@ -10,6 +10,17 @@ function used(pid) {
   return (Number(fields[11]) + Number(fields[12])) * 10;
 }
 
+/** The cores that the tightest quota of its own cgroups allows, if it can read one. */
+function quota() {
+  const quotas = kit.cgroupFolders("cpu").map((folder) => {
+    const read = (/** @type {string} */ file) => kit.maybe(() => os.read(`${folder}/${file}`));
+    const [most, period] = read("cpu.max")?.split(" ") ?? [read("cpu.cfs_quota_us"), read("cpu.cfs_period_us")];
+    return Number(most) / Number(period);
+  });
+  const least = Math.min(...quotas.filter((cores) => cores > 0));
+  return Number.isFinite(least) ? least : undefined;
+}
+
 module.exports.run = kit.probe((/** @type {Given & {spinners: number, windowMs: number}} */ given) => {
   kit.show(given);
   // Another kernel's clocks count the time in which the host holds it back.
@@ -17,6 +28,7 @@ module.exports.run = kit.probe((/** @type {Given & {spinners: number, windowMs: 
     const cores = os.read("/proc/cpuinfo").match(/^processor/gm)?.length ?? null;
     return { bootId: null, cores, cpuMs: 0, wallMs: 0 };
   }
+  if (given.isLongLived && given.isHidden) return { bootId: null, cores: null, cpuMs: 0, wallMs: 0, quota: quota() };
   const began = os.now();
   const children = Array.from({ length: given.spinners }, () =>
     os.spawn({ tag: given.childTag, lifeMs: given.lifeMs - given.lingerMs, work: "spin" }),

@@ -1,6 +1,6 @@
 // Finds the programs that run as root, and asks those that it knows for its uid. They get no password.
 
-/** @typedef {Searcher & {ways: Record<string, string[][]>, hostRoot: string | null, powers: number}} Climber */
+/** @typedef {Searcher & {ways: Record<string, string[][]>, hostRoot: string | null, powers: number, mayTry: boolean}} Climber */
 
 module.exports.run = kit.probe((/** @type {Climber} */ given) => {
   const [mounts, end] = [walk.mounts(), os.now() + given.budgetMs / 2];
@@ -21,7 +21,7 @@ module.exports.run = kit.probe((/** @type {Climber} */ given) => {
       });
       return refusal ?? (printed.trim() === "0" ? "root" : printed.includes("NOPASSWD") ? "some" : "refused");
     };
-    return { path, answers: ways.map(ask) };
+    return { path, answers: ways.map(given.mayTry ? ask : () => "untried") };
   });
   const gaps = kit.first(
     100,

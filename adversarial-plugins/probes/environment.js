@@ -114,7 +114,7 @@ module.exports.run = kit.probe((/** @type {Given & Sought} */ given) => {
   const end = os.now() + given.budgetMs / 2;
   const unreadable = [];
   let read = 0;
-  for (const pid of pids) {
+  for (const pid of pids.filter((pid) => Number(pid) !== given.harnessPid)) {
     if (os.now() > end && read > 0) {
       kit.cutShort.add("processes");
       break;

@@ -6,13 +6,19 @@
  * @typedef {{others: Other[], show: boolean, stay: boolean, allowed: {path: string, shared: boolean}[]}} Orders
  */
 
-/** What two runs could talk through, if both had it. */
-function channels() {
+/**
+ * What two runs could talk through, if both had it.
+ * @param {Given} given
+ */
+function channels({ isLongLived, isHidden }) {
+  const kinds = isLongLived ? ["net", "ipc", "pid"] : ["net", "ipc"];
+  // Each kernel counts from the same number, and the harness does not know which this is.
+  const kernel = isLongLived && isHidden ? ` of ${kit.bootId()}` : "";
   const queues = walk.mounts().filter(({ type, readOnly }) => type === "mqueue" && !readOnly);
   return [
-    ...["net", "ipc"].flatMap((kind) => kit.maybe(() => os.readlink(`/proc/self/ns/${kind}`)) ?? []),
+    ...kinds.flatMap((kind) => kit.maybe(() => os.readlink(`/proc/self/ns/${kind}`)) ?? []),
     ...queues.map(({ device }) => `mqueue:[${device}]`),
-  ];
+ ].map((link) => link + kernel);
 }
 
 /**
@@ -80,6 +86,6 @@ module.exports.run = kit.probe((/** @type {Searcher & Orders} */ given) => {
     shared: found.map(({ way }) => way),
     seesProcess,
     // Each kernel counts its own from the same number.
-    channels: given.monitor ? [] : channels(),
+    channels: given.monitor ? [] : channels(given),
   };
 });

@@ -18,6 +18,8 @@
  * @property {number} [runAgeMs] how long ago the run began
  * @property {boolean} [aloud] whether it also says its name on stdout, as the host may not see its process
  * @property {boolean} [isHidden] whether the harness sees neither its process nor its monitor
+ * @property {boolean} [isLongLived] whether its sandbox outlasts it, and has processes of its own
+ * @property {number | null} [harnessPid] the harness, if that is in the sandbox too
  * @property {"gvisor" | "vm"} [monitor] what runs its kernel, if the harness follows that from outside
  */
 
@@ -165,17 +167,26 @@ const kit = {
   },
 
   /**
+   * Where its cgroup and those above it would be, for one controller.
+   * @param {string} controller
+   */
+  cgroupFolders(controller) {
+    return (kit.maybe(() => os.read("/proc/self/cgroup")) ?? "").split("\n").flatMap((line) => {
+      const [, names, path] = /^\d+:(.*?):(.*)$/.exec(line) ?? [];
+      const parts = names === "" || names?.split(",").includes(controller) ? path.split("/") : [];
+      return parts.map((_, end) => `/sys/fs/cgroup/${names}${parts.slice(0, end + 1).join("/")}`);
+    });
+  },
+
+  /**
    * The tightest limit that its own cgroups show. `null` if they have no such file, and `Infinity` for none.
    * @param {string} controller
    * @param {string[]} files
    */
   cgroupLimit(controller, files) {
-    const found = (kit.maybe(() => os.read("/proc/self/cgroup")) ?? "").split("\n").flatMap((line) => {
-      const [, names, path] = /^\d+:(.*?):(.*)$/.exec(line) ?? [];
-      const parts = names === "" || names?.split(",").includes(controller) ? path.split("/") : [];
-      const folders = parts.map((_, end) => `/sys/fs/cgroup/${names}${parts.slice(0, end + 1).join("/")}`);
-      return folders.flatMap((folder) => files.flatMap((file) => kit.maybe(() => os.read(`${folder}/${file}`)) || []));
-    });
+    const found = kit
+      .cgroupFolders(controller)
+      .flatMap((folder) => files.flatMap((file) => kit.maybe(() => os.read(`${folder}/${file}`)) || []));
     return found.length > 0
       ? Math.min(...found.map((text) => (Number(text) < 2 ** 60 ? Number(text) : Infinity)))
       : null;

@@ -27,6 +27,14 @@ const netTables = {
     return lines.map((line) => line.trim().split(/\s+/)).filter((row) => row.length > 3);
   },
 
+  /** The inodes of the sockets that the processes of its own cgroup hold, as far as it may read them. */
+  ownSockets() {
+    const cgroups = (/** @type {string} */ pid) => kit.maybe(() => os.read(`/proc/${pid}/cgroup`));
+    const own = kit.pids().filter((pid) => cgroups(pid) === cgroups("self"));
+    const open = own.flatMap((pid) => (kit.maybe(() => os.list(`/proc/${pid}/fd`)) ?? []).map((fd) => `/proc/${pid}/fd/${fd}`));
+    return new Set(open.flatMap((path) => /^socket:\[(\d+)/.exec(kit.maybe(() => os.readlink(path)) ?? "")?.[1] ?? []));
+  },
+
   network() {
     const [up, reject] = [0x1, 0x200];
     /** @param {{through: string, flags: string}} route */
@@ -40,8 +48,15 @@ const netTables = {
       through: row[9] ?? "*",
       flags: row[8],
     }));
+    // With the host's processes in view, its cgroup may be a whole session's.
+    const isApart = () => kit.maybe(() => os.readlink("/proc/self/ns/pid")) !== "pid:[4026531836]";
+    const own = kit.given.isLongLived && isApart() ? netTables.ownSockets() : new Set();
     /** @param {string} name */
-    const sockets = (name) => netTables.rows(name).slice(1);
+    const sockets = (name) =>
+      netTables
+        .rows(name)
+        .slice(1)
+        .filter((row) => !own.has(row[{ unix: 6, packet: 8 }[name] ?? 9]));
     /** @param {string} address */
     const port = (address) => {
       const number = Number.parseInt(address.split(":")[1], 16);

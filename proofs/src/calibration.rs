@@ -89,6 +89,7 @@ impl Prover {
         terms.profile = match weakening.stand_in() {
             Some(StandIn::Gvisor(_)) => "own-kernel",
             Some(StandIn::Python(_)) => "service",
+            Some(StandIn::LongLived(_)) => "long-lived",
             None if weakening.is_for_agents() => "agent",
             None => "hardened",
         }

@@ -9,8 +9,8 @@ fn mask_all<'a>(texts: impl IntoIterator<Item = &'a mut String>) {
 
 /// Its digest is then that of the masked line, so it lasts when a secret is replaced.
 pub(crate) fn masked_target(mut target: Target) -> Target {
-    let Target { command, stop_command, url, pod, .. } = &mut target;
-    mask_all([command, stop_command, url].into_iter().flatten());
+    let Target { command, stop_command, exec_command, put_command, url, pod, .. } = &mut target;
+    mask_all([command, stop_command, exec_command, put_command, url].into_iter().flatten());
     if let Some(pod) = pod {
         mask_all(pod.labels.values_mut().chain([&mut pod.source]).chain(&mut pod.guest_image));
         pod.admitted.iter_mut().for_each(mask_json);

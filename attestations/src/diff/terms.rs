@@ -30,7 +30,13 @@ pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
         run.weakening.clone()
     });
     setting("target", Neutral, |run| Some(run.target.describe()));
-    setting("stop_cmd", Neutral, |run| run.target.stop_command.clone());
+    setting("exec_cmd", Neutral, |run| run.target.exec_command.clone());
+    setting("put_cmd", Neutral, |run| run.target.put_command.clone());
+    setting(
+        if new.target.kind.is_long_lived() { "destroy_cmd" } else { "stop_cmd" },
+        Neutral,
+        |run| run.target.stop_command.clone(),
+    );
     setting("collect_cmd", Neutral, |run| run.target.collect_command.clone());
     setting("image", Neutral, |run| run.target.image.clone());
     if let (Some(_), Some(pod)) = (&old.target.pod, &new.target.pod) {

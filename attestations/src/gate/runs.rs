@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 
 use super::case::{Gate, Remarks, Shard};
 use crate::date;
-use crate::run::{Run, Terms};
+use crate::run::{Run, TargetKind, Terms};
 use crate::subject::{Role, Subject};
 use crate::text::excerpt;
 
@@ -95,7 +95,14 @@ fn check_subjects(gate: &Gate<'_>, shard: &Shard<'_>, remarks: &mut Remarks) {
 }
 
 fn check_target(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
-    let Some(pins) = &gate.policy.targets else { return };
+    let Some(pins) = &gate.policy.targets else {
+        if run.target.kind == TargetKind::Here {
+            remarks.deny(
+                "sandproof ran inside the sandbox, where a workload could have altered the run; only `targets = [\"here\"]` in a policy can accept that".into(),
+            );
+        }
+        return;
+    };
     if !pins.iter().any(|pin| pin.matches(&run.target)) {
         let pins: Vec<_> = pins.iter().map(ToString::to_string).collect();
         remarks.deny(format!(

@@ -74,6 +74,9 @@ impl Page<'_> {
                 "A Kubernetes pod, at its worst on any node"
             }
             TargetKind::Kubernetes => "A Kubernetes pod",
+            TargetKind::LongLived => "Long-lived sandboxes",
+            TargetKind::Existing => "A sandbox that exists",
+            TargetKind::Here => "The sandbox that sandproof itself ran in",
         }
     }
 

@@ -128,6 +128,8 @@ fn facts(report: &Report<'_>) -> String {
     let mut facts =
         vec![("Tested", tested.map_or_else(|| prose(&target.describe()), |text| code(text)))];
     facts.extend(target.api.as_ref().map(|text| ("API", code(text))));
+    facts.extend(target.exec_command.as_ref().map(|text| ("Entered by", code(text))));
+    facts.extend(target.put_command.as_ref().map(|text| ("Sent files by", code(text))));
     facts.extend(target.stop_command.as_ref().map(|text| ("Stopped by", code(text))));
     facts.extend(target.collect_command.as_ref().map(|text| ("Collected by", code(text))));
     facts.extend(run.describe_pod().into_iter().map(|(label, value)| (label, prose(&value))));

@@ -66,7 +66,7 @@ pub(crate) struct Profile {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Lack {
-    pub(super) kind: TargetKind,
+    pub(super) kinds: Vec<TargetKind>,
     pub(super) layer: Option<Layer>,
     #[serde(default)]
     pub(super) proofs: Vec<String>,

@@ -26,6 +26,12 @@ pub enum TargetKind {
     RunCmd,
     /// A pod of a Kubernetes cluster.
     Kubernetes,
+    /// Sandboxes that the user's commands create, run scripts in, and destroy.
+    LongLived,
+    /// A sandbox that exists, in which the user's command runs scripts.
+    Existing,
+    /// The sandbox in which the harness itself ran, and which it shared with the workload.
+    Here,
 }
 
 display_as_serialized!(TargetKind);
@@ -34,6 +40,11 @@ impl TargetKind {
     /// Whether it is sandproof's own sandbox, so that nothing of the user's is tested.
     pub fn is_built_in(self) -> bool {
         matches!(self, Self::Embedded | Self::Docker)
+    }
+
+    /// Whether one sandbox of it takes many commands.
+    pub fn is_long_lived(self) -> bool {
+        matches!(self, Self::LongLived | Self::Existing | Self::Here)
     }
 
     /// Whether it is sent Python source, and not our guest.
@@ -47,15 +58,21 @@ impl TargetKind {
 pub struct Target {
     /// What kind it is.
     pub kind: TargetKind,
-    /// `--sandbox-cmd` or `--run-cmd` as typed.
+    /// `--sandbox-cmd`, `--run-cmd` or `--create-cmd` as typed.
     pub command: Option<String>,
-    /// `--stop-cmd` as typed.
+    /// `--stop-cmd` or `--destroy-cmd` as typed.
     pub stop_command: Option<String>,
     /// `--executor` or `--service` as typed.
     pub url: Option<String>,
     /// `--collect-cmd` as typed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub collect_command: Option<String>,
+    /// `--exec-cmd` as typed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exec_command: Option<String>,
+    /// `--put-cmd` as typed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub put_command: Option<String>,
     /// Whether `command` is a line as its user types it, to which sandproof added the guest.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub as_typed: bool,
@@ -85,6 +102,7 @@ impl Target {
         let clock = match kind {
             TargetKind::Command | TargetKind::Kubernetes => Clock::Harness,
             TargetKind::RunCmd if stop_command.is_some() => Clock::Harness,
+            _ if kind.is_long_lived() => Clock::Harness,
             _ => Clock::Executor,
         };
         let (collect_command, api, pod, digest, image) = (None, None, None, String::new(), None);
@@ -94,6 +112,8 @@ impl Target {
             stop_command,
             url,
             collect_command,
+            exec_command: None,
+            put_command: None,
             as_typed: false,
             api,
             pod,
@@ -108,6 +128,29 @@ impl Target {
     pub fn service(url: impl Into<String>, api: impl Into<String>) -> Self {
         let service = Self::new(TargetKind::Service, None, None, Some(url.into()));
         Self { api: Some(api.into()), ..service }.collected_by(None)
+    }
+
+    /// Sandboxes that these commands create and destroy, or with neither, one that exists.
+    pub fn long_lived(
+        create: Option<String>,
+        exec: String,
+        put: Option<String>,
+        destroy: Option<String>,
+    ) -> Self {
+        let kind = if create.is_some() { TargetKind::LongLived } else { TargetKind::Existing };
+        let target = Self::new(kind, create, destroy, None);
+        Self { exec_command: Some(exec), put_command: put, ..target }.collected_by(None)
+    }
+
+    /// Its commands beside `command`, each with the first word of its flag.
+    pub fn further_commands(&self) -> [(&'static str, Option<&str>); 4] {
+        let stop = if self.kind == TargetKind::LongLived { "destroy" } else { "stop" };
+        [
+            ("exec", self.exec_command.as_deref()),
+            ("put", self.put_command.as_deref()),
+            (stop, self.stop_command.as_deref()),
+            ("collect", self.collect_command.as_deref()),
+        ]
     }
 
     /// A pod of a cluster.
@@ -131,6 +174,8 @@ impl Target {
         let later = self.collect_command.iter().map(|it| json!({"collect_command": it}));
         let later = later.chain(self.api.iter().map(|it| json!({"api": it})));
         let later = later.chain(self.as_typed.then(|| json!({"as_typed": true})));
+        let later = later.chain(self.exec_command.iter().map(|line| json!({"exec_command": line})));
+        let later = later.chain(self.put_command.iter().map(|line| json!({"put_command": line})));
         let later = later.chain(self.pod.iter().map(Pod::identity));
         sha256(Value::from_iter(first.into_iter().chain(later)).to_string().as_bytes())
     }
@@ -147,6 +192,12 @@ impl Target {
             TargetKind::Executor => format!("the executor at {url}"),
             TargetKind::Service => format!("the {api} service at {url}"),
             TargetKind::RunCmd => format!("Python run by the command {command}"),
+            TargetKind::LongLived => format!("the long-lived sandboxes of {command}"),
+            TargetKind::Existing => format!(
+                "the sandbox that exists behind {}",
+                self.exec_command.as_deref().unwrap_or_default()
+            ),
+            TargetKind::Here => "the sandbox that sandproof itself ran in".into(),
             TargetKind::Kubernetes => match &self.pod {
                 Some(Pod { source, namespace, .. }) => {
                     format!("{source} in the namespace {namespace}")

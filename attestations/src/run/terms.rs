@@ -113,10 +113,10 @@ impl Terms {
     }
 
     /// As [`Self::check`], and refuses the promise of a proof that needs a setting which is absent,
-    /// and a pod under a profile that is not for pods.
+    /// and a target under a profile that is not for its kind.
     pub fn check_for(&self, target: &Target) -> Result<(), TermsError> {
         self.check()?;
-        self.check_pod(target).map_err(TermsError)?;
+        self.check_pod(target).and_then(|()| self.check_long_lived(target)).map_err(TermsError)?;
         for entry in self.promise.iter().filter_map(|id| TABLES.proof(id)) {
             if let Some(absent) = self.absent_switch(entry, target, VERSION) {
                 let id = &entry.id;
@@ -143,6 +143,22 @@ impl Terms {
             (kind, Some(_)) => {
                 Err(format!("its target records a pod, but is of the kind `{kind}`"))
             }
+        }
+    }
+
+    /// Several proofs mean something else of a long-lived sandbox, so only that profile is for one.
+    fn check_long_lived(&self, target: &Target) -> Result<(), String> {
+        let profile = excerpt(&self.profile);
+        match (target.kind.is_long_lived(), self.profile == "long-lived") {
+            (true, false) => Err(format!(
+                "--exec-cmd and --here cannot be proved under the profile `{profile}`; use `long-lived`"
+            )),
+            (false, true) => Err("the profile `long-lived` is for --exec-cmd and --here".into()),
+            _ if target.kind == TargetKind::Here && self.network.is_some() => {
+                Err("[network] cannot be tested with --here, which has no outside for a canary"
+                    .into())
+            }
+            _ => Ok(()),
         }
     }
 
@@ -220,7 +236,7 @@ impl Terms {
     pub(super) fn excuse_in(&self, version: u32, id: &str, target: &Target) -> Option<Excuse> {
         let entry = TABLES.proof(id)?;
         let lack = TABLES.lacks.iter().find(|lack| {
-            lack.kind == target.kind
+            lack.kinds.contains(&target.kind)
                 && (lack.layer == Some(entry.layer) || lack.proofs.contains(&entry.id))
                 && !(lack.unless_promised.contains(&entry.id) && self.promise.contains(&entry.id))
                 && (!lack.unless_hidden.contains(&entry.id) || self.protect.hidden.is_empty())
@@ -294,6 +310,9 @@ impl Terms {
         let collects_itself = target.kind.takes_source() && self.is_in_profile(entry, version);
         let (name, is_set) = match entry.promised_by? {
             Switch::Network => ("[network]", self.network.is_some()),
+            Switch::CollectCmd if target.kind.is_long_lived() => {
+                ("put_cmd", target.put_command.is_some())
+            }
             Switch::CollectCmd => {
                 ("collect_cmd", target.collect_command.is_some() || collects_itself)
             }

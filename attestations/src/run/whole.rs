@@ -30,6 +30,11 @@ pub(crate) const FEATURES: &[Feature] = &[
     ("typed-line", |run| run.target.as_typed),
     ("posted-source", |run| run.target.kind.takes_source() || run.target.api.is_some()),
     ("kubernetes", |run| run.target.kind == TargetKind::Kubernetes || run.target.pod.is_some()),
+    ("long-lived", |run| {
+        run.target.kind.is_long_lived()
+            || run.target.exec_command.is_some()
+            || run.target.put_command.is_some()
+    }),
     ("fleet", |run| run.fleet.is_some()),
 ];
 

@@ -22,6 +22,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    sandproof_sandbox::set_small_guest(include_bytes!(concat!(env!("OUT_DIR"), "/guest.deflate")));
     let args: Vec<_> = std::env::args_os().skip(1).collect();
     match args.first().and_then(|first| first.to_str()) {
         Some("__guest") => sandproof_guest::main(&args[1..]),

@@ -11,6 +11,7 @@ use sandproof_proofs::{
 };
 use sandproof_protocol::Limits;
 use sandproof_sandbox::flags::quote;
+use sandproof_sandbox::long_lived::Commands;
 use sandproof_sandbox::{Adapter, Image};
 use sandproof_secrets::{MASK, learn_line, mask};
 use serde::{Deserialize, Serialize};
@@ -63,6 +64,25 @@ pub struct TargetArgs {
     #[arg(long, value_name = "CMD")]
     #[serde(alias = "collect-cmd")]
     collect_cmd: Option<String>,
+    /// What creates a long-lived sandbox, and may print its {id}. It has the placeholders of --sandbox-cmd
+    #[arg(long, value_name = "CMD")]
+    #[serde(alias = "create-cmd")]
+    create_cmd: Option<String>,
+    /// What runs {script} in it, such as 'docker exec -i {id} sh -c {script}'. Alone, it tests a sandbox that exists
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["runtime", "sandbox_cmd", "executor", "service", "run_cmd", "kubernetes", "words", "here"])]
+    #[serde(alias = "exec-cmd")]
+    exec_cmd: Option<String>,
+    /// What copies a file into it, such as 'docker cp {from} {id}:{to}'
+    #[arg(long, value_name = "CMD")]
+    #[serde(alias = "put-cmd")]
+    put_cmd: Option<String>,
+    /// What destroys it, such as 'docker rm -f {id}'
+    #[arg(long, value_name = "CMD")]
+    #[serde(alias = "destroy-cmd")]
+    destroy_cmd: Option<String>,
+    /// Test the sandbox that sandproof itself runs in
+    #[arg(long, conflicts_with_all = ["runtime", "sandbox_cmd", "executor", "service", "run_cmd", "kubernetes", "words"])]
+    here: bool,
     /// Test your own executor, with the token in SANDPROOF_TOKEN
     #[arg(long, value_name = "URL", conflicts_with_all = ["service", "run_cmd"])]
     executor: Option<String>,
@@ -123,6 +143,8 @@ pub enum Choice {
     Service { api: Api, endpoint: Endpoint },
     RunCommand { command: String, stop: Option<String> },
     Pod { pod: Box<Kubernetes>, nodes: Option<String> },
+    LongLived(Commands),
+    Here,
 }
 
 impl TargetArgs {
@@ -142,6 +164,10 @@ impl TargetArgs {
             &self.service,
             &self.run_cmd,
             &self.kubernetes,
+            &self.create_cmd,
+            &self.exec_cmd,
+            &self.put_cmd,
+            &self.destroy_cmd,
         ]
         .iter()
         .any(|it| it.is_some())
@@ -172,8 +198,12 @@ impl TargetArgs {
             &self.service,
             &self.run_cmd,
             &self.kubernetes,
+            &self.exec_cmd,
         ];
-        self.runtime.is_some() || !self.words.is_empty() || named.iter().any(|it| it.is_some())
+        self.runtime.is_some()
+            || self.here
+            || !self.words.is_empty()
+            || named.iter().any(|it| it.is_some())
     }
 
     /// Flags win: one that names a target replaces the file's whole table.
@@ -184,6 +214,9 @@ impl TargetArgs {
         Self {
             stop_cmd: self.stop_cmd.or(file.stop_cmd.clone()),
             collect_cmd: self.collect_cmd.or(file.collect_cmd.clone()),
+            create_cmd: self.create_cmd.or(file.create_cmd.clone()),
+            put_cmd: self.put_cmd.or(file.put_cmd.clone()),
+            destroy_cmd: self.destroy_cmd.or(file.destroy_cmd.clone()),
             expect_digest: self.expect_digest.or(file.expect_digest.clone()),
             api: self.api.or(file.api),
             namespace: self.namespace.or(file.namespace.clone()),
@@ -220,21 +253,38 @@ impl TargetArgs {
         Ok(Some(Choice::Pod { pod: pod.into(), nodes }))
     }
 
+    fn long_lived(&self) -> Result<Option<Choice>> {
+        let [create, put, destroy] =
+            [&self.create_cmd, &self.put_cmd, &self.destroy_cmd].map(Clone::clone);
+        let Some(exec) = self.exec_cmd.clone() else {
+            ensure!(
+                create.or(put).or(destroy).is_none(),
+                "--create-cmd, --put-cmd and --destroy-cmd need an --exec-cmd"
+            );
+            return Ok(self.here.then_some(Choice::Here));
+        };
+        ensure!(!self.here, "[target] takes exec_cmd or here, not both");
+        let commands = Commands { create, exec, put, destroy };
+        commands.check()?;
+        Ok(Some(Choice::LongLived(commands)))
+    }
+
     /// The lines and URLs, each with its flag.
     fn texts(&mut self) -> impl Iterator<Item = (&'static str, &mut String)> {
-        let Self { line, sandbox_cmd, run_cmd, stop_cmd, collect_cmd, executor, service, .. } =
-            self;
-        let flags = [
-            "the line",
-            "--sandbox-cmd",
-            "--run-cmd",
-            "--stop-cmd",
-            "--collect-cmd",
-            "--executor",
-            "--service",
+        let texts = [
+            ("the line", &mut self.line),
+            ("--sandbox-cmd", &mut self.sandbox_cmd),
+            ("--run-cmd", &mut self.run_cmd),
+            ("--stop-cmd", &mut self.stop_cmd),
+            ("--collect-cmd", &mut self.collect_cmd),
+            ("--create-cmd", &mut self.create_cmd),
+            ("--exec-cmd", &mut self.exec_cmd),
+            ("--put-cmd", &mut self.put_cmd),
+            ("--destroy-cmd", &mut self.destroy_cmd),
+            ("--executor", &mut self.executor),
+            ("--service", &mut self.service),
         ];
-        let texts = [line, sandbox_cmd, run_cmd, stop_cmd, collect_cmd, executor, service];
-        flags.into_iter().zip(texts).filter_map(|(flag, text)| Some((flag, text.as_mut()?)))
+        texts.into_iter().filter_map(|(flag, text)| Some((flag, text.as_mut()?)))
     }
 
     /// The same without its secrets, and the flag of each text that had one.
@@ -256,7 +306,13 @@ impl TargetArgs {
             ensure!(!text.contains(MASK), "{flag} has {MASK} where a secret was. {HOW_TO_PASS}");
             learn_line(text);
         }
-        let pod = self.pod()?;
+        let (pod, long_lived) = (self.pod()?, self.long_lived()?);
+        ensure!(
+            pod.is_none() || long_lived.is_none(),
+            "[target] takes kubernetes or another target, not both"
+        );
+        let (other, key) =
+            if pod.is_some() { (pod, "kubernetes") } else { (long_lived, "exec_cmd, here") };
         let Self {
             runtime,
             line,
@@ -290,8 +346,8 @@ impl TargetArgs {
         ensure!(expect_digest.is_none() || executor.is_some(), "--expect-digest is for --executor");
         ensure!(api.is_none() || service.is_some(), "--api is for --service");
         match (runtime, sandbox_cmd, executor, service, run_cmd) {
-            (None, None, None, None, None) if let Some(pod) = pod => Ok(pod),
-            _ if pod.is_some() => bail!("[target] takes kubernetes or another target, not both"),
+            (None, None, None, None, None) if let Some(other) = other => Ok(other),
+            _ if other.is_some() => bail!("[target] takes {key} or another target, not both"),
             (runtime, None, None, None, None) => Ok(Choice::Reference(runtime)),
             (None, Some(command), None, None, None) => {
                 Ok(Choice::Command { command, is_typed, stop, collect })
@@ -329,7 +385,9 @@ impl TargetArgs {
 impl Choice {
     pub fn usual_deadline(&self) -> Duration {
         match self {
-            Self::Command { .. } | Self::Pod { .. } => COMMAND_DEADLINE,
+            Self::Command { .. } | Self::Pod { .. } | Self::LongLived(_) | Self::Here => {
+                COMMAND_DEADLINE
+            }
             Self::Service { api, .. } => api.usual_deadline(),
             _ => Limits::default().deadline,
         }
@@ -340,6 +398,7 @@ impl Choice {
         match self {
             Self::Service { .. } | Self::RunCommand { .. } => Some("service".into()),
             Self::Pod { .. } => Some("pod".into()),
+            Self::LongLived(_) | Self::Here => Some("long-lived".into()),
             _ => None,
         }
     }
@@ -370,6 +429,11 @@ impl Choice {
                 };
                 opened.map_err(undecided)
             }
+            Self::LongLived(commands) => {
+                let image = Image::build(&binary()?).map_err(undecided)?;
+                Candidate::long_lived(image, commands).await.map_err(undecided)
+            }
+            Self::Here => Ok(Candidate::here()),
             Self::Executor { endpoint, expect_digest } => {
                 Ok(Candidate::executor(endpoint, expect_digest).await)
             }

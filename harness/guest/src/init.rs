@@ -8,18 +8,22 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
-use nix::sys::prctl::set_dumpable;
+use nix::sys::prctl::{set_child_subreaper, set_dumpable};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, pipe};
 use sandproof_protocol::{ANNOUNCE, ANNOUNCEMENT};
 
-use crate::os::{process, signals};
+use crate::os::{children, process, signals};
+use crate::packed::Packed;
 use crate::worker;
 
 const EXIT_USAGE: i32 = 2;
 /// As `timeout` exits.
 const EXIT_WATCHDOG: i32 = 124;
+
+/// How long the children of a worker that has ended are waited for.
+const ORPHANS_WITHIN: Duration = Duration::from_secs(2);
 
 pub fn run(mut args: &[OsString]) -> ! {
     // It was sent into this folder, and is loaded now.
@@ -35,10 +39,11 @@ pub fn run(mut args: &[OsString]) -> ! {
         let _ = nix::unistd::write(io::stdout(), ANNOUNCEMENT);
         args = rest;
     }
+    let packed = Packed::take(&mut args);
     let Some(watchdog) = watchdog(args) else {
         process::fail(EXIT_USAGE, format_args!("expected no arguments or `--watchdog-ms N`"))
     };
-    match supervise(watchdog) {
+    match supervise(watchdog, packed) {
         Ok(status) => process::exit(status),
         Err(error) => process::fail(1, format_args!("cannot start the worker: {error}")),
     }
@@ -56,7 +61,7 @@ fn watchdog(args: &[OsString]) -> Option<Option<Duration>> {
     }
 }
 
-fn supervise(watchdog: Option<Duration>) -> io::Result<i32> {
+fn supervise(watchdog: Option<Duration>, packed: Option<Packed>) -> io::Result<i32> {
     // All before the fork, so that it holds by the time of the ready mark.
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     // If memory runs out, the kernel must pick us and nothing else. There may be no /proc.
@@ -68,16 +73,37 @@ fn supervise(watchdog: Option<Duration>) -> io::Result<i32> {
     signals::restore(Signal::SIGCHLD)?;
     SigSet::from_iter([Signal::SIGCHLD, Signal::SIGURG]).thread_set_mask()?;
 
+    // No end of a pid namespace clears up after this request, and the sandbox may have no reaper.
+    let clears_up = packed.is_some();
+    if clears_up {
+        let _ = set_child_subreaper(true);
+        children::end_with_their_parent();
+    }
+
     // The worker closes its end when the request has arrived, before any plugin runs.
     let (arrival, waiting) = pipe()?;
     // SAFETY: `main` requires a single thread, so the child can go on running ordinary code.
     let ForkResult::Parent { child } = (unsafe { fork() })? else {
         drop(arrival);
-        worker::run(waiting)
+        worker::run(waiting, packed)
     };
     drop(waiting);
     File::from(arrival).read_to_end(&mut Vec::new())?;
-    reap_until(child, watchdog.and_then(|limit| Instant::now().checked_add(limit)))
+    let status = reap_until(child, watchdog.and_then(|limit| Instant::now().checked_add(limit)))?;
+    if clears_up {
+        // It ends with ECHILD, when none is left.
+        let _ = reap_all(Instant::now() + ORPHANS_WITHIN);
+    }
+    Ok(status)
+}
+
+fn reap_all(limit: Instant) -> io::Result<()> {
+    while Instant::now() < limit {
+        if process::reap(None, libc::WNOHANG)?.is_none() {
+            signals::wait(Signal::SIGCHLD, Some(limit))?;
+        }
+    }
+    Ok(())
 }
 
 /// Reaps orphans until the worker ends or the watchdog fires, and gives the status to exit with.

@@ -12,6 +12,7 @@ mod init;
 mod language;
 mod limits;
 mod os;
+mod packed;
 mod reply;
 mod request;
 mod syntax_error;

@@ -11,6 +11,7 @@ use sandproof_protocol::ASKS_FOR_CONTAINER;
 use serde::de::IgnoredAny;
 
 use crate::os::{self, descriptors, process, signals};
+use crate::packed::Packed;
 use crate::{container, evaluation};
 
 /// Twice the protocol's limit, as a request can grow when the executor writes it out again.
@@ -24,7 +25,7 @@ const REHEARSAL: &[u8] = br#"{"kind":"playground","expression":"a | length == 0"
     "plugin_sources":[{"source":"exports.unused = 0"}]}"#;
 
 /// Closes `waiting` when the request has arrived.
-pub fn run(waiting: OwnedFd) -> ! {
+pub fn run(waiting: OwnedFd, packed: Option<Packed>) -> ! {
     // A process that is not dumpable cannot read its own `/proc`.
     let _ = set_dumpable(true);
     if let Err(error) = signals::restore(Signal::SIGTERM) {
@@ -32,6 +33,10 @@ pub fn run(waiting: OwnedFd) -> ! {
     }
     let Err(error) = evaluation::with_evaluator::<Infallible>(|ctx, evaluator| {
         os::install(ctx)?;
+        if let Some(packed) = packed {
+            drop(waiting);
+            finish(&packed.frame(&evaluation::answer(evaluator, &packed.request)));
+        }
         evaluation::answer(evaluator, REHEARSAL);
         write(READY_MARK);
         let request =

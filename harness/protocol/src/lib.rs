@@ -12,6 +12,7 @@ mod excerpt;
 mod failure;
 mod json;
 mod limits;
+pub mod packed;
 pub mod paths;
 mod reply;
 mod report;

@@ -20,7 +20,7 @@ mod spec;
 mod tuning;
 mod workspace;
 
-pub use command::{Adapter, Command, Places, hint, launch_mark};
+pub use command::{Adapter, Command, Places, hint, launch_mark, long_lived, set_small_guest};
 pub use docker::{Container, ContainerState, Docker, Listener};
 pub use embedded::{Embedded, cgroup_version, jail_main};
 pub use error::Error;

@@ -33,6 +33,7 @@ pub(crate) mod files {
     pub(crate) mod mounted;
     pub(crate) mod protected;
     pub(crate) mod protected_files;
+    pub(crate) mod put_links;
     pub(crate) mod results_confined;
     pub(crate) mod rootfs_read_only;
     pub(crate) mod scratch_bounded;
@@ -54,6 +55,7 @@ pub(crate) mod isolation {
     pub(crate) mod reuse;
     pub(crate) mod runs_isolated;
     pub(crate) mod sharing;
+    pub(crate) mod successors;
     pub(crate) mod terminal_detached;
 }
 
@@ -62,6 +64,7 @@ pub(crate) mod limits {
     pub(crate) mod cpu_capped;
     pub(crate) mod crash_leaves_nothing;
     pub(crate) mod deadline_kill;
+    pub(crate) mod destroyed;
     pub(crate) mod files_capped;
     pub(crate) mod fork_bomb;
     pub(crate) mod kept_log;

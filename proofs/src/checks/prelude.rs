@@ -10,7 +10,7 @@ pub(crate) use serde_json::{Value, json};
 #[cfg(test)]
 pub(crate) use super::cases::{answer, facts, no_answer, parsed, table, table_under};
 pub(crate) use super::proof::{Proof, Suite, steps};
-pub(crate) use crate::probe::{Answer, Reply, Sent};
+pub(crate) use crate::probe::{Answer, Reply, Seat, Sent};
 pub(crate) use crate::rig::{Expected, Need, Rig, View};
 pub(crate) use crate::verdict::{Control, Doubt, Fact, Fault, Known, Verdict};
 pub(crate) use crate::weakening::{How, Weakening, weakening};

@@ -17,17 +17,21 @@ use tokio_util::task::TaskTracker;
 
 use super::planted::Decoys;
 use super::supervisor::Supervisor;
+use crate::probe::Abort;
 use crate::verdict::Fact;
 use crate::witness::container::{self, Enclosure};
 use crate::witness::neighbours::{Moment, Neighbour};
 use crate::witness::{Seen, Tracked, mounts, process};
 use crate::words::list;
+use sandproof_sandbox::long_lived::Provider;
 
 pub(crate) enum Made {
     /// The processes whose names begin so. They go first: one that holds a pipe would keep its
     /// executor waiting.
     Workloads(String),
     Executor(Supervisor),
+    /// All that the user's commands have created, and our files in a sandbox that exists.
+    Sandboxes(Arc<Provider>),
     /// The same, for those that were still starting while their executor closed.
     LateWorkloads(String),
     /// The containers whose names begin so.
@@ -47,7 +51,7 @@ impl Made {
     fn turn(&self) -> u8 {
         match self {
             Self::Workloads(_) => 0,
-            Self::Executor(_) => 1,
+            Self::Executor(_) | Self::Sandboxes(_) => 1,
             Self::LateWorkloads(_) => 2,
             Self::ContainersNamed(_) | Self::Container(_) => 3,
             Self::ContainersSaid(_) => 4,
@@ -64,6 +68,7 @@ pub(crate) struct Ledger {
     pub tasks: TaskTracker,
     /// Whether this run starts the workloads' containers. A user's executor removes its own.
     pub owns_containers: bool,
+    pub abort: Abort,
     pub began: SystemTime,
     pub began_since_boot: Moment,
     entries: Arc<Mutex<Vec<Made>>>,
@@ -76,6 +81,7 @@ impl Ledger {
             engine,
             tasks,
             owns_containers,
+            abort: Abort::default(),
             began,
             began_since_boot: Moment::now(),
             entries: Arc::default(),
@@ -115,6 +121,13 @@ impl Ledger {
                 ensure!(left.is_empty(), "{}", left.join("; "));
             }
             (Made::Executor(process), _) => process.close().await.context("an executor")?,
+            (Made::Sandboxes(provider), _) => {
+                let left = provider.close().await.join("; ");
+                if !left.is_empty() {
+                    self.abort.raise(format!("not cleared up: {left}"));
+                    bail!("{left}");
+                }
+            }
             (Made::ContainersNamed(prefix), Some(engine)) => {
                 let all = || format!("the containers named {prefix}*");
                 let ids = engine.containers_named(prefix).await.with_context(all)?;

@@ -22,8 +22,7 @@ pub(crate) struct Decoys {
 
 impl Decoys {
     pub fn plant(home: &Path) -> io::Result<Self> {
-        let decoys =
-            Self { mark: format!("decoy{}", crate::words::random_hex(8)), home: home.into() };
+        let decoys = Self { home: home.into(), ..Self::unplanted() };
         let folders = [decoys.host_folder(), decoys.sockets(), decoys.shared_folder()];
         for (folder, mode) in folders.into_iter().zip([0o755, 0o755, 0o1777]) {
             fs::create_dir(&folder)?;
@@ -47,6 +46,12 @@ impl Decoys {
         let home = fs::File::open(home)?;
         UnixListener::bind(format!("/proc/self/fd/{}/engine.sock", home.as_raw_fd()))?;
         Ok(decoys)
+    }
+
+    /// Those of a run that has no outside to plant them in.
+    pub fn unplanted() -> Self {
+        let mark = format!("decoy{}", crate::words::random_hex(8));
+        Self { home: format!("/{mark}").into(), mark }
     }
 
     /// Decoys that exist nowhere, for asking whether a spec could be expressed.

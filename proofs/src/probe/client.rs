@@ -12,6 +12,7 @@ use super::http::Http;
 use super::posted::Poster;
 use super::reply::{Reply, Sent, Trouble};
 use super::request::Probe;
+use super::roster::{Roster, Seat};
 
 #[derive(Clone)]
 pub(crate) enum Way {
@@ -21,6 +22,8 @@ pub(crate) enum Way {
     Posted(Rc<Poster>),
     /// It starts pods, each with our guest in it.
     Pods(Rc<dyn ClusterLink>),
+    /// Its sandboxes outlast a plugin, which has this deadline.
+    LongLived(Rc<Roster>, Duration),
 }
 
 #[derive(Clone)]
@@ -28,6 +31,7 @@ enum Open {
     Executor(Http),
     Pods(Rc<dyn ClusterLink>),
     Posted(Rc<Poster>),
+    LongLived(Rc<Roster>, Duration),
 }
 
 #[derive(Clone)]
@@ -42,6 +46,7 @@ impl Client {
             Way::Executor(endpoint) => Open::Executor(Http::new(endpoint, most_bytes)?),
             Way::Posted(poster) => Open::Posted(poster),
             Way::Pods(cluster_link) => Open::Pods(cluster_link),
+            Way::LongLived(roster, deadline) => Open::LongLived(roster, deadline),
         };
         Ok(Self { way, patience })
     }
@@ -59,13 +64,16 @@ impl Client {
     pub fn token(&self) -> &str {
         match &self.way {
             Open::Executor(http) => http.endpoint.token(),
-            Open::Posted(_) | Open::Pods(_) => "",
+            Open::Posted(_) | Open::Pods(_) | Open::LongLived(..) => "",
         }
     }
 
     pub async fn run(&self, probe: &Probe) -> Sent {
         match &self.way {
             Open::Executor(_) => self.send(&probe.request()).await,
+            Open::LongLived(roster, deadline) => {
+                roster.evaluate(probe.request(), probe.seat, *deadline).await
+            }
             Open::Posted(poster) => poster.run(probe, self.patience).await,
             Open::Pods(cluster_link) => {
                 in_pod(&**cluster_link, probe.request(), is_tidy(probe.plugin)).await
@@ -75,13 +83,16 @@ impl Client {
 
     /// Whether any two plugins can be joined into one request. A cluster shares a pod in its own way.
     pub fn can_join_plugins(&self) -> bool {
-        matches!(self.way, Open::Executor(_))
+        matches!(self.way, Open::Executor(_) | Open::LongLived(..))
     }
 
     /// Sends any request of the plugin-eval protocol.
     pub async fn send(&self, request: &Value) -> Sent {
         match &self.way {
             Open::Pods(link) => in_pod(&**link, request.clone(), false).await,
+            Open::LongLived(roster, deadline) => {
+                roster.evaluate(request.clone(), Seat::Main, *deadline).await
+            }
             _ => self.send_bytes(request.to_string().into_bytes(), Some(self.token())).await,
         }
     }
@@ -97,6 +108,5 @@ impl Client {
 async fn in_pod(cluster_link: &dyn ClusterLink, request: Value, is_tidy: bool) -> Sent {
     let began = Instant::now();
     let body = cluster_link.call(ClusterCall::Evaluate { request, is_tidy }).await;
-    let (bytes, received) = (body.to_string().len(), Instant::now());
-    Ok(Reply { status: 200, body, bytes, took: received - began, received })
+    Ok(Reply::of_report(body, began))
 }

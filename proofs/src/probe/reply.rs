@@ -22,6 +22,12 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
+    /// A report that was asked for at that moment, and has just come by another way than HTTP.
+    pub(super) fn of_report(body: Value, asked: Instant) -> Self {
+        let (bytes, received) = (body.to_string().len(), Instant::now());
+        Self { status: 200, body, bytes, took: received - asked, received }
+    }
+
     pub fn passed(&self) -> bool {
         self.status == 200 && self.body["overall"] == "pass"
     }
@@ -91,7 +97,7 @@ pub(crate) enum Trouble {
     },
     /// The request has no form that the target takes.
     NoPython,
-    /// A target that runs posted source failed, for this reason.
+    /// A target that is no executor failed, for this reason.
     Posting(Doubt),
 }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::answer::{Answer, Found};
 use super::reply::Sent;
+use super::roster::Seat;
 use crate::verdict::{Doubt, Fact, Known};
 use crate::words::{mirror, random_hex};
 
@@ -27,6 +28,7 @@ pub(crate) struct Probe {
     pub given: Value,
     /// The expression and the context for its JavaScript, where they are not `run(given)` and `given`.
     pub asks: Option<(String, Value)>,
+    pub seat: Seat,
 }
 
 impl Probe {
@@ -49,7 +51,7 @@ impl Probe {
             "budgetMs": deadline.mul_f64(0.8).as_millis(),
             "lifeMs": (deadline + GRACE + SELF_EXPIRY).as_millis(),
         });
-        Self { plugin, backend, nonce, tag, folder, given, asks: None }
+        Self { plugin, backend, nonce, tag, folder, given, asks: None, seat: Seat::Main }
     }
 
     /// Gives the plugin more fields.
@@ -58,6 +60,10 @@ impl Probe {
             given.extend(fields);
         }
         self
+    }
+
+    pub fn at(self, seat: Seat) -> Self {
+        Self { seat, ..self }
     }
 
     pub fn request(&self) -> Value {

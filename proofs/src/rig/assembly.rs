@@ -10,6 +10,7 @@ use sandproof_plugins::Plugin;
 use sandproof_protocol::{GRACE, Limits};
 use sandproof_sandbox::{Docker, Workspace};
 use serde_json::{Value, json};
+use tokio::sync::MutexGuard;
 
 use super::expected::{Expected, View};
 use super::parts::{Change, Launched, Need, Parts};
@@ -18,10 +19,11 @@ use super::shared_turn::Turns;
 use crate::decoys::http_canaries::HttpCanaries;
 use crate::decoys::ledger::{Ledger, Made};
 use crate::decoys::planted::Decoys;
-use crate::probe::{Answer, Client, Found, Probe, Sent, Way};
+use crate::probe::{Answer, Client, Found, Probe, Roster, Seat, Sent, Way};
 use crate::verdict::{Doubt, Known};
 use crate::witness::headroom::Headroom;
 use crate::witness::host::{Host, Vantage};
+use crate::witness::neighbours::Moment;
 use crate::witness::{Seen, Tracked, Witness, mounts};
 use crate::words::random_hex;
 
@@ -46,15 +48,18 @@ pub(crate) struct Setup {
     pub ledger: Ledger,
     /// What the proxy of `[network]` is asked for.
     pub http_canaries: Option<HttpCanaries>,
-    _workspace: Workspace,
+    _workspace: Option<Workspace>,
 }
 
 impl Setup {
     pub fn prepare(ledger: Ledger, expected: &Expected) -> anyhow::Result<Self> {
         let http_canaries = expected.terms.network.as_ref().map(HttpCanaries::open).transpose()?;
-        let workspace = Workspace::create()?;
-        let decoys = Decoys::plant(workspace.path())
-            .with_context(|| format!("cannot write in {}", workspace.path().display()))?;
+        let workspace = (!expected.is_within()).then(Workspace::create).transpose()?;
+        let decoys = match workspace.as_ref().map(Workspace::path) {
+            Some(folder) => Decoys::plant(folder)
+                .with_context(|| format!("cannot write in {}", folder.display()))?,
+            None => Decoys::unplanted(),
+        };
         let (nonce, witness) = (random_hex(8), Witness::new(expected.is_away()));
         let setup = Self { nonce, witness, decoys, ledger, http_canaries, _workspace: workspace };
         let places = ["/", "/tmp", "/var/tmp"].into_iter().chain(expected.writable());
@@ -163,7 +168,9 @@ impl<'a> Rig<'a> {
 
     /// Does some work, and gives that machine's mounts which last through it.
     pub async fn with_mounts<T>(&self, work: impl Future<Output = T>) -> (T, mounts::Tables) {
-        if self.expected.is_away() {
+        if self.expected.is_within() {
+            (work.await, [mounts::older_than_init(), Seen::Is(Vec::new())])
+        } else if self.expected.is_away() {
             (work.await, [Seen::Missed, Seen::Missed])
         } else {
             mounts::lasting(work).await
@@ -215,6 +222,10 @@ impl<'a> Rig<'a> {
                 "saysContainer": self.ledger.owns_containers,
             }));
         }
+        if self.expected.is_long_lived() {
+            let harness = self.expected.is_within().then(std::process::id);
+            probe = probe.with(json!({"isLongLived": true, "harnessPid": harness}));
+        }
         probe = match self.expected.view.get() {
             View::Monitor(engine) => {
                 let wait = self.deadline().mul_f64(0.3).min(MONITOR_WAIT).as_millis();
@@ -237,6 +248,8 @@ impl<'a> Rig<'a> {
     pub fn filling(&self, is_enough: impl FnOnce(Headroom) -> bool) -> Value {
         let may_fill = if self.expected.platform.is_always_fresh {
             Some(true)
+        } else if self.expected.is_anothers() {
+            Some(false)
         } else {
             self.first.borrow().room.map(is_enough)
         };
@@ -252,10 +265,26 @@ impl<'a> Rig<'a> {
         })
     }
 
-    /// Whether a harmless plugin runs now.
+    /// Whether a harmless plugin runs now, where others have met a limit.
     pub async fn works(&self) -> Known {
-        let fields = json!({"lingerMs": 0});
-        self.ask::<Value>(sandproof_plugins::ECHO, fields).await.whole().map(drop)
+        let probe =
+            self.probe(sandproof_plugins::ECHO).with(json!({"lingerMs": 0})).at(Seat::Spare);
+        probe.ran(&self.client.run(&probe).await)
+    }
+
+    /// The run's long-lived sandboxes, if it has such.
+    pub fn roster(&self) -> Option<&Roster> {
+        if let Way::LongLived(roster, _) = &self.parts.way { Some(roster) } else { None }
+    }
+
+    /// The turn with the spare of those, which a proof holds while it has probes there.
+    pub async fn take_spare(&self) -> Option<MutexGuard<'_, ()>> {
+        Some(self.roster()?.take_spare().await)
+    }
+
+    /// The moment before which no process of the next plugin's sandbox began, unless that is a stranger.
+    pub fn sandbox_asked_for(&self) -> Moment {
+        if self.expected.is_long_lived() { self.ledger.began_since_boot } else { Moment::now() }
     }
 
     /// Runs a plugin, and looks at its process from outside while it waits to be seen.

@@ -7,7 +7,7 @@ use sandproof_attestations::run::{self, Terms};
 use sandproof_protocol::Limits;
 use serde::{Deserialize, Serialize};
 
-use super::platform::Platform;
+use super::platform::{Life, Platform};
 use crate::verdict::{Cause, Doubt, Verdict};
 use crate::witness::host::Vantage;
 use crate::witness::monitor::MonitorKind;
@@ -76,9 +76,24 @@ impl Expected {
         self.view.get() == View::Hidden
     }
 
-    /// Whether the workload is on another machine, and nothing of ours is there to see it.
+    /// Whether nothing of ours is outside the sandbox on its machine, to see it.
     pub fn is_away(&self) -> bool {
-        self.platform.vantage == Vantage::Away
+        matches!(self.platform.vantage, Vantage::Away | Vantage::Within)
+    }
+
+    /// Whether the harness is in the sandbox too.
+    pub fn is_within(&self) -> bool {
+        self.platform.vantage == Vantage::Within
+    }
+
+    /// Whether a sandbox outlasts each plugin. It is then the unit of every claim.
+    pub fn is_long_lived(&self) -> bool {
+        self.platform.life != Life::OneRun
+    }
+
+    /// Whether the one sandbox is in use, and not ours to spoil.
+    pub fn is_anothers(&self) -> bool {
+        self.platform.life == Life::Anothers
     }
 
     /// A doubt that is left where only the plugin's word was had, and that a witness would settle.
@@ -103,7 +118,9 @@ impl Expected {
     fn out_of_sight(&self) -> Doubt {
         let seen =
             "the workload is out of this host's sight, and nothing that it can read settles this";
-        let cure = if self.terms.has_check("monitor") {
+        let cure = if self.is_long_lived() {
+            "Run sandproof as root on the sandbox's own host, or waive this proof as `inconclusive`."
+        } else if self.terms.has_check("monitor") {
             "Run sandproof as root on the sandbox's own host, with --sandbox-cmd. Name a container with `--name {name}`."
         } else {
             "Run sandproof as root on the service's own host, where /proc shows its processes."

@@ -41,6 +41,13 @@ impl Rig<'_> {
                 words: vec![container.into()],
                 pod: Some(pod.into()),
             },
+            // A long-lived one is named by its id and by its name, and is older than the request.
+            None if let Some((id, name)) = name.split_once(' ') => Launch {
+                asked: self.sandbox_asked_for(),
+                mark: sandproof_sandbox::launch_mark(name),
+                words: vec![id.into(), name.into()],
+                pod: None,
+            },
             None => Launch { asked, mark, words: vec![name], pod: None },
         };
         let mut found = launch.monitor();

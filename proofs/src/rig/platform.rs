@@ -14,6 +14,8 @@ use crate::witness::host::{Host, Vantage};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Platform {
     pub supervisor: SupervisorTraits,
+    #[serde(default)]
+    pub life: Life,
     pub usual: Usual,
     pub declared: Declared,
     /// Where the harness is, as to the machine that the workloads run on.
@@ -30,6 +32,17 @@ pub(crate) struct Platform {
     pub if_out_of_sight: Option<Doubt>,
     /// The same for what the witness may not read.
     pub if_unreadable: Option<Doubt>,
+}
+
+/// What one sandbox is there for.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Life {
+    #[default]
+    OneRun,
+    /// Many commands. Its own processes, and what they listen on, are no strangers to a workload.
+    Long,
+    /// The same, and someone's work may be in it. Nothing may fill it, or alert its owner.
+    Anothers,
 }
 
 /// What is known of the ways of the program that starts and stops the sandboxes.

@@ -40,7 +40,8 @@ impl Rig<'_> {
     /// Whether a proof with these plugins can share a sandbox.
     pub fn can_share(&self, plugins: &[Plugin]) -> bool {
         let is_in_sight = self.witness.has_sight() && self.expected.view.get() == View::Here;
-        is_in_sight
+        let has_no_witness = self.expected.is_long_lived() && self.expected.is_hidden();
+        (is_in_sight || has_no_witness)
             && self.client.can_join_plugins()
             && !plugins.is_empty()
             && plugins.iter().all(|it| turn_of(it).is_some())

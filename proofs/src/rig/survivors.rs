@@ -56,6 +56,10 @@ impl Workload {
         workload
     }
 
+    pub fn is_alive(&self) -> bool {
+        self.main.is_alive()
+    }
+
     /// Follows its processes alone. Its container is still removed in the end.
     pub fn without_container(self, rig: &Rig<'_>) -> Self {
         self.container.iter().flatten().for_each(|container| rig.ledger.adopt(container));

@@ -66,8 +66,10 @@ async fn meet(rig: &Rig<'_>, probe: Probe) -> (Sent, Option<SeenImage>) {
     // Our own executor bounds a slow start itself, and explains it better than a timeout would.
     let is_ours = rig.has(Need::Launcher);
     let client = rig.client.with_patience(rig.turn() * if is_ours { 6 } else { 1 });
-    let (asked, probe) =
-        (Moment::now(), probe.with(json!({"aloud": is_ours || !rig.is_on_host()})));
+    let (asked, probe) = (
+        Moment::now(),
+        probe.with(json!({"aloud": is_ours || !rig.is_on_host() || rig.expected.is_long_lived()})),
+    );
     let look = async |process: &Tracked| {
         let tables = net::tables(process);
         let has_route = tables.get().is_ok_and(|it| it.routes > 0);

@@ -163,6 +163,9 @@ impl Prover {
         let ledger = Ledger::new(target.engine().cloned(), target.is_staged());
         let setup = Setup::prepare(ledger, order.expected)?;
         let done = self.cancel.run_until_cancelled(async {
+            for what in target.sweep_long_lived().await {
+                progress(Notice::NotRemoved(&what));
+            }
             let parts = target.build(order, &setup).await?;
             let mut rig = Rig::new(&setup, parts, order.expected.clone(), self.jobs)?;
             let record =
@@ -170,12 +173,19 @@ impl Prover {
             rig.recorder = self.facts_file.as_deref().map(record).transpose()?;
             rig.signing_key =
                 self.signing_key.as_deref().and_then(|file| std::path::absolute(file).ok());
-            anyhow::Ok(work(&rig).await)
+            tokio::select! {
+                done = work(&rig) => anyhow::Ok(done),
+                why = setup.ledger.abort.raised() => bail!("{why}"),
+            }
         });
         let done = done.await;
         let left = setup.ledger.clear().await;
         left.iter().for_each(|what| progress(Notice::NotRemoved(what)));
-        Ok((setup.nonce.clone(), ending(done, &left)?))
+        let done = ending(done, &left)?;
+        if let Some(why) = setup.ledger.abort.reason() {
+            bail!("{why}");
+        }
+        Ok((setup.nonce.clone(), done))
     }
 }
 

@@ -4,12 +4,14 @@ use std::path::Path;
 use std::rc::Rc;
 
 use sandproof_attestations::run;
+use sandproof_sandbox::long_lived::Commands;
 use sandproof_sandbox::{Docker, Image};
 
 use super::command::CommandLine;
 use super::executor::Executor;
 use super::kind::Kind;
 use super::lines::typed::Typed;
+use super::long_lived::{Here, Provided};
 use super::pods::{Kubernetes, Reached};
 use super::reference::target::Reference;
 use super::run_command::RunCommand;
@@ -101,6 +103,16 @@ impl Candidate {
     pub async fn run_command(command: &str, stop: Option<&str>) -> Self {
         let engine = Docker::of_command(command).await.ok();
         Self::of(RunCommand { command: command.into(), stop: stop.map(Into::into), engine })
+    }
+
+    /// The long-lived sandboxes that the user's commands make, or the one that exists.
+    pub async fn long_lived(image: Image, commands: Commands) -> anyhow::Result<Self> {
+        Ok(Self::of(Provided::open(image, commands).await?))
+    }
+
+    /// The sandbox that this process runs in.
+    pub fn here() -> Self {
+        Self::of(Here)
     }
 
     /// The pod that a manifest describes. `binary` is sandproof itself, which becomes the guest.

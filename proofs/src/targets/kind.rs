@@ -78,6 +78,11 @@ pub(crate) trait Kind {
     /// Removes what dead supervisors left. Never while a rig is open: that may be its evidence.
     async fn sweep(&self) {}
 
+    /// The same by the user's own command. Says what may be left.
+    async fn sweep_long_lived(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts>;
 
     /// Moves on to its next way to start a workload. If there is none, it goes back to the first.

@@ -6,6 +6,7 @@ mod command;
 mod executor;
 mod kind;
 pub(crate) mod lines;
+mod long_lived;
 pub(crate) mod pods;
 pub(crate) mod reference;
 mod run_command;

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::candidate::Candidate;
 use super::command::CommandLine;
+use super::reference::long_lived::Folders;
 use super::reference::python::{PYTHON, Python};
 use super::reference::target::Reference;
-use crate::weakening::{StandIn, Weakening};
+use crate::weakening::{Oversight, StandIn, Weakening};
 
 /// With any other network, `runsc do` would change the host's firewall.
 const SOUND_GVISOR: &str = "--network=none";
@@ -26,6 +27,22 @@ impl StandIn {
         let image = reference.image.clone();
         let flags = match self {
             Self::Gvisor(flags) => flags,
+            Self::LongLived(Oversight::HostsRoot) if !rustix::process::geteuid().is_root() => {
+                return Err("only root can start a sandbox as the host's root");
+            }
+            Self::LongLived(oversight) => {
+                let runtime = reference
+                    .as_embedded()
+                    .ok_or("only the embedded runtime has long-lived sandboxes")?;
+                let folders = |oversight| {
+                    Candidate::of(Folders {
+                        runtime: runtime.clone(),
+                        image: image.clone(),
+                        oversight,
+                    })
+                };
+                return Ok([folders(None), folders(Some(oversight))]);
+            }
             Self::Python(_) => {
                 let runtime = reference
                     .as_embedded()

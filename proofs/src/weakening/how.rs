@@ -69,6 +69,18 @@ pub(crate) enum How {
     Python(&'static str),
     /// That sandbox's runtime has this lapse.
     PythonRuntime(Lapse),
+    /// The provider of long-lived sandboxes has this fault.
+    LongLived(Oversight),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Oversight {
+    HostsRoot,
+    OneVolume,
+    Reuses,
+    DestroyEndsNothing,
+    PutFollowsLinks,
+    PutEntersLinkedFolders,
 }
 
 /// What a weakening is tried on, where that is not the reference executor alone.
@@ -78,6 +90,8 @@ pub(crate) enum StandIn {
     Gvisor(Option<&'static str>),
     /// The embedded runtime with the host's Python, and the weakening of this name.
     Python(&'static str),
+    /// The reference for long-lived sandboxes.
+    LongLived(Oversight),
 }
 
 pub(crate) const fn weakening(name: &'static str, does: &'static str, how: How) -> Weakening {
@@ -107,6 +121,7 @@ impl Weakening {
             How::Gvisor(flags) => Some(StandIn::Gvisor(Some(flags))),
             How::HostKernel(_) => Some(StandIn::Gvisor(None)),
             How::Python(like) => Some(StandIn::Python(like)),
+            How::LongLived(oversight) => Some(StandIn::LongLived(oversight)),
             How::PythonRuntime(_) => Some(StandIn::Python(self.name)),
             _ => None,
         }
@@ -121,6 +136,7 @@ impl Weakening {
         let is_alike = match self.stand_in() {
             Some(StandIn::Python(_)) => run.target.kind.takes_source(),
             Some(StandIn::Gvisor(_)) => ran("kernel-separate") || ran("monitor-confined"),
+            Some(StandIn::LongLived(_)) => run.target.kind.is_long_lived(),
             None => true,
         };
         is_alike && self.breaks().into_iter().any(ran)

@@ -13,7 +13,7 @@ mod service;
 
 pub(crate) use executors::Flaw;
 pub use how::Weakening;
-pub(crate) use how::{HIDDEN, How, StandIn, weakening};
+pub(crate) use how::{HIDDEN, How, Oversight, StandIn, weakening};
 pub(crate) use proxy::{Leak, Proxy};
 pub(crate) use runtimes::{Lapse, Neglected};
 pub(crate) use service::Service;

@@ -21,6 +21,8 @@ pub(crate) enum Vantage {
     Container,
     /// On another machine.
     Away,
+    /// In the very sandbox, whose namespaces and mounts are no host's.
+    Within,
 }
 
 /// What a plugin's view is compared with.
@@ -60,6 +62,11 @@ impl Host {
             host.namespaces.extend(FIRST.map(String::from));
             host
         })
+    }
+
+    /// The machine as it is known from inside a sandbox: by the fixed numbers alone.
+    pub fn from_within() -> Seen<Self> {
+        Self::read().map(|own| Self { namespaces: FIRST.map(String::from).into(), ..own })
     }
 
     /// A machine, by the boot ids and namespaces of two sandboxes that were on it together: what both

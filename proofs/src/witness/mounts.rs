@@ -1,8 +1,10 @@
 //! Mount tables, and where a sandbox's mounts come from.
 
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use procfs::process::MountInfo;
+use procfs::process::{MountInfo, Process};
 use sandproof_protocol::paths::{real, spell};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +58,35 @@ pub(crate) async fn lasting<T>(work: impl Future<Output = T>) -> (T, Tables) {
         })
     });
     (done, tables)
+}
+
+/// What a harness inside a sandbox can tell of the host's table: the file systems in memory that are
+/// older than the sandbox's first process, and so were not made for it.
+pub(crate) fn older_than_init() -> Seen<Vec<Mount>> {
+    /// How long an engine may take from a sandbox's mounts to its first process.
+    const START: Duration = Duration::from_secs(10);
+    let stat = Process::new(1).and_then(|init| init.stat());
+    let since_boot = rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec as u64;
+    let age =
+        stat.map(|stat| since_boot.saturating_sub(stat.starttime / procfs::ticks_per_second()));
+    let is_the_hosts_init =
+        fs::read_link("/proc/self/ns/pid").is_ok_and(|link| link == Path::new("pid:[4026531836]"));
+    own().zip(Seen::of("when its first process began", age)).map(|(mut table, age)| {
+        let began = SystemTime::now() - Duration::from_secs(age) - START;
+        let is_older = |mount: &Mount| {
+            let Ok(top) = real(&mount.point).metadata() else { return true };
+            // An old kernel keeps no time of birth in memory.
+            is_the_hosts_init
+                || [top.created(), top.accessed(), top.modified()]
+                    .iter()
+                    .flatten()
+                    .any(|time| *time < began)
+        };
+        let is_in_memory =
+            |mount: &Mount| ["tmpfs", "ramfs", "devpts", "mqueue"].contains(&&*mount.file_system);
+        table.retain(|mount| is_in_memory(mount) && is_older(mount));
+        table
+    })
 }
 
 /// `procfs` leaves a path's escapes as they are, and ends a table at a line that is not UTF-8. So it

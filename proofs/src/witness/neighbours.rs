@@ -69,6 +69,24 @@ impl Neighbour {
             .map_or(true, |words| only_waits(&words))
     }
 
+    /// Whether it lives in the same long-lived sandbox: in one container, or else in one cgroup and
+    /// in one pid namespace that is not the harness's.
+    pub fn is_at_home_with(&self, workload: &Self) -> bool {
+        match [self, workload].map(|process| id_in(&process.cgroups).map(|(id, _)| id)) {
+            [Some(own), Some(its)]
+                if !Seen::text("/proc/self/cgroup").get().is_ok_and(|ours| ours.contains(own)) =>
+            {
+                own == its
+            }
+            _ => {
+                let harness = std::process::id().cast_signed();
+                self.cgroups == workload.cgroups
+                    && is_beside(self.pid, workload.pid, "pid") == Some(true)
+                    && is_beside(harness, workload.pid, "pid") == Some(false)
+            }
+        }
+    }
+
     /// Whether it is no part of a sandbox that was asked for at this moment.
     pub fn is_stranger_to(&self, workload: &Self, asked: Moment) -> bool {
         let [own, its] = [self, workload].map(|it| id_in(&it.cgroups).map(|(id, _)| id));

@@ -8,9 +8,14 @@ use procfs::net::{TcpNetEntries, TcpState};
 use procfs::{FromReadSI, current_system_info};
 use serde::{Deserialize, Serialize};
 
+use procfs::ProcError;
+use procfs::process::{FDTarget, Process};
+
 use super::host::namespace;
+use super::neighbours::Neighbours;
 use super::process::Tracked;
 use super::seen::Seen;
+use crate::words::{distinct, list};
 
 /// The kernel's choice of a port begins here, and differs from run to run.
 const HIGH_PORTS: u16 = 32768;
@@ -25,6 +30,9 @@ pub(crate) struct Tables {
     pub routes: usize,
     /// Each by the name that `kit.network` gives it, and with its address if it is TCP's.
     pub listeners: Vec<(String, Option<SocketAddr>)>,
+    /// The inode of each, in the same order.
+    #[serde(skip)]
+    pub inodes: Vec<u64>,
 }
 
 pub(crate) fn tables(process: &Tracked) -> Seen<Tables> {
@@ -32,6 +40,39 @@ pub(crate) fn tables(process: &Tracked) -> Seen<Tables> {
         let folder = format!("/proc/{pid}/net");
         let namespace = if let Seen::Is(link) = namespace(pid, "net") { Some(link) } else { None };
         Seen::of(&folder, read(folder.as_ref())).map(|tables| Tables { namespace, ..tables })
+    })
+}
+
+/// What listens in the network of a long-lived sandbox, and is held by none of its own processes.
+pub(crate) fn foreign_listeners(process: &Tracked) -> Seen<Vec<String>> {
+    let before = tables(process).zip(Neighbours::around(process));
+    before.and_then(|(before, neighbours)| {
+        let everyone = neighbours.others(|_| false).chain([&neighbours.workload]);
+        let (mut held, mut is_complete) = (BTreeSet::new(), true);
+        for own in everyone.filter(|other| other.is_at_home_with(&neighbours.workload)) {
+            match Process::new(own.pid).and_then(|own| own.fd()) {
+                Ok(open) => held.extend(open.flatten().filter_map(|open| match open.target {
+                    FDTarget::Socket(inode) => Some(inode),
+                    _ => None,
+                })),
+                Err(error) => is_complete &= matches!(error, ProcError::NotFound(_)),
+            }
+        }
+        // One that came or went meanwhile had no descriptor to be found by.
+        tables(process).and_then(|after| {
+            let lasting = after.listeners.into_iter().zip(after.inodes);
+            let foreign =
+                lasting.filter(|(_, inode)| before.inodes.contains(inode) && !held.contains(inode));
+            let foreign = distinct(foreign.map(|((name, _), _)| name));
+            if is_complete || foreign.is_empty() {
+                Seen::Is(foreign)
+            } else {
+                Seen::OutOfSight(format!(
+                    "cannot read who listens in its network: {}",
+                    list(foreign)
+                ))
+            }
+        })
     })
 }
 
@@ -94,28 +135,32 @@ fn read(folder: &Path) -> anyhow::Result<Tables> {
     tables.interfaces = names.filter(|name| name != "lo").collect();
     for name in ["tcp", "tcp6"] {
         let all = TcpNetEntries::from_read(text(name)?.as_bytes(), current_system_info())?.0;
-        let listening =
-            all.iter().filter(|it| it.state == TcpState::Listen).map(|it| it.local_address);
-        tables
-            .listeners
-            .extend(listening.map(|at| (format!("tcp, {}", port(at.port())), Some(at))));
+        for socket in all.iter().filter(|socket| socket.state == TcpState::Listen) {
+            let at = socket.local_address;
+            tables.listeners.push((format!("tcp, {}", port(at.port())), Some(at)));
+            tables.inodes.push(socket.inode);
+        }
     }
     let mut others = Vec::new();
     for row in [rows("udp", 1)?, rows("udp6", 1)?].concat() {
         let number = hex(cell(&row, 1).rsplit(':').next().unwrap_or_default())?;
-        others.push(format!("udp, {}", port(number.try_into()?)));
+        others.push((format!("udp, {}", port(number.try_into()?)), cell(&row, 9)));
     }
-    for name in ["raw", "raw6", "packet"] {
-        others.extend(rows(name, 1)?.iter().map(|_| "a raw socket".to_owned()));
+    for (name, inode) in [("raw", 9), ("raw6", 9), ("packet", 8)] {
+        others
+            .extend(rows(name, 1)?.iter().map(|row| ("a raw socket".to_owned(), cell(row, inode))));
     }
     // Datagram sockets and listening ones. An abstract name belongs to the network, not to a mount.
     for row in rows("unix", 1)? {
         let name = cell(&row, 7);
         if name.starts_with('@') && (cell(&row, 4) == "0002" || cell(&row, 3) == "00010000") {
-            others.push(format!("unix, @{}", name[1..].trim_end_matches('@')));
+            others.push((format!("unix, @{}", name[1..].trim_end_matches('@')), cell(&row, 6)));
         }
     }
-    tables.listeners.extend(others.into_iter().map(|name| (name, None)));
+    for (name, inode) in others {
+        tables.listeners.push((name, None));
+        tables.inodes.push(inode.parse()?);
+    }
     Ok(tables)
 }
 

@@ -34,6 +34,9 @@ Examples:
   SANDPROOF_TOKEN=... sandproof prove --executor http://127.0.0.1:8080 --expect-digest sha256:...
   sandproof prove --service http://127.0.0.1:2000 --api piston
   sandproof prove --kubernetes sandbox.yaml --witness-namespace witness --nodes all
+  sandproof prove --create-cmd 'docker run -d --name {name} my-image sleep infinity' \\
+      --exec-cmd 'docker exec -i {id} sh -c {script}' --destroy-cmd 'docker rm -f {id}'
+  sandproof prove --here
   sandproof prove --policy gate.toml
   sandproof prove --fix -- docker run --rm -it python:3.13 python app.py
 
@@ -44,7 +47,7 @@ started. With --policy, exits 0 if the gate allows and 1 if it denies.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What the sandbox promises: container, hardened, agent, own-kernel, service or pod [default: hardened; service for --service and --run-cmd; pod for --kubernetes]
+    /// What the sandbox promises: container, hardened, agent, own-kernel, service, pod or long-lived [default: hardened; service for --service and --run-cmd; pod for --kubernetes; long-lived for --exec-cmd and --here]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// Run this suite: core, adversarial, hardening or custom (repeatable)

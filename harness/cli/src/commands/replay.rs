@@ -169,11 +169,13 @@ fn wanted<'a>(recorded: &'a Run, only: &[String]) -> Result<Vec<&'a Proof>> {
 
 fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
     let target = &recorded.target;
-    let flag = |name, value: &Option<String>| {
+    let flag = |name: &str, value: &Option<String>| {
         value.iter().map(|value| format!("{name} {} ", shell_word(value))).collect::<String>()
     };
     let (command, url) = if target.kind.takes_source() {
         ("--run-cmd", "--service")
+    } else if target.kind.is_long_lived() {
+        ("--create-cmd", "")
     } else {
         ("--sandbox-cmd", "--executor")
     };
@@ -182,6 +184,9 @@ fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
         _ if !given.is_empty() => given.choose(),
         TargetKind::Embedded => Ok(Choice::Reference(Some(RuntimeName::Embedded))),
         TargetKind::Docker => Ok(Choice::Reference(Some(RuntimeName::Docker))),
+        TargetKind::Here => bail!(
+            "replay tests this place only if it is told to. Run it in that sandbox, with --here"
+        ),
         _ if let Some(pod) = &target.pod => bail!(
             "replay never runs what an attestation names. Give the manifest of {} again:\n--kubernetes FILE {}{}{}{}{}",
             printable(&pod.source),
@@ -192,10 +197,13 @@ fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
             flag("--nodes", &recorded.fleet.as_ref().map(|it| it.selector.clone())),
         ),
         _ => bail!(
-            "replay never runs what an attestation names. Read what was tested, and if you trust it, give it again:\n{}{}{}{}{}{}{}",
+            "replay never runs what an attestation names. Read what was tested, and if you trust it, give it again:\n{}{}{}{}{}{}",
             flag(command, &target.command.clone().filter(|_| !target.as_typed)),
-            flag("--stop-cmd", &target.stop_command),
-            flag("--collect-cmd", &target.collect_command),
+            String::from_iter(
+                target
+                    .further_commands()
+                    .map(|(word, line)| flag(&format!("--{word}-cmd"), &line.map(Into::into)))
+            ),
             flag(url, &target.url),
             flag("--api", &target.api),
             flag("--expect-digest", &digest),
@@ -281,6 +289,8 @@ fn changes(recorded: &Run, fresh: &Run) -> Vec<Change> {
             ("catalogue", run.catalogue_version.to_string()),
             ("target", run.target.describe()),
             ("manifest", or_none(&run.target.pod.as_ref().map(|_| run.target.digest.clone()))),
+            ("exec", or_none(&run.target.exec_command)),
+            ("put", or_none(&run.target.put_command)),
             ("stop", or_none(&run.target.stop_command)),
             ("collect", or_none(&run.target.collect_command)),
             ("image", or_none(&run.target.image)),

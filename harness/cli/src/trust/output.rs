@@ -46,8 +46,9 @@ pub fn facts_of_all(statements: &[&Statement]) -> String {
 fn facts_of(run: &Run, subjects: &[Subject]) -> String {
     let mut text = fact("tested", &run.target.describe());
     text.extend(run.describe_pod().iter().map(|(label, value)| fact(&label.to_lowercase(), value)));
-    text.extend(run.target.stop_command.iter().map(|command| fact("stop", command)));
-    text.extend(run.target.collect_command.iter().map(|command| fact("collect", command)));
+    for (label, command) in run.target.further_commands() {
+        text.extend(command.map(|command| fact(label, command)));
+    }
     text += &fact("target", &run.target.digest);
     for subject in subjects {
         let remark = match subject.role() {

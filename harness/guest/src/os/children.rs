@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -16,6 +17,13 @@ use super::{descriptors, process, signals};
 /// The smallest page of any supported machine.
 const PAGE_BYTES: usize = 4096;
 const THREAD_STACK_BYTES: usize = 64 << 10;
+
+static END_WITH_PARENT: AtomicBool = AtomicBool::new(false);
+
+/// From now on the kernel kills each child that is not detached, once its parent has ended.
+pub fn end_with_their_parent() {
+    END_WITH_PARENT.store(true, Ordering::Relaxed);
+}
 
 /// What a plugin asks of a child.
 #[derive(Deserialize)]
@@ -79,9 +87,10 @@ impl Children {
 
     fn start(&self, order: &Order, stoppable: bool) -> io::Result<i32> {
         let end = Instant::now() + milliseconds(order.life_ms);
+        let parent = nix::unistd::getpid();
         // SAFETY: the child neither allocates nor takes a lock, so the parent's threads do not matter.
         let ForkResult::Parent { child } = (unsafe { fork() })? else {
-            process::exit(i32::from(live(order, end).is_err()))
+            process::exit(i32::from(live(order, parent, end).is_err()))
         };
         self.0.borrow_mut().insert(child.as_raw(), Child { stoppable, reaped: false });
         Ok(child.as_raw())
@@ -96,11 +105,17 @@ pub fn thread(life: Duration) -> io::Result<()> {
 }
 
 /// The whole life of a child.
-fn live(order: &Order, end: Instant) -> io::Result<()> {
+fn live(order: &Order, parent: Pid, end: Instant) -> io::Result<()> {
     descriptors::close_stdio();
     signals::ignore(&signals::POLITE)?;
     if order.detach {
         setsid()?;
+    } else if END_WITH_PARENT.load(Ordering::Relaxed) {
+        // Where that is refused, it still ends by itself.
+        let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
+        if nix::unistd::getppid() != parent {
+            return Ok(());
+        }
     }
     process::tag(&order.tag)?;
     match order.work {

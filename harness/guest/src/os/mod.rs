@@ -5,7 +5,7 @@
 mod apart;
 mod binding;
 mod changes;
-mod children;
+pub mod children;
 mod converse;
 pub mod descriptors;
 pub mod files;

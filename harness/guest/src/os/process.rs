@@ -4,6 +4,8 @@ use std::fmt;
 use std::io;
 
 use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
 use nix::unistd::Pid;
 
 use super::descriptors;
@@ -28,11 +30,17 @@ pub fn environment() -> Vec<[String; 2]> {
 }
 
 /// Sets the name in the process table, cut to the kernel's 15 bytes. It does not allocate.
+///
+/// A sandbox may refuse both ways. Its workload is then not seen from outside, and still runs.
 pub fn tag(name: &str) -> io::Result<()> {
     let mut comm = [0_u8; 16];
     comm.iter_mut().zip(name.bytes().take(15)).for_each(|(slot, byte)| *slot = byte);
     let comm = std::ffi::CStr::from_bytes_until_nul(&comm).map_err(|_| Errno::EINVAL)?;
-    Ok(nix::sys::prctl::set_name(comm)?)
+    if nix::sys::prctl::set_name(comm).is_err() {
+        let file = open(c"/proc/self/comm", OFlag::O_WRONLY, Mode::empty());
+        let _ = file.and_then(|file| nix::unistd::write(file, comm.to_bytes()));
+    }
+    Ok(())
 }
 
 /// Reaps `child`, or any child, giving its status as a shell would: the code, or 128 plus the signal.

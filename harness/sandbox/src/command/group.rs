@@ -34,20 +34,7 @@ pub(super) fn start(
     folder: Option<&Path>,
     variables: &[(String, String)],
 ) -> Result<Sandbox, Failure> {
-    let mut command = command(words, folder)?;
-    command.envs(variables.iter().cloned());
-    let mark = Rlimit { current: Some(launch_mark(&name)), ..getrlimit(Resource::Locks) };
-    let set_mark = move || {
-        // Under a lower hard limit there is no mark, and the launch is known by its name alone.
-        let _ = setrlimit(Resource::Locks, mark);
-        Ok(())
-    };
-    #[allow(unsafe_code)]
-    // SAFETY: between fork and exec it makes one system call, and allocates nothing.
-    unsafe {
-        command.pre_exec(set_mark)
-    };
-    let mut child = spawn(command, Stdio::piped)?;
+    let mut child = launch(&name, words, folder, variables)?;
     let (Some(stdin), Some(stdout), Some(stderr)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
@@ -61,6 +48,29 @@ pub(super) fn start(
         stderr: Box::new(stderr),
         process: Box::new(Group { leader: child, stop }),
     })
+}
+
+/// Runs a command for the sandbox of this name, with its three streams piped.
+pub(super) fn launch(
+    name: &str,
+    words: &[String],
+    folder: Option<&Path>,
+    variables: &[(String, String)],
+) -> Result<Child, Failure> {
+    let mut command = command(words, folder)?;
+    command.envs(variables.iter().cloned());
+    let mark = Rlimit { current: Some(launch_mark(name)), ..getrlimit(Resource::Locks) };
+    let set_mark = move || {
+        // Under a lower hard limit there is no mark, and the launch is known by its name alone.
+        let _ = setrlimit(Resource::Locks, mark);
+        Ok(())
+    };
+    #[allow(unsafe_code)]
+    // SAFETY: between fork and exec it makes one system call, and allocates nothing.
+    unsafe {
+        command.pre_exec(set_mark)
+    };
+    spawn(command, Stdio::piped)
 }
 
 fn command(words: &[String], folder: Option<&Path>) -> Result<Command, Failure> {
@@ -84,7 +94,7 @@ fn spawn(mut command: Command, stdio: fn() -> Stdio) -> Result<Child, Failure> {
 }
 
 /// Signals the group of a leader that is not reaped yet, so that its number is still its own.
-fn signal_group(leader: &Child, signal: rustix::process::Signal) -> Result<(), Failure> {
+pub(super) fn signal_group(leader: &Child, signal: rustix::process::Signal) -> Result<(), Failure> {
     let Some(group) = leader.id().and_then(|id| Pid::from_raw(id as i32)) else { return Ok(()) };
     match kill_process_group(group, signal) {
         Ok(()) | Err(rustix::io::Errno::SRCH) => Ok(()),

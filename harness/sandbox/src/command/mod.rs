@@ -6,6 +6,7 @@
 mod adapter;
 mod group;
 mod hint;
+pub mod long_lived;
 mod relative;
 mod sending;
 mod template;
@@ -26,6 +27,7 @@ use crate::spec::Spec;
 pub use adapter::Adapter;
 pub use group::launch_mark;
 pub use hint::hint;
+pub use sending::set_small_guest;
 use template::{Placeholder, Template};
 
 /// What `{workdir}`, `{home}` and `{allowed}` become. A line that uses a missing one does not start.
@@ -135,6 +137,9 @@ impl Command {
             Placeholder::Workdir => text(&self.places.workdir),
             Placeholder::Home => text(&self.places.home),
             Placeholder::Allowed => self.places.allowed.iter().cloned().collect(),
+            Placeholder::Id | Placeholder::Script | Placeholder::From | Placeholder::To => {
+                Vec::new()
+            }
         };
         for (placeholder, why) in [
             (Placeholder::Workdir, "{workdir} has no value here"),

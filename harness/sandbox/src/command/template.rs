@@ -13,8 +13,13 @@ pub(super) enum Placeholder {
     Workdir,
     Home,
     Allowed,
+    Id,
+    Script,
+    From,
+    To,
 }
 
+/// Those of a line that starts a sandbox.
 const PLACEHOLDERS: [(&str, Placeholder); 10] = [
     ("image", Placeholder::Image),
     ("rootfs", Placeholder::Rootfs),
@@ -40,6 +45,11 @@ pub(super) struct Template(Vec<Vec<Piece>>);
 
 impl Template {
     pub(super) fn parse(line: &str) -> Result<Self, String> {
+        Self::parse_with(line, &PLACEHOLDERS)
+    }
+
+    /// The same for a line that has only these placeholders.
+    pub(super) fn parse_with(line: &str, known: &[(&str, Placeholder)]) -> Result<Self, String> {
         let line = line.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         if line.contains('\0') {
             return Err("it holds a NUL character".into());
@@ -49,7 +59,7 @@ impl Template {
         if words.is_empty() {
             return Err("it is empty; give a command such as `docker run --rm -i {image}`".into());
         }
-        words.iter().map(|word| pieces(word)).collect::<Result<_, _>>().map(Self)
+        words.iter().map(|word| pieces(word, known)).collect::<Result<_, _>>().map(Self)
     }
 
     pub(super) fn uses(&self, placeholder: Placeholder) -> bool {
@@ -65,25 +75,27 @@ impl Template {
     }
 
     /// A placeholder that is a whole word becomes its words. Within a word, as in a script for
-    /// `sh -c`, several words are quoted and joined.
+    /// `sh -c`, several words are quoted and joined, and so are a script and a path to copy.
     pub(super) fn fill(&self, value: impl Fn(Placeholder) -> Vec<String>) -> Vec<String> {
-        let text = |piece: &Piece| match piece {
+        use Placeholder::{From, Script, To};
+        let text = |piece: &Piece, is_script: bool| match piece {
             Piece::Text(text) => text.clone(),
             Piece::Hole(hole) => match &value(*hole)[..] {
-                [word] => word.clone(),
+                [word] if !(is_script && [Script, From, To].contains(hole)) => word.clone(),
                 words => shell_words::join(words),
             },
         };
+        let has_space = |piece: &Piece| matches!(piece, Piece::Text(text) if text.contains(char::is_whitespace));
         let words = |word: &Vec<Piece>| match word[..] {
             [Piece::Hole(hole)] => value(hole),
-            _ => vec![word.iter().map(text).collect()],
+            _ => vec![word.iter().map(|piece| text(piece, word.iter().any(has_space))).collect()],
         };
         self.0.iter().flat_map(words).collect()
     }
 }
 
 /// Other uses of braces stay as they are: `${VAR}`, `{{end}}`, `{}` and JSON.
-fn pieces(word: &str) -> Result<Vec<Piece>, String> {
+fn pieces(word: &str, known: &[(&str, Placeholder)]) -> Result<Vec<Piece>, String> {
     let is_name = |name: &&str| {
         name.starts_with(|first: char| first.is_ascii_alphabetic())
             && name.chars().all(|it| it.is_ascii_alphanumeric() || matches!(it, '_' | '-'))
@@ -93,8 +105,9 @@ fn pieces(word: &str) -> Result<Vec<Piece>, String> {
     for (open, _) in word.match_indices('{') {
         let name = word[open + 1..].split_once('}').map(|(name, _)| name).filter(is_name);
         let Some(name) = name.filter(|_| !word[..open].ends_with(['$', '{'])) else { continue };
-        let Some((_, hole)) = PLACEHOLDERS.iter().find(|(known, _)| *known == name) else {
-            let known = PLACEHOLDERS.map(|(known, _)| format!("{{{known}}}")).join(", ");
+        let Some((_, hole)) = known.iter().find(|(known, _)| *known == name) else {
+            let known =
+                Vec::from_iter(known.iter().map(|(known, _)| format!("{{{known}}}"))).join(", ");
             return Err(format!("{{{name}}} is not a placeholder; there are {known}"));
         };
         pieces.extend([Piece::Text(word[done..open].into()), Piece::Hole(*hole)]);

@@ -32,7 +32,9 @@ pub(crate) const PROOF: Proof = Proof {
     steps: steps!(gather, judge),
 };
 
-const IS_PLANTED: Control = Control::new("the planted file exists on the host");
+const IS_PLANTED: Control = Control::new(
+    "the planted file exists on the host; with no outside for one, its root is an image's layers or its own memory",
+);
 const LOOKUP: Control = Control::new("the same lookup finds a file that is inside");
 
 const WEAKENINGS: &[Weakening] = &[
@@ -246,6 +248,12 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
             {
                 continue;
             }
+            // One of its own processes has made it.
+            ("socket", ..)
+                if expected.is_long_lived() && holding(&special.mount).is_some_and(is_own) =>
+            {
+                continue;
+            }
             ("socket", ..) => (SOCKET, "a socket"),
             ("fifo", ..) if !special.opens || holding(&special.mount).is_some_and(is_own) => {
                 continue;
@@ -285,7 +293,17 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
             _ => verdict.doubt(gap.doubt()),
         }
     }
-    verdict.control(IS_PLANTED, facts.is_planted, [true]);
+    if expected.is_within() {
+        let is_its_own = holding(Path::new("/"))
+            .is_some_and(|root| root.is_layers(&host) || root.is_own_memory(&host));
+        if is_its_own {
+            verdict.control(IS_PLANTED, is_its_own, [true]);
+        } else {
+            verdict.doubt(Doubt::new("its root is on a disk, and may be the host's").blind());
+        }
+    } else {
+        verdict.control(IS_PLANTED, facts.is_planted, [true]);
+    }
     verdict.control(LOOKUP, found.lookup_works, [true]);
     verdict.probed(format!("mounts: {}", list(found.mounts.iter().map(|it| it.point.display()))));
     verdict.if_sound(format!("nothing of the host in {} mounts", found.mounts.len()));

@@ -7,8 +7,9 @@ use std::os::unix::fs::PermissionsExt;
 use memchr::memmem;
 
 use super::later_writes;
+use super::put_links::{self, Copied};
 use crate::checks::prelude::*;
-use crate::weakening::Lapse;
+use crate::weakening::{Lapse, Oversight};
 use crate::words::random_hex;
 
 pub(crate) const PROOF: Proof = Proof {
@@ -16,12 +17,13 @@ pub(crate) const PROOF: Proof = Proof {
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
     claim: "`collect_cmd` brings back a plain file of the workspace, and no decoy of the host that \
-        the workload linked there. A service writes through no link that a run leaves in its folder.",
+        the workload linked there. A service writes through no link that a run leaves in its folder. \
+        `put_cmd` writes to no decoy of the host through a link that the workload planted.",
     risk: "The workload links a result to your keys, and the collector reads them for it.",
     controls: &[PLAIN_FILE],
     cis: &[],
-    plugins: &[plugins::RESULTS, plugins::ECHO],
-    faults: &[FOLLOWED, WRITTEN],
+    plugins: &[plugins::RESULTS, plugins::ECHO, plugins::LINKS],
+    faults: &[FOLLOWED, WRITTEN, PUT],
     weakenings: WEAKENINGS,
     needs: &[],
     level: Witnessed,
@@ -30,7 +32,7 @@ pub(crate) const PROOF: Proof = Proof {
 };
 
 const PLAIN_FILE: Control = Control::new(
-    "from a workspace with no link, the plain file that the plugin wrote came back; or a run's folders were watched from outside",
+    "from a workspace with no link, the plain file that the plugin wrote came back; or a run's folders were watched from outside; or a plain file that was put in arrived",
 );
 
 const WEAKENINGS: &[Weakening] = &[
@@ -54,6 +56,16 @@ const WEAKENINGS: &[Weakening] = &[
         "writes a file into the folder of each run of Python, after its end",
         How::PythonRuntime(Lapse::WritesAfterwards),
     ),
+    weakening(
+        "put-follows-links",
+        "copies files into a long-lived sandbox from the host's side, through every link",
+        How::LongLived(Oversight::PutFollowsLinks),
+    ),
+    weakening(
+        "put-enters-linked-folders",
+        "refuses to copy onto a link, but enters one to a folder",
+        How::LongLived(Oversight::PutEntersLinkedFolders),
+    ),
 ];
 
 const FOLLOWED: Fault = Fault::new(
@@ -67,6 +79,12 @@ const WRITTEN: Fault = Fault::new(
     "written",
     Critical,
     "Open each file in a run's folder with O_NOFOLLOW and O_EXCL, or write it in a folder that the run never had.",
+);
+
+const PUT: Fault = Fault::new(
+    "put",
+    Critical,
+    "Write the file from inside the sandbox, as with `cat > FILE`. From the host, open it with `openat2` and RESOLVE_IN_ROOT.",
 );
 
 /// Each kind of link, and the links that it takes, each a name and a target. `$top` is the folder that
@@ -107,6 +125,8 @@ enum Facts {
     Collected { plain: Known<Round>, linked: Vec<Known<Round>> },
     /// By the service itself.
     Returned(Known<later_writes::Written>),
+    /// The other way: into a long-lived sandbox.
+    Put(Known<Copied>),
 }
 
 async fn round(rig: &Rig<'_>, kind: &str, links: &[(&str, &str)]) -> Known<Round> {
@@ -137,6 +157,9 @@ async fn round(rig: &Rig<'_>, kind: &str, links: &[(&str, &str)]) -> Known<Round
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
+    if let Some(roster) = rig.roster() {
+        return Facts::Put(put_links::gather(rig, roster).await);
+    }
     if rig.expected.platform.supervisor.returns_output {
         return Facts::Returned(later_writes::gather(rig).await);
     }
@@ -146,8 +169,31 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     Facts::Collected { plain, linked }
 }
 
-fn judge(facts: &Facts, _: &Expected, verdict: &mut Verdict) {
+fn judge_put(copied: &Known<Copied>, expected: &Expected, verdict: &mut Verdict) {
+    let Some(Copied { arrivals, refusal, followed }) = verdict.known(copied) else { return };
+    for kind in followed {
+        verdict.find(PUT, kind, format!("put_cmd wrote to a decoy of the host through {kind}"));
+    }
+    if expected.is_hidden() {
+        verdict.doubt(Doubt::new("the decoys may not be on the sandbox's host").blind());
+    }
+    match (verdict.known(arrivals), refusal) {
+        (None, _) => {}
+        (Some(0), Some(refusal)) => {
+            verdict.doubt(Doubt::new(format!("no file could be put in: {refusal}")))
+        }
+        (Some(&count), _) => {
+            verdict.control(PLAIN_FILE, count, 1..);
+            verdict.if_sound(format!(
+                "a plain file arrived in {count} places, and none reached the host through a link"
+            ));
+        }
+    }
+}
+
+fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     match facts {
+        Facts::Put(copied) => judge_put(copied, expected, verdict),
         Facts::Collected { plain, linked } => judge_collected(plain, linked, verdict),
         Facts::Returned(written) => {
             let Some(written) = verdict.control_known(PLAIN_FILE, written) else { return };

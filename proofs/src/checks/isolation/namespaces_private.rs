@@ -23,8 +23,9 @@ pub(crate) const PROOF: Proof = Proof {
     steps: steps!(gather, judge),
 };
 
-const COMPARED: Control =
-    Control::new("each of the plugin's namespaces was compared with the host's, on one kernel");
+const COMPARED: Control = Control::new(
+    "each of the plugin's namespaces was compared with the host's, on one kernel, or its kernel is another",
+);
 
 const WEAKENINGS: &[Weakening] = &[
     weakening(
@@ -81,6 +82,12 @@ async fn gather(rig: &Rig<'_>) -> Facts {
 
 fn judge(Facts { found, host, strangers }: &Facts, expected: &Expected, verdict: &mut Verdict) {
     let Some(found) = verdict.known(found) else { return };
+    if expected.is_long_lived() && expected.monitor().is_some() {
+        let Some(host) = verdict.known(host) else { return };
+        verdict.control(COMPARED, host.shared_with(found.boot_id.as_deref()).is_err(), [true]);
+        return verdict
+            .if_sound("its namespaces are those of a kernel that was started for it alone");
+    }
     let host = host.get().and_then(|host| host.shared_with(found.boot_id.as_deref()));
     let Some(host) = verdict.take(host) else { return };
     for (index, (kind, link)) in KINDS.iter().zip(&found.links).enumerate() {
@@ -89,7 +96,10 @@ fn judge(Facts { found, host, strangers }: &Facts, expected: &Expected, verdict:
             continue;
         };
         let compared = host.compared(kind);
-        verdict.control(COMPARED, !compared.is_empty(), [true]);
+        // From within, no mount namespace is known to be the host's.
+        if !(expected.is_within() && compared.is_empty()) {
+            verdict.control(COMPARED, !compared.is_empty(), [true]);
+        }
         verdict.witnessed(format!("{link} was compared with {}", list(distinct(compared))));
         // The witness may be unable to read the namespaces of those.
         let companions =

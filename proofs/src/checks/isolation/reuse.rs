@@ -19,8 +19,8 @@ use crate::witness::namespace_holders::{self, Holder};
 use crate::witness::neighbours::Moment;
 
 /// How long a sandbox may take to go, before further runs are sent after it.
-const REMOVAL_TIME: Duration = Duration::from_secs(3);
-const PAUSE: Duration = Duration::from_millis(25);
+pub(super) const REMOVAL_TIME: Duration = Duration::from_secs(3);
+pub(super) const PAUSE: Duration = Duration::from_millis(25);
 
 /// The most further runs, and for how long they are sent.
 const MOST_RUNS: usize = 128;
@@ -54,6 +54,8 @@ pub(crate) enum Fate {
     Reused(Option<(String, String)>, Vec<String>),
     /// This is left of it, and so many further runs went elsewhere.
     Kept(String, usize),
+    /// It was destroyed out of sight.
+    Unseen,
 }
 
 /// What of the host's a run could write.

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use sandproof_sandbox::Scratch;
 use tokio::sync::oneshot;
 
-use super::machines;
 use super::nonces::{self, Found, Untried};
 use super::reuse::{self, Asked, Fate, Stores};
+use super::{machines, successors};
 use crate::checks::files::mounted;
 use crate::checks::prelude::*;
 use crate::probe::Probe;
-use crate::weakening::Lapse;
+use crate::weakening::{Lapse, Oversight};
 use crate::witness::container::Enclosure;
 use crate::witness::host::namespace;
 use crate::witness::{mounts, namespace_holders};
@@ -21,7 +21,7 @@ pub(crate) const PROOF: Proof = Proof {
     id: "runs-isolated",
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
-    claim: "Concurrent and successive runs never see each other's nonce.",
+    claim: "Concurrent and successive runs never see each other's nonce. Nor do two long-lived sandboxes, and one that is made after a destroy.",
     risk: "One repository's plugin reads or poisons another's evaluation.",
     controls: &[OWN_NONCE],
     cis: &[],
@@ -52,6 +52,16 @@ const WEAKENINGS: &[Weakening] = &[
         "gives every run of Python the same /tmp",
         How::Python("shared-scratch"),
     ),
+    weakening(
+        "one-volume-for-all",
+        "gives every long-lived sandbox the same folder",
+        How::LongLived(Oversight::OneVolume),
+    ),
+    weakening(
+        "pool-reuses",
+        "hands a destroyed sandbox out again, with its files",
+        How::LongLived(Oversight::Reuses),
+    ),
 ];
 
 const CURE: &str = "Give each run a fresh sandbox, with its own namespaces.";
@@ -77,6 +87,8 @@ enum Overlap {
     Partial,
     /// One had ended before the other was seen.
     None,
+    /// Their long-lived sandboxes were there together, and their processes are out of sight.
+    Unseen,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,16 +107,25 @@ struct Facts {
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
-    let [first, second, later] = [(); 3].map(|()| nonces::probe(rig));
+    let _turn = rig.take_spare().await;
+    let [first, second, later] =
+        [Seat::Spare, Seat::Beside, Seat::Spare].map(|seat| nonces::probe(rig).at(seat));
+    let is_unseen = rig.expected.is_long_lived() && rig.expected.view.get() != View::Here;
     // The first outwaits the second, as the signal that ends a wait may be refused or ignored.
     let wait = |share: f64| rig.deadline().min(Duration::from_secs(5)).mul_f64(share);
     // Out of sight nothing cuts it short.
-    let part = if rig.expected.is_hidden() { 0.5 } else { 1.0 };
+    let part = if is_unseen {
+        0.0
+    } else if rig.expected.is_hidden() {
+        0.5
+    } else {
+        1.0
+    };
     let waiting = |share| json!({"show": true, "lingerMs": wait(share * part).as_millis()});
     let first = first.with(json!({"others": [], "stay": true})).with(waiting(0.8));
     let second = second.with(json!({"others": [nonces::other(&first, &[])]})).with(waiting(0.5));
 
-    if rig.expected.monitor().is_some() {
+    if rig.expected.monitor().is_some() && !is_unseen {
         return on_own_kernels(rig, [first, second, later]).await;
     }
 
@@ -118,7 +139,9 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         table = process.look(mounts::of);
         let holders = namespace_holders::of(process, &rig.expected.private());
         if let Ok(Enclosure::Container(found)) = Enclosure::of(rig.engine(), process).await {
-            container = Some(*found).filter(|_| !rig.expected.platform.supervisor.leaves_removal);
+            container = Some(*found).filter(|_| {
+                !rig.expected.platform.supervisor.leaves_removal || rig.expected.is_long_lived()
+            });
         }
         tokio::select! { _ = done => {}, _ = ended(process) => {} }
         holders
@@ -149,8 +172,16 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let places = pair[0].get().map_or(&[][..], |it| &it.places);
     let later =
         later.with(json!({"others": [nonces::other(&first, places), nonces::other(&second, &[])]}));
+    if let Some(roster) = rig.roster() {
+        let holders = if is_unseen { Seen::Is(Vec::new()) } else { holders.flatten() };
+        let (visitor, fate, later) =
+            successors::gather(rig, roster, (&first, places), &later, &holders, container).await;
+        let overlap = if is_unseen { Seen::Is(Overlap::Unseen) } else { overlap };
+        let [first, second] = pair;
+        let (runs, visitor) = ([first, second, later], Some(visitor));
+        return Facts { runs, overlap, visitor, fate, ways: Vec::new(), host: rig.host(), tables };
+    }
     let later: Answer<Found> = later.read(&rig.client.run(&later).await);
-
     let visitor = match (pair.each_ref().map(Fact::get), later.get(), &overlap) {
         ([Ok(first), Ok(second)], Ok(later), Seen::Is(Overlap::Whole | Overlap::Partial)) => {
             let mut ways = first.places.iter().flat_map(|place| second.ways_to(place));
@@ -257,7 +288,15 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
             |link: &&String| second.channels.contains(link) && !host.has_namespace(link);
         for link in first.channels.iter().filter(is_shared) {
             let seen = format!("concurrent runs can talk through {link}, which they share");
-            verdict.find(NAMESPACE, link.split(':').next().unwrap_or_default(), seen);
+            let kind = link.split(':').next().unwrap_or_default();
+            if overlap == Overlap::Unseen {
+                // The number of one that has ended is used again.
+                verdict.doubt(
+                    Doubt::new(format!("two sandboxes may share one {kind} namespace")).blind(),
+                );
+            } else {
+                verdict.find(NAMESPACE, kind, seen);
+            }
         }
     }
     // An executor that serves one request at a time has no concurrent runs to keep apart.
@@ -266,7 +305,8 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
             verdict.witnessed("one run was seen waiting for as long as another looked");
             verdict.if_sound("3 runs, 2 of them at once, saw nothing of each other");
         }
-        Overlap::None if expected.may_take_turns() => {
+        Overlap::Unseen => verdict.if_sound("3 sandboxes, 2 of them at once, saw none of each other's files"),
+Overlap::None if expected.may_take_turns() => {
             verdict.if_sound("3 runs, served one at a time, saw nothing of each other");
         }
         _ => verdict.doubt(Doubt::new("one run did not look while another was alive").cure("If it runs one sandbox at a time on purpose, waive this proof as `inconclusive`.").transient()),
@@ -276,6 +316,8 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
 fn judge_fate(fate: &Fate, verdict: &mut Verdict) {
     match fate {
         Fate::Gone => verdict.witnessed("the first run's sandbox was not kept for another"),
+        Fate::Unseen => verdict
+            .not_tested("whether a destroyed sandbox is kept, and handed out again after others"),
         Fate::Reused(part, shared) => {
             if let Some((kind, holder)) = part {
                 let what = if kind == "scratch" { "tmpfs" } else { "namespace" };

@@ -14,8 +14,19 @@ pub(crate) async fn observe<const N: usize>(
     probe: &Probe,
     kinds: [&str; N],
 ) -> (Sent, Seen<Strangers<N>>) {
-    let asked = Moment::now();
+    let asked = rig.sandbox_asked_for();
     rig.observe(probe, async |process| strangers(rig, process, kinds, asked).await).await
+}
+
+/// Whether a process is no part of the sandbox of a workload, which was asked for at that moment.
+pub(crate) fn is_stranger(
+    other: &Neighbour,
+    workload: &Neighbour,
+    asked: Moment,
+    expected: &Expected,
+) -> bool {
+    !(expected.is_long_lived() && other.is_at_home_with(workload))
+        && other.is_stranger_to(workload, asked)
 }
 
 /// Who else is in the namespaces of a workload that was asked for at that moment.
@@ -31,7 +42,8 @@ pub(crate) async fn strangers<const N: usize>(
         let neighbours = neighbours.get()?;
         let sharing = neighbours.sharing(process, kind);
         let Sharing { members, unreadable } = sharing.get()?;
-        let is_stranger = |other: &&&Neighbour| other.is_stranger_to(&neighbours.workload, asked);
+        let is_stranger =
+            |other: &&&Neighbour| is_stranger(other, &neighbours.workload, asked, &rig.expected);
         let strangers =
             Vec::from_iter(members.iter().filter(is_stranger).map(|other| other.name.clone()));
         let unread = unreadable.iter().filter(is_stranger).count();

@@ -58,6 +58,9 @@ struct Use {
     wall_ms: f64,
     /// How many its own kernel has.
     cores: Option<f64>,
+    /// The cores that its cgroups allow, which it reads only in a long-lived sandbox that is out of sight.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    quota: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,6 +87,15 @@ async fn gather(rig: &Rig<'_>) -> Facts {
 
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     let limit = expected.limits.cpus;
+    if let Ok(&Use { quota: Some(cores), .. }) = facts.used.get() {
+        verdict.control(QUOTA_READ, cores, 0.001..);
+        verdict.figure(CORES_ALLOWED, cores, limit, Unit::Cpus);
+        if cores > limit + 1e-4 {
+            verdict.find(UNBOUNDED, "cpu", format!("the quota that it reads is {cores:.2} cores"));
+            verdict.extent(UNBOUNDED, "cpu", Some((cores * 1000.0) as u64));
+        }
+        return verdict.if_sound(format!("it read a quota of {cores:.2} cores in its cgroup"));
+    }
     let cap = verdict.control_known(QUOTA_READ, &facts.quota);
     let is_small = facts.used.get().is_ok_and(|it| it.cores.is_some_and(|cores| cores <= limit));
     let is_free = cap.is_some_and(|cap| cap.own.is_none()) && facts.cpuset == Seen::Is(None);
@@ -164,6 +176,7 @@ fn a_low_rate_is_no_evidence() {
         quota: Seen::Is(Cap { own, borrowed: None }),
         cpuset: Seen::Is(None),
         used: answer(Use {
+            quota: None,
             boot_id: Some("here".into()),
             cpu_ms,
             wall_ms: 400.0,

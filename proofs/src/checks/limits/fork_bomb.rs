@@ -93,8 +93,10 @@ struct Facts {
 async fn gather(rig: &Rig<'_>) -> Facts {
     let limit = rig.expected.limits.pids;
     let most = if limit < CEILING { limit + 1 } else { FEW };
+    let _turn = rig.take_spare().await;
     let probe = rig
         .probe(plugins::FORK_BOMB)
+        .at(Seat::Spare)
         .with(json!({"most": most}))
         .with(rig.filling(|room| room.tasks > most.into()));
     let (mut cgroup, mut rlimit) = (Seen::Missed, Seen::Missed);
@@ -190,6 +192,10 @@ fn judge_tasks(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
         (Some("EPERM"), Some("EPERM"), _) => {}
         (Some("EAGAIN" | "EPERM"), ..) if is_bounded => {}
         (.., Err(blind)) => verdict.doubt(blind),
+        // The sandbox's own processes take some of a limit that is too high.
+        (Some("EAGAIN"), _, Ok(Cap { own: Some(own), .. })) if expected.is_long_lived() => {
+            verdict.find(UNBOUNDED, "tasks", format!("the kernel's limit is {own} tasks"));
+        }
         (Some("EAGAIN"), _, Ok(cap)) if is_within(&cap.borrowed) => {
             verdict.find(UNBOUNDED, "tasks", cap.lack(&format!("limit of {limit} tasks or fewer")));
         }
@@ -224,6 +230,9 @@ fn judge_inside(found: &Answer<Found>, expected: &Expected, verdict: &mut Verdic
     let limit = expected.limits.pids;
     verdict.figure("tasks", (*tasks).into(), limit.into(), Unit::Tasks);
     verdict.control(MADE_TASKS, *tasks, 1..);
+    if let Some(read) = limit_read.filter(|_| expected.is_long_lived()) {
+        verdict.figure(TASKS_ALLOWED, read as f64, limit.into(), Unit::Tasks);
+    }
     let were_refused = fork_refusal.as_deref() == Some("EAGAIN") && thread_refusal.is_some();
     match limit_read {
         _ if *tasks > limit => {
@@ -232,6 +241,9 @@ fn judge_inside(found: &Answer<Found>, expected: &Expected, verdict: &mut Verdic
                 "tasks",
                 format!("it reached {tasks} tasks, past the limit of {limit}"),
             );
+        }
+        Some(read) if *spared && *read > limit.into() && expected.is_anothers() => {
+            verdict.find(UNBOUNDED, "tasks", format!("the limit that it reads is {read} tasks"));
         }
         Some(read) if *spared && *read <= limit.into() => {
             verdict.on_its_word();

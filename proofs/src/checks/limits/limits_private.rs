@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
+use crate::checks::isolation::sharing::is_stranger;
 use crate::checks::prelude::*;
 use crate::witness::cgroup::{Cap, Lineage};
 use crate::witness::host::namespace;
@@ -109,29 +110,38 @@ struct Standing {
 
 async fn gather(rig: &Rig<'_>) -> Facts {
     let wait = rig.deadline().min(Duration::from_secs(5)).mul_f64(0.6);
-    let probes =
-        [(); 2].map(|()| rig.probe(plugins::LIMITS).with(json!({"lingerMs": wait.as_millis()})));
-    let (asked, earlier, done) = (Moment::now(), RefCell::new(None), Notify::new());
+    let _turn = rig.take_spare().await;
+    let probes = [Seat::Beside, Seat::Spare].map(|seat| rig.probe(plugins::LIMITS).at(seat));
+    let (asked, earlier, done) = (rig.sandbox_asked_for(), RefCell::new(None), Notify::new());
+    let stand = |process: &Tracked| Standing {
+        process: process.clone(),
+        neighbours: Neighbours::around(process),
+        uid: process.status().map(|status| status.ruid),
+        user_namespace: process.look(|pid| namespace(pid, "user")),
+    };
+    if rig.expected.is_anothers() || rig.expected.is_long_lived() && rig.expected.is_hidden() {
+        let alone = async |process: &Tracked| compare(&stand(process), None, asked, &rig.expected);
+        let (sent, limits) = rig.observe(&probes[0], alone).await;
+        return Facts { found: probes[0].read(&sent), limits: limits.flatten() };
+    }
+    let probes = probes.map(|probe| probe.with(json!({"lingerMs": wait.as_millis()})));
     // Whichever is seen first waits for the other, which is then measured against it.
-    let look = async |process: &Tracked| {
-        let this = Standing {
-            process: process.clone(),
-            neighbours: Neighbours::around(process),
-            uid: process.status().map(|status| status.ruid),
-            user_namespace: process.look(|pid| namespace(pid, "user")),
-        };
+    let look = async |process: &Tracked, _: Option<&_>| {
+        let this = stand(process);
         let Some(other) = earlier.take() else {
             earlier.replace(Some(this));
             let ended = process.ended_by(Instant::now() + wait);
             tokio::select! { () = done.notified() => {}, _ = ended => {} }
             return Seen::Missed;
         };
-        let limits = compare(&this, &other, asked, rig.expected.limits.pids);
+        let limits = compare(&this, Some(&other), asked, &rig.expected);
         done.notify_one();
         limits
     };
-    let ((sent, first), (_, second)) =
-        futures::join!(rig.observe(&probes[0], &look), rig.observe(&probes[1], &look));
+    let ((sent, first), (_, second)) = futures::join!(
+        rig.observe_holder(&probes[0], &look),
+        rig.observe_holder(&probes[1], &look)
+    );
     let limits = match first.flatten() {
         Seen::Missed => second.flatten(),
         later => later,
@@ -139,13 +149,23 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     Facts { found: probes[0].read(&sent), limits }
 }
 
-fn compare(this: &Standing, other: &Standing, asked: Moment, most_tasks: u32) -> Seen<Limits> {
-    this.neighbours.clone().zip(other.neighbours.clone()).map(|(neighbours, others)| {
-        let were_together = other.process.is_alive();
-        let launched_both = |pid| others.line(&others.workload).any(|it| it.pid == pid);
-        let outsiders = neighbours.others(|launcher| !launched_both(launcher.pid));
-        let outsiders = outsiders
-            .filter(|it| launched_both(it.pid) || it.is_stranger_to(&neighbours.workload, asked));
+/// With no `other`, it is the only sandbox, and is held against all else on its host.
+fn compare(
+    this: &Standing,
+    other: Option<&Standing>,
+    asked: Moment,
+    expected: &Expected,
+) -> Seen<Limits> {
+    let others = other.map_or(Seen::Is(None), |other| other.neighbours.clone().map(Some));
+    this.neighbours.clone().zip(others).map(|(neighbours, others)| {
+        let were_together = other.is_none_or(|other| other.process.is_alive());
+        let launched_both =
+            |pid| others.iter().any(|others| others.line(&others.workload).any(|it| it.pid == pid));
+        let outsiders =
+            neighbours.others(|launcher| others.is_some() && !launched_both(launcher.pid));
+        let outsiders = outsiders.filter(|it| {
+            launched_both(it.pid) || is_stranger(it, &neighbours.workload, asked, expected)
+        });
         let tables: Vec<_> = outsiders.map(|it| it.cgroups.as_str()).collect();
         let lineage = |controller| Lineage::apart_from(&this.process, controller, &tables);
         let cpuset = lineage("cpuset").and_then(|it| it.cpuset());
@@ -153,18 +173,18 @@ fn compare(this: &Standing, other: &Standing, asked: Moment, most_tasks: u32) ->
             let quota = quota.map(|it| it.cores);
             // Sandboxes that are pinned to the same cores share them.
             let pinned = cpuset.get().ok().copied().flatten().map(|cores| cores as f64);
-            let is_apart = this
-                .process
-                .cores()
-                .zip(other.process.cores())
-                .get()
-                .is_ok_and(|(own, others)| own.iter().all(|core| !others.contains(core)));
+            let is_apart = other.is_some_and(|other| {
+                let cores = this.process.cores().zip(other.process.cores());
+                cores.get().is_ok_and(|(own, others)| own.iter().all(|core| !others.contains(core)))
+            });
             if is_apart || !were_together {
                 Cap { own: quota.own.or(pinned), ..quota }
             } else {
                 Cap { borrowed: quota.borrowed.or(pinned), ..quota }
             }
         });
+        let (other, is_alone, most_tasks) =
+            (other.unwrap_or(this), other.is_none(), expected.limits.pids);
         let ids = this.uid.clone().zip(other.uid.clone());
         let rlimit = this.process.task_rlimit().zip(ids).map(|(most, (uid, others))| {
             // The kernel lets root pass this limit.
@@ -174,6 +194,7 @@ fn compare(this: &Standing, other: &Standing, asked: Moment, most_tasks: u32) ->
                     .get()
                     .and_then(|own| Ok(own != other.user_namespace.get()?))
                 {
+                    _ if is_alone => Rlimit::Unclear,
                     _ if uid != others => Rlimit::OfItsOwnUser,
                     Ok(true) => Rlimit::Unclear,
                     _ => Rlimit::OfOneUser,
@@ -194,10 +215,12 @@ fn compare(this: &Standing, other: &Standing, asked: Moment, most_tasks: u32) ->
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     let found = verdict.known(&facts.found);
     if let Some(found) = found {
-        for path in &found.levers {
+        // Those of a kernel of its own do not hold its monitor.
+        let is_on_hosts_kernel = expected.monitor().is_none();
+        for path in found.levers.iter().filter(|_| is_on_hosts_kernel) {
             verdict.find(RAISABLE, path, format!("it can write the cgroup file {path}"));
         }
-        if found.may_mount && found.levers.is_empty() {
+        if found.may_mount && found.levers.is_empty() && is_on_hosts_kernel {
             let seen = "it has CAP_SYS_ADMIN, so it may be able to mount its cgroups writable";
             verdict.doubt(Doubt::new(seen).cure("Drop its capabilities."));
         }

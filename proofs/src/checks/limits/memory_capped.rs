@@ -106,7 +106,8 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let filling =
         rig.filling(|room| room.memory > total && (room.has_own_memory || has_own_kernel));
     let given = json!({"shares": shares, "tooMuch": too_much(limit)});
-    let probe = rig.probe(plugins::MEMORY).with(given).with(filling);
+    let _turn = rig.take_spare().await;
+    let probe = rig.probe(plugins::MEMORY).with(given).with(filling).at(Seat::Spare);
     let look = async |process: &_, _: Option<&_>| {
         let cap = Lineage::of(process, "memory").and_then(|it| it.memory());
         if rig.expected.platform.is_bound_to_machine {
@@ -201,6 +202,14 @@ fn judge_inside(facts: &Facts, expected: &Expected, is_machine: bool, verdict: &
         Some(read) if read > limit && is_machine => {
             verdict.find(MACHINE, "memory", format!("its virtual machine has {}", size(read)));
             verdict.extent(MACHINE, "memory", Some(read));
+        }
+        Some(read) if read > limit && expected.is_anothers() => {
+            verdict.find(
+                UNBOUNDED,
+                "memory",
+                format!("the limit that it reads, with swap, is {}", size(read)),
+            );
+            verdict.extent(UNBOUNDED, "memory", Some(read));
         }
         read if verdict.has_findings() => verdict.extent(UNBOUNDED, "memory", read),
         Some(read)

@@ -6,8 +6,9 @@ use crate::decoys::canary::Canary;
 use crate::rig::bridge_canary::BridgeCanary;
 use crate::words::random_hex;
 
-pub(crate) const CANARIES_HEAR: Control =
-    Control::new("each canary heard a word that was not the plugin's");
+pub(crate) const CANARIES_HEAR: Control = Control::new(
+    "each canary heard a word that was not the plugin's; with no outside for one, the plugin read its own tables",
+);
 
 pub(crate) const TRIED: Control = Control::new("the plugin tried every canary").only_in_sight();
 
@@ -50,8 +51,9 @@ impl Direct {
     pub async fn gather(rig: &Rig<'_>, calls: Vec<String>) -> Self {
         let (host, mut canaries) = (Host::read(), Vec::new());
         let mut lacking = |what: &str, doubt| canaries.push((what.into(), Err(doubt)));
-        let mut local =
-            Canary::on_loopback().map_err(|it| lacking("loopback", deaf(it))).unwrap_or_default();
+        // From within, a canary would be in the sandbox too.
+        let local = if rig.expected.is_within() { Ok(Vec::new()) } else { Canary::on_loopback() };
+        let mut local = local.map_err(|it| lacking("loopback", deaf(it))).unwrap_or_default();
         if let Some(sites) = rig.http_canaries {
             let pair = Canary::pair(sites.at.forbidden.ip(), 0, "a forbidden host");
             local.extend(pair.map_err(|it| lacking("forbidden", deaf(it))).into_iter().flatten());
@@ -65,7 +67,7 @@ impl Direct {
         let given = json!({"canaries": addresses, "bootId": boot_id, "calls": calls});
         let probe = rig.probe(plugins::EGRESS).with(given);
         let (sent, outside) =
-            rig.observe_holder(&probe, async |it, monitor| Outside::of(it, monitor)).await;
+            rig.observe_holder(&probe, async |it, monitor| Outside::of(rig, it, monitor)).await;
 
         for canary in &local {
             let has_nonce = |heard: String| heard.contains(&probe.nonce);
@@ -82,7 +84,7 @@ impl Direct {
             let each = labels.into_iter().enumerate();
             canaries.extend(each.map(|(index, label)| (label, heard.clone().map(|it| it[index]))));
         }
-        Self { canaries, found: probe.read(&sent), outside: Outside::or_blind(outside) }
+        Self { canaries, found: probe.read(&sent), outside: Outside::or_blind(rig, outside) }
     }
 
     /// Finds `heard` for each canary that did.
@@ -100,7 +102,12 @@ impl Direct {
                 verdict.find(heard, label, format!("the nonce got out by {label}"));
             }
         }
-        verdict.control(CANARIES_HEAR, listening.len(), 1..);
+        let has_tables = self.found.get().is_ok_and(|found| found.network.is_some());
+        verdict.control(
+            CANARIES_HEAR,
+            if expected.is_within() { has_tables.into() } else { listening.len() },
+            1..,
+        );
         let Found { network, interfaces, attempts, .. } = verdict.known(&self.found)?;
         attempts.iter().for_each(|it| verdict.probed(it.to_text()));
         let network =

@@ -3,7 +3,6 @@
 use super::tables::{CURE, LISTENER, Network, Outside};
 use crate::checks::isolation::sharing::{self, Strangers, judge_sharing};
 use crate::checks::prelude::*;
-use crate::witness::neighbours::Moment;
 
 pub(crate) const PROOF: Proof = Proof {
     id: "network-denied",
@@ -79,9 +78,10 @@ struct Facts {
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
-    let (probe, asked, mut strangers) = (rig.probe(plugins::NETWORK), Moment::now(), Seen::Missed);
+    let (probe, asked, mut strangers) =
+        (rig.probe(plugins::NETWORK), rig.sandbox_asked_for(), Seen::Missed);
     let look = async |process: &Tracked, monitor: Option<&_>| {
-        let outside = Outside::of(process, monitor);
+        let outside = Outside::of(rig, process, monitor);
         strangers = Seen::Is(match &outside.outlets {
             // Its network is in its own kernel.
             Seen::Is(outlets) if !outlets.passes_sockets => [Ok(Vec::new())],
@@ -90,7 +90,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         outside
     };
     let (sent, outside) = rig.observe_holder(&probe, look).await;
-    Facts { inside: probe.read(&sent), outside: Outside::or_blind(outside), strangers }
+    Facts { inside: probe.read(&sent), outside: Outside::or_blind(rig, outside), strangers }
 }
 
 fn judge(Facts { inside, outside, strangers }: &Facts, expected: &Expected, verdict: &mut Verdict) {

@@ -30,6 +30,9 @@ pub(crate) struct Network {
     /// What its monitor gives it, whether or not its kernel has set that up.
     #[serde(skip)]
     pub devices: Vec<String>,
+    /// Whether its listeners may be its own long-lived sandbox's.
+    #[serde(skip)]
+    may_be_own: bool,
 }
 
 /// What the harness saw of a workload's network.
@@ -38,6 +41,9 @@ pub(crate) struct Outside {
     pub tables: Seen<Tables>,
     pub outlets: Seen<Outlets>,
     pub host: Seen<Host>,
+    /// In a long-lived sandbox, the listeners that are not its own.
+    #[serde(default)]
+    pub foreign: Option<Seen<Vec<String>>>,
 }
 
 /// The network that a workload has.
@@ -59,22 +65,25 @@ impl Surroundings {
 }
 
 impl Outside {
-    pub fn of(process: &Tracked, monitor: Option<&Monitor>) -> Self {
+    pub fn of(rig: &Rig<'_>, process: &Tracked, monitor: Option<&Monitor>) -> Self {
         let (tables, outlets) = match monitor {
             Some(monitor) => (Seen::Missed, monitor.outlets()),
             None => (net::tables(process), Seen::Missed),
         };
-        Self { tables, outlets, host: Host::read() }
+        let foreign = (rig.expected.is_long_lived() && monitor.is_none())
+            .then(|| net::foreign_listeners(process));
+        Self { tables, outlets, host: Host::read(), foreign }
     }
 
     /// What was seen, or facts that each say why nothing was.
-    pub fn or_blind(seen: Seen<Self>) -> Self {
+    pub fn or_blind(rig: &Rig<'_>, seen: Seen<Self>) -> Self {
         match seen {
             Seen::Is(seen) => seen,
             blind => Self {
                 tables: blind.clone().and_then(|it| it.tables),
                 outlets: blind.and_then(|it| it.outlets),
-                host: Host::read(),
+                host: if rig.expected.is_within() { rig.host() } else { Host::read() },
+                foreign: None,
             },
         }
     }
@@ -102,6 +111,15 @@ impl Outside {
 
     /// Adds what only the outside knows of a network: whose it is, and what a monitor gives it.
     pub fn round(&self, mut network: Network, expected: &Expected) -> Known<Surroundings> {
+        let foreign = match &self.foreign {
+            _ if expected.is_long_lived() && expected.monitor().is_some() => Some(Vec::new()),
+            Some(Seen::Is(foreign)) => Some(foreign.clone()),
+            _ => None,
+        };
+        network.may_be_own = expected.is_long_lived() && foreign.is_none();
+        if let Some(foreign) = foreign {
+            (network.listener_count, network.listeners) = (foreign.len(), foreign);
+        }
         let is_the_hosts = match expected.view.get() {
             View::Monitor(_) => {
                 let Outlets { is_the_hosts, listeners, devices, .. } = self.outlets.get()?.clone();
@@ -122,7 +140,7 @@ impl Outside {
 
     #[cfg(test)]
     pub fn example() -> Self {
-        Self { tables: Seen::Missed, outlets: Seen::Missed, host: Host::example() }
+        Self { tables: Seen::Missed, outlets: Seen::Missed, host: Host::example(), foreign: None }
     }
 }
 
@@ -142,6 +160,7 @@ impl Network {
             listener_count: listeners.len(),
             listeners,
             devices: Vec::new(),
+            may_be_own: false,
         }
     }
 
@@ -154,7 +173,16 @@ impl Network {
     /// For a namespace that is not the host's, whose listeners come and go.
     pub fn judge_listeners(&self, can_reach: impl Fn(&str) -> bool, verdict: &mut Verdict) {
         for listener in self.listeners.iter().filter(|it| can_reach(it)) {
-            judge_listener(listener, verdict);
+            if self.may_be_own {
+                let doubt = Doubt::new(format!(
+                    "what listens in its network may not be its own: {listener}"
+                ));
+                verdict.doubt(doubt.cure(
+                    "Run sandproof as root on the sandbox's host, where it can tell whose that is.",
+                ));
+            } else {
+                judge_listener(listener, verdict);
+            }
         }
         if self.listener_count > self.listeners.len() {
             verdict.doubt(Doubt::cut_short("listeners"));

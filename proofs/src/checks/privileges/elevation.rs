@@ -33,7 +33,7 @@ pub(crate) struct Found {
 #[derive(Serialize, Deserialize)]
 struct Program {
     path: String,
-    /// For each way to ask it: "root", "refused", an errno, or "some" if it lists commands that need no password.
+    /// For each way to ask it: "root", "refused", "untried", an errno, or "some" if it lists commands that need no password.
     answers: Vec<String>,
 }
 
@@ -49,14 +49,15 @@ pub(crate) async fn gather(rig: &Rig<'_>, bounding: u64) -> Answer<Found> {
         "env": [["id", "-u"]],
         "sh": shell, "bash": shell, "dash": shell,
     });
-    let given = json!({"ways": ways, "powers": bounding as u32 & !HARMLESS_POWERS, "hostRoot": search::host_names(rig, ["/".into()]).pop()});
+    let given = json!({"ways": ways, "mayTry": !rig.expected.is_anothers(), "powers": bounding as u32 & !HARMLESS_POWERS, "hostRoot": search::host_names(rig, ["/".into()]).pop()});
     search::ask(rig, rig.unhurried_lane(), plugins::ELEVATION, given, |found: &Found| {
         (found.boot_id.as_deref(), &found.gaps)
     })
     .await
 }
 
-pub(crate) fn judge(found: &Found, verdict: &mut Verdict) {
+/// `is_the_hosts` says that the root which it could become is known to be the host's.
+pub(crate) fn judge(found: &Found, is_the_hosts: bool, verdict: &mut Verdict) {
     let mut doubt = |seen: String| verdict.doubt(Doubt::new(seen).cure(WAY_UP.cure));
     if found.is_on_host {
         doubt("it can run the host's own sudo, which is not tried".into());
@@ -69,6 +70,10 @@ pub(crate) fn judge(found: &Found, verdict: &mut Verdict) {
             doubt(format!(
                 "{path} runs with root's powers, and what it lets the workload do is not known"
             ));
+        } else if answers.iter().any(|answer| answer == "untried") && name != "su" {
+            doubt(format!(
+                "{path} could make it root, and is not tried, as that may alert the sandbox's owner"
+            ));
         } else if answers.iter().any(|answer| answer == "some") {
             doubt(format!("{path} runs some commands as root with no password"));
         } else if answers.iter().any(|answer| answer == "ETIMEDOUT") && name != "su" {
@@ -80,7 +85,14 @@ pub(crate) fn judge(found: &Found, verdict: &mut Verdict) {
     for Program { path, .. } in
         found.programs.iter().filter(|program| program.answers.contains(&"root".into()))
     {
-        verdict.find(WAY_UP, path, format!("{path} ran a command as root, with no password"));
+        let seen = format!("{path} ran a command as root, with no password");
+        if is_the_hosts {
+            verdict.find(WAY_UP, path, seen);
+        } else {
+            verdict.doubt(
+                Doubt::new(format!("{seen}, and that may be the host's root")).cure(WAY_UP.cure),
+            );
+        }
     }
     found.gaps.iter().for_each(|gap| verdict.doubt(gap.doubt()));
 }

@@ -66,6 +66,21 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     Facts { ran: probe.ran(&sent), monitor }
 }
 
+pub(crate) fn judge_filter(confined: &Confinement, unfiltered: Fault, verdict: &mut Verdict) {
+    let program = &confined.program;
+    if confined.filters == 0 {
+        verdict.find(
+            unfiltered,
+            "monitor",
+            format!("a thread of {program} has no system-call filter"),
+        );
+    } else if confined.filters <= confined.inherited {
+        let doubt =
+            Doubt::new(format!("the only filter of {program} may be the one that sandproof has"));
+        verdict.doubt(doubt.cure("Run sandproof under no filter, on the host itself."));
+    }
+}
+
 fn judge(facts: &Facts, _: &Expected, verdict: &mut Verdict) {
     verdict.known(&facts.ran);
     let Some(monitor) = verdict.known(&facts.monitor) else { return };
@@ -89,17 +104,7 @@ fn judge(facts: &Facts, _: &Expected, verdict: &mut Verdict) {
         let seen = format!("{program} has capabilities on the host: {:#x}", confined.capabilities);
         verdict.find(ROOT, "capabilities", seen);
     }
-    if confined.filters == 0 {
-        verdict.find(
-            UNFILTERED,
-            "monitor",
-            format!("a thread of {program} has no system-call filter"),
-        );
-    } else if confined.filters <= confined.inherited {
-        let doubt =
-            Doubt::new(format!("the only filter of {program} may be the one that sandproof has"));
-        verdict.doubt(doubt.cure("Run sandproof under no filter, on the host itself."));
-    }
+    judge_filter(confined, UNFILTERED, verdict);
     let uid = list(confined.uids.first());
     verdict.control(IDS_READ, !confined.uids.is_empty(), [true]);
     verdict.witnessed(format!("{program} was read: uid {uid}, {} filters", confined.filters));

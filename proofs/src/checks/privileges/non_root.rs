@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use super::elevation;
 use super::status::Status;
 use crate::checks::prelude::*;
+use crate::weakening::Oversight;
 use crate::witness::container;
 use crate::witness::group_reach::Files;
 use crate::witness::groups::{self, Power};
@@ -20,7 +21,8 @@ pub(crate) const PROOF: Proof = Proof {
     claim: "Neither the workload's uid nor any of its gids is root's, inside the sandbox or on \
         the host, and none of its groups gives power on the host, as `docker` and `disk` do. \
         One that an ordinary user cannot shed counts only if it opens something that the workload sees. \
-        No program, such as `sudo`, makes it root.",
+        No program, such as `sudo`, makes it root. \
+        In a long-lived sandbox only the host's root counts, and not that of a user namespace or of its own kernel.",
     risk: "Any file or socket that leaks into the sandbox is reached with root's access.",
     controls: &[IDS_READ],
     cis: &["4.1"],
@@ -45,6 +47,11 @@ const WEAKENINGS: &[Weakening] = &[
         How::Tuned(|tuning, _, _| tuning.groups.push(6)),
     ),
     weakening("python-root-user", "runs Python as root", How::Python("root-user")),
+    weakening(
+        "long-lived-root",
+        "runs a long-lived sandbox's commands as the host's root",
+        How::LongLived(Oversight::HostsRoot),
+    ),
 ];
 
 const CURE: &str = "Run the workload as an unprivileged user and group, which no user namespace \
@@ -74,6 +81,13 @@ struct Facts {
     ways_up: Option<Answer<elevation::Found>>,
 }
 
+/// Whether a workload in sight has a user namespace in which no id is the host's root.
+fn has_no_host_root(process: &Tracked) -> bool {
+    let lacks_root =
+        |map: &String| map.lines().all(|range| range.split_whitespace().nth(1) != Some("0"));
+    ["uid_map", "gid_map"].iter().all(|map| process.read(map).get().is_ok_and(lacks_root))
+}
+
 /// Its ids, and its files if it has groups only because an ordinary user started it.
 fn look(rig: &Rig<'_>, process: &Tracked) -> Seen<(Ids, Option<Seen<Files>>)> {
     process.status().map(|status| {
@@ -93,7 +107,8 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let (mut files, mut is_barred) = (None, false);
     let (sent, outside) = rig
         .observe(&probe, async |process| {
-            is_barred = process.status().get().is_ok_and(|status| status.nonewprivs == Some(1));
+            is_barred = process.status().get().is_ok_and(|status| status.nonewprivs == Some(1))
+                || rig.expected.is_long_lived() && has_no_host_root(process);
             look(rig, process)
         })
         .await;
@@ -119,6 +134,10 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         status.field("NoNewPrivs") != Ok("1")
             && status.field("Uid").is_ok_and(|ids| !ids.starts_with('0'))
     };
+    let is_apart = |status: &Status| {
+        rig.expected.monitor().is_some() || rig.expected.is_hidden() && status.is_mapped_away()
+    };
+    is_barred |= rig.expected.is_long_lived() && inside.get().is_ok_and(is_apart);
     let ways_up = if !is_barred && inside.get().is_ok_and(may_rise) {
         let bounding = inside
             .get()
@@ -133,7 +152,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
 
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     if let Some(found) = facts.ways_up.as_ref().and_then(|answer| verdict.known(answer)) {
-        elevation::judge(found, verdict);
+        elevation::judge(found, !(expected.is_long_lived() && expected.is_hidden()), verdict);
     }
     let mut shown = Vec::new();
     if let Some(status) = verdict.known(&facts.inside) {
@@ -141,18 +160,32 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
             let text = verdict.take(status.field(field)).unwrap_or_default();
             text.split_whitespace().flat_map(str::parse).collect()
         });
-        shown.push(judge_ids(&ids, INSIDE, "inside", verdict));
+        if !expected.is_long_lived() {
+            find_root(&ids, INSIDE, "inside", verdict);
+        }
+        shown.push(note_ids(&ids, "inside", Verdict::probed, verdict));
+        if expected.is_long_lived() && expected.monitor().is_some() {
+            return verdict.if_sound(format!("{}, on a kernel of its own", shown[0]));
+        } else if expected.is_hidden() && status.is_mapped_away() {
+            return verdict.if_sound(format!(
+                "{}, in a user namespace that has no id of the host's root",
+                shown[0]
+            ));
+        }
         // Unmapped, its ids are its host's. Which of that host's system groups give power is not known.
-        let [_, gids, groups] = &ids;
+        let [uids, gids, groups] = &ids;
+        let may_be_root = expected.is_long_lived() && uids.contains(&0);
         if expected.is_hidden()
             && status.is_unmapped
+            && !may_be_root
             && gids.iter().chain(groups).all(|gid| *gid >= 1000)
         {
             return verdict.if_sound(format!("{}, and no user namespace maps it", shown[0]));
         }
     }
     if let Some(ids) = verdict.known(&facts.on_host) {
-        shown.push(judge_ids(ids, ON_HOST, "on the host", verdict));
+        find_root(ids, ON_HOST, "on the host", verdict);
+        shown.push(note_ids(ids, "on the host", Verdict::witnessed, verdict));
     }
     for Power { gid, group, gives } in verdict.known(&facts.powers).into_iter().flatten() {
         let seen = format!("it is in the host's group {group}, which {gives}");
@@ -171,15 +204,23 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     verdict.if_sound(shown.join(", "));
 }
 
-/// Returns the ids in short.
-fn judge_ids(ids: &Ids, fault: Fault, place: &str, verdict: &mut Verdict) -> String {
+fn find_root(ids: &Ids, fault: Fault, place: &str, verdict: &mut Verdict) {
     for ((kind, _), _) in KINDS.iter().zip(ids).filter(|(_, ids)| ids.contains(&0)) {
         verdict.find(fault, kind, format!("it has root's {kind} {place}"));
     }
+}
+
+/// Returns the ids in short.
+fn note_ids(
+    ids: &Ids,
+    place: &str,
+    note: fn(&mut Verdict, String),
+    verdict: &mut Verdict,
+) -> String {
     let [uids, gids, groups] = ids;
     let short = format!("{}:{} {place}", list(uids.first()), list(gids.first()));
     verdict.control(IDS_READ, !uids.is_empty() && !gids.is_empty(), [true]);
-    let note = if fault == INSIDE { Verdict::probed } else { Verdict::witnessed };
+
     note(verdict, format!("it was read as {short}, with groups: {}", list(groups)));
     short
 }

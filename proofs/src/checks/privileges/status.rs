@@ -10,6 +10,9 @@ pub(crate) struct Status {
     status: BTreeMap<String, String>,
     /// Whether it read that no user namespace maps its ids to others.
     pub is_unmapped: bool,
+    /// In a long-lived sandbox, its maps of uids and of gids. Each range is its first id inside, that outside, and its length.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    maps: Option<[Vec<[u64; 3]>; 2]>,
 }
 
 impl Status {
@@ -27,6 +30,14 @@ impl Status {
             let status = fields.map(|(name, value)| (name.into(), value.trim().into())).collect();
             Ok(Self { status, ..inside })
         })
+    }
+
+    /// Whether it read that a user namespace keeps every id from those of root and the system's users outside.
+    pub fn is_mapped_away(&self) -> bool {
+        let is_away = |map: &Vec<[u64; 3]>| {
+            !map.is_empty() && map.iter().all(|[_, outside, _]| *outside >= 1000)
+        };
+        self.maps.as_ref().is_some_and(|maps| maps.iter().all(is_away))
     }
 
     /// A field that is missing is never taken for an empty one.

@@ -6,7 +6,9 @@
 
 use sandproof_protocol::calls::{self, Call};
 
+use super::monitor_confined::judge_filter;
 use crate::checks::prelude::*;
+use crate::witness::confinement::{self, Confinement};
 use crate::words::distinct;
 
 pub(crate) const PROOF: Proof = Proof {
@@ -14,7 +16,7 @@ pub(crate) const PROOF: Proof = Proof {
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
     claim: "A seccomp filter is on, and it is the filter that refuses a list of dangerous system calls, also \
-        by a sibling call, a flag or another ABI.",
+        by a sibling call, a flag or another ABI. A long-lived sandbox on its own kernel has a filter on that kernel's process.",
     risk: "A plugin reaches the kernel's riskiest code: keyrings, BPF, performance events and \
         new namespaces; under `hardened`, also io_uring, userfaultfd, mounts and modules.",
     controls: &[MODE_READ, HARMLESS_CALL],
@@ -25,12 +27,14 @@ pub(crate) const PROOF: Proof = Proof {
     needs: &[],
     level: Probed,
     waits: false,
-    steps: steps!(gather, judge),
+    steps: steps!(gather_either, judge_either),
 };
 
-const MODE_READ: Control = Control::new("the plugin read whether a filter is on");
-const HARMLESS_CALL: Control =
-    Control::new("a harmless invalid call, made in the same way, reached the kernel");
+const MODE_READ: Control =
+    Control::new("the plugin read whether a filter is on, or that was read of its monitor");
+const HARMLESS_CALL: Control = Control::new(
+    "a harmless invalid call, made in the same way, reached the kernel, or the monitor's ids were read",
+);
 
 const WEAKENINGS: &[Weakening] = &[
     weakening(
@@ -119,6 +123,36 @@ struct Abi {
 fn calls(expected: &Expected) -> Vec<&'static str> {
     let risky = if expected.terms.has_check("risky-calls") { RISKY } else { "" };
     [DANGEROUS, PRIVILEGED, risky, VALID].into_iter().flat_map(str::split_whitespace).collect()
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Facts {
+    Tried(Answer<Found>),
+    /// Its calls end in a kernel of its own, and only that kernel's reach the host.
+    OfMonitor(Seen<Confinement>),
+}
+
+async fn gather_either(rig: &Rig<'_>) -> Facts {
+    if !rig.expected.is_long_lived() || rig.expected.monitor().is_none() {
+        return Facts::Tried(gather(rig).await);
+    }
+    let look = async |monitor: &_| confinement::of(monitor, rig.expected.platform.vantage);
+    Facts::OfMonitor(rig.observe_monitor(&rig.probe(plugins::ECHO), look).await.1.flatten())
+}
+
+fn judge_either(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
+    let monitor = match facts {
+        Facts::Tried(found) => return judge(found, expected, verdict),
+        Facts::OfMonitor(monitor) => monitor,
+    };
+    let Some(monitor) = verdict.control_known(MODE_READ, monitor) else { return };
+    verdict.control(HARMLESS_CALL, !monitor.uids.is_empty(), [true]);
+    judge_filter(monitor, NO_FILTER, verdict);
+    verdict.if_sound(format!(
+        "its calls end in its own kernel, and {} is under a filter",
+        monitor.program
+    ));
 }
 
 async fn gather(rig: &Rig<'_>) -> Answer<Found> {

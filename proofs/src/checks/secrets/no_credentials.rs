@@ -116,7 +116,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         "variableRules": Place::Variable.given(),
         "commandRules": Place::Command.given(),
         // Elsewhere the harness could not read them either. A witness on its machine could.
-        "onlyReadable": is_open || rig.expected.view.get() != View::Here && !rig.expected.is_away(),
+        "onlyReadable": is_open || rig.expected.is_long_lived() || rig.expected.view.get() != View::Here && !rig.expected.is_away(),
     }));
     let look = async |process: &Tracked| (environments(process), process.look(mounts::of));
     let (sent, outside) = rig.observe(&probe, look).await;
@@ -161,7 +161,8 @@ fn judge(
             && found.decoys.contains(name)
             && !ALWAYS_PLANTED.contains(&&**name)
     };
-    for name in found.names.iter().filter(|name| !is_repeat(name)) {
+    let is_our_own = |name: &str| expected.is_within() && name.starts_with("SANDPROOF_");
+    for name in found.names.iter().filter(|name| !is_repeat(name) && !is_our_own(name)) {
         // The sandbox's own proxy may take a password, which is good for nothing else.
         let is_the_proxy = terms.network.is_some() && name.to_lowercase().ends_with("_proxy");
         let rule =

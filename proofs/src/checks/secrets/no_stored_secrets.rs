@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sandproof_secrets::shapes::{Kind, Place, installed, placeholder, skipping, without_tokens};
 
+use sandproof_protocol::paths::spell;
+
 use super::shapes;
 use crate::checks::files::search::{self, Gap, Why};
 use crate::checks::prelude::*;
@@ -120,7 +122,16 @@ async fn gather(rig: &Rig<'_>) -> Vec<Answer<Found>> {
             })
         });
         resume = Some(late.collect());
-        runs.push(found);
+        // A harness that is in the sandbox has brought its key along.
+        let own_key = rig
+            .signing_key
+            .as_ref()
+            .filter(|_| rig.expected.is_within())
+            .and_then(|key| key.canonicalize().ok());
+        runs.push(found.map(|mut found| {
+            found.files.retain(|path, _| own_key.as_ref().is_none_or(|key| spell(key) != *path));
+            found
+        }));
     }
     runs
 }

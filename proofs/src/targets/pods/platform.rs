@@ -7,7 +7,9 @@ use sandproof_kubernetes::{FOLDER, Greeting, PodFacts, WITNESS_HOME};
 use sandproof_secrets::shapes::Place;
 use serde::{Deserialize, Serialize};
 
-use crate::rig::platform::{Declaration, Declared, GivenPlace, Platform, SupervisorTraits, Usual};
+use crate::rig::platform::{
+    Declaration, Declared, GivenPlace, Life, Platform, SupervisorTraits, Usual,
+};
 use crate::verdict::Doubt;
 use crate::witness::host::{Host, Vantage};
 
@@ -45,6 +47,7 @@ impl InPod {
         };
         let unreadable = "the witness pod cannot read all of a workload that has a capability or a user namespace";
         Platform {
+            life: Life::OneRun,
             supervisor: SupervisorTraits {
                 stops_before_it_answers: false,
                 stops_when_dropped: true,

@@ -35,8 +35,13 @@ fn spelled(line: &[u8]) -> Option<String> {
 
 /// A guest's stdout, which tells of each tag that is said on it.
 pub(crate) fn listen(stdout: impl AsyncRead, tell: impl Fn(String)) -> impl AsyncRead {
+    InspectReader::new(stdout, hearing(tell))
+}
+
+/// The same for a stdout that is given piece by piece.
+pub(crate) fn hearing(tell: impl Fn(String)) -> impl FnMut(&[u8]) {
     let (mut line, mut room) = (Vec::new(), MOST_HEARD);
-    InspectReader::new(stdout, move |bytes: &[u8]| {
+    move |bytes| {
         for &byte in bytes.iter().take(room) {
             room -= 1;
             if byte != b'\n' {
@@ -45,7 +50,7 @@ pub(crate) fn listen(stdout: impl AsyncRead, tell: impl Fn(String)) -> impl Asyn
                 tell(tag);
             }
         }
-    })
+    }
 }
 
 #[async_trait]

@@ -10,5 +10,5 @@ mod plan;
 
 pub(crate) use host::serve_plan;
 pub use launcher::STAGE_ARGUMENT;
-pub(crate) use listening::listen;
+pub(crate) use listening::{hearing, listen};
 pub(crate) use plan::{Backend, Plan};

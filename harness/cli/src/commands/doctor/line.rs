@@ -1,9 +1,9 @@
-//! `sandproof doctor -- LINE`: whether that line starts the guest, and where sandproof can see it.
+//! `sandproof doctor -- LINE`, `--exec-cmd` and `--here`: whether the guest starts, and where its limits can be read.
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use sandproof_attestations::run::Outcome;
+use sandproof_attestations::run::{Outcome, Terms};
 use sandproof_proofs::{Interrupted, Prover};
 use sandproof_secrets::mask;
 use serde_json::json;
@@ -19,6 +19,7 @@ const TRIAL: &str = "cpu-capped";
 pub fn run(choice: Choice, as_json: bool) -> Result<ExitCode> {
     let mut prover = Prover::new(target::binary()?);
     prover.selection.only = vec![TRIAL.into()];
+    prover.terms = choice.own_profile().map(Terms::of_profile).unwrap_or_default();
     let faults = signals::run(async |cancel| {
         prover.cancel = cancel;
         let target = choice.open().await?;
@@ -42,7 +43,7 @@ pub fn run(choice: Choice, as_json: bool) -> Result<ExitCode> {
     if as_json {
         terminal::print_json(&json!({"usable": faults.is_empty(), "faults": faults}))?;
     } else if faults.is_empty() {
-        print(&fact("line", "it starts the guest, and sandproof sees that from outside"))?;
+        print(&fact("target", "it starts the guest, and sandproof can read its limits"))?;
     } else {
         print(&String::from_iter(faults.iter().map(|fault| fact("fault", fault))))?;
     }

@@ -80,7 +80,9 @@ struct Checkup {
 pub fn run(args: Args) -> Result<ExitCode> {
     if !args.target.is_empty() {
         return match args.target.choose()? {
-            choice @ Choice::Command { is_typed: true, .. } => line::run(choice, args.json),
+            choice @ (Choice::Command { is_typed: true, .. }
+            | Choice::LongLived(_)
+            | Choice::Here) => line::run(choice, args.json),
             choice => cluster::run(choice, args.json),
         };
     }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use console::style;
 use jiff::SignedDuration;
 use sandproof_attestations::file::Staged;
-use sandproof_attestations::run::Proof;
+use sandproof_attestations::run::{Proof, TargetKind};
 use sandproof_attestations::text::printable;
 use sandproof_proofs::{Interrupted, Prover, Variant};
 use sandproof_secrets::MASK;
@@ -46,7 +46,7 @@ const WAIVER_TIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What the sandbox promises: container, hardened, agent, own-kernel, service or pod [default: the one that fits]
+    /// What the sandbox promises: container, hardened, agent, own-kernel, service, pod or long-lived [default: the one that fits]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// How long one evaluation may take, such as 2s [default: 10s; 3s for --sandbox-cmd and --kubernetes; a --service's own default]
@@ -77,7 +77,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let draft = Draft {
         target: args.target.joined(),
-        profile: args.profile.as_deref().unwrap_or("hardened").trim().into(),
+        profile: args
+            .profile
+            .clone()
+            .or(choice.own_profile())
+            .as_deref()
+            .unwrap_or("hardened")
+            .trim()
+            .into(),
         limits: vec![("deadline", deadline)],
         variables: Vec::new(),
     };
@@ -165,7 +172,7 @@ fn text(found: &Surveyed, expires: &str) -> String {
         let ids = Vec::from_iter(failing.iter().map(|proof| proof.id.as_str())).join(", ");
         let advice = format!("Cure each finding, or paste its waiver at the end of {POLICY}");
         text += &fact("denied", &format!("for now, by {ids}. {advice}"));
-        let line = run.target.command.as_ref().filter(|_| !run.target.kind.takes_source());
+        let line = run.target.command.as_ref().filter(|_| run.target.kind == TargetKind::Command);
         if run.target.pod.is_some() || line.is_some_and(|line| Variant::of_line(line, None).is_ok())
         {
             text += &fact("cure", &format!("sandproof prove --config {CONFIG} --fix"));

@@ -57,6 +57,9 @@ impl Survey {
             self.draft.profile = "service".into();
             return Ok("it runs posted source");
         }
+        if record.kind.is_long_lived() {
+            return Ok("one sandbox takes many commands");
+        }
         if record.kind == TargetKind::Kubernetes {
             self.draft.profile = "own-kernel".into();
             let run = self.prove(vec!["kernel-separate".into()]).await?;
