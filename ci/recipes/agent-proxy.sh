@@ -17,4 +17,6 @@ FilterDefaultDeny Yes
 END
 tinyproxy -d -c "$folder/config" &
 socat "UNIX-LISTEN:$folder/socket,fork,mode=666,backlog=64" TCP:127.0.0.1:18888,retry=50,interval=0.1 &
+until [[ -S $folder/socket ]]; do sleep 0.05; done
+echo ready
 wait

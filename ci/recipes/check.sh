@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs recipes, and compares what does not hold with the "# broken:" and "# inconclusive:" lines of each.
-# A script beside a recipe starts what that needs.
+# A script beside a recipe starts what that needs, and then prints a line.
 #
 #   ci/recipes/check.sh SANDPROOF_BINARY RECIPE...
 set -euo pipefail
@@ -22,9 +22,15 @@ for name in "${@:?name a recipe, such as docker}"; do
   if grep -q sandproof-python "$recipe"; then
     ci/python-image.sh
   fi
+  if grep -q 'box-image.sh sandproof-box' "$recipe"; then
+    ci/box-image.sh sandproof-box
+  elif grep -q sandproof-sshd "$recipe"; then
+    ci/box-image.sh sandproof-sshd openssh-server libwrap0
+  fi
   if [[ -x $recipes/$name.sh ]]; then
-    "$recipes/$name.sh" &
-    sleep 1
+    mkfifo "$name.ready"
+    "$recipes/$name.sh" >"$name.ready" &
+    read -r <"$name.ready"
   fi
   # Its exit code says that something did not hold, which the comparison tells more exactly.
   HOME=$home "$sandproof" prove --config "$recipe" --key "$work/key.pem" --out "$work/out" --json >"$work/run" || true

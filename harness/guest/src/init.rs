@@ -12,7 +12,7 @@ use nix::sys::prctl::{set_child_subreaper, set_dumpable};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, pipe};
-use sandproof_protocol::{ANNOUNCE, ANNOUNCEMENT};
+use sandproof_protocol::{ANNOUNCE, ANNOUNCEMENT, UNHEARD};
 
 use crate::os::{children, process, signals};
 use crate::packed::Packed;
@@ -53,6 +53,7 @@ fn watchdog(args: &[OsString]) -> Option<Option<Duration>> {
     match args {
         // It is there to be seen on the command line.
         [rest @ .., flag, _] if flag == "--note" => watchdog(rest),
+        [rest @ .., flag] if flag == UNHEARD => watchdog(rest),
         [] => Some(None),
         [flag, ms] if flag == "--watchdog-ms" => {
             Some(Some(Duration::from_millis(ms.to_str()?.parse().ok()?)))

@@ -30,5 +30,7 @@ pub use request::{ASKS_FOR_CONTAINER, Kind, Request};
 
 /// The guest's argument with which it prints [`ANNOUNCEMENT`] before its ready mark, so that others may print first.
 pub const ANNOUNCE: &str = "--announce";
+/// In its place, for a launcher that returns output only at exit: nobody waits for the ready mark.
+pub const UNHEARD: &str = "--unheard";
 /// No text has it.
 pub const ANNOUNCEMENT: &[u8] = b"\0sandproof\0";

@@ -26,12 +26,16 @@ pub(crate) const CPU_PERIOD: u32 = 100_000;
 const FEWEST_FILES: u32 = 16;
 const READY_WITHIN: Duration = Duration::from_secs(60);
 /// An entrypoint that keeps control is waited for this long.
-const ANNOUNCED_WITHIN: Duration = Duration::from_secs(20);
+pub(crate) const ANNOUNCED_WITHIN: Duration = Duration::from_secs(20);
 const MOST_BEFORE_GUEST: usize = 256 << 10;
 const LAST_WORDS_WITHIN: Duration = Duration::from_secs(2);
 const LAST_WORDS_SHOWN: usize = 4096;
 /// More than is shown, so that a secret at the cut is still whole when it is masked.
 const LAST_WORDS_BYTES: u64 = 32 << 10;
+
+/// Why a guest that did start was not heard.
+pub const HOLDS_OUTPUT_BACK: &str =
+    "the launcher returns output only at exit, which only a line after `--` may do";
 
 /// A failure of the runtime itself.
 pub(crate) fn fault(detail: impl ToString) -> Failure {
@@ -147,7 +151,18 @@ pub(crate) async fn ready_after(
             }
         }
         Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("it was not ready after {} s", within.as_secs()),
+        Err(_) => {
+            // A guest ends when its stdin does.
+            sandbox.stdin = Box::new(tokio::io::sink());
+            let mut rest = (&mut sandbox.stdout).take(MOST_BEFORE_GUEST as u64);
+            let _ = timeout(LAST_WORDS_WITHIN, rest.read_to_end(&mut printed)).await;
+            let start = if is_announced { [ANNOUNCEMENT, b"\n"].concat() } else { b"\n".into() };
+            if printed.ends_with(&start) {
+                HOLDS_OUTPUT_BACK.into()
+            } else {
+                format!("it was not ready after {} s", within.as_secs())
+            }
+        }
     };
     let (said, destroyed) = tokio::join!(last_words(sandbox.stderr), sandbox.process.destroy());
     if !said.is_empty() {

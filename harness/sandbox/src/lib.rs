@@ -26,6 +26,7 @@ pub use embedded::{Embedded, cgroup_version, jail_main};
 pub use error::Error;
 pub use gap::Gap;
 pub use image::Image;
+pub use launch::HOLDS_OUTPUT_BACK;
 pub use owner::{set_guardian, unique_name};
 pub use runtime::{Exit, Pin, Process, Runtime, Sandbox, Signal, Verified};
 pub use seccomp::seccomp_profile;

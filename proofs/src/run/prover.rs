@@ -98,7 +98,7 @@ impl Prover {
                 (nonce, Ok(examined)) => break (expected, nonce, examined),
                 (_, Err(refusal)) => refusals.push(format!("{refusal:#}")),
             }
-            if !target.take_next_start() {
+            if !refusals.last().is_some_and(|last| target.take_next_start(last)) {
                 refusals.dedup();
                 bail!("{}", refusals.join("\nand started another way, "));
             }

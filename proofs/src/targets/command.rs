@@ -7,7 +7,8 @@ use std::path::Path;
 use anyhow::Context;
 use async_trait::async_trait;
 use sandproof_attestations::run::{self, TargetKind};
-use sandproof_sandbox::{Command, Docker, Image, Pin, Runtime};
+use sandproof_protocol::{ANNOUNCE, UNHEARD};
+use sandproof_sandbox::{Command, Docker, HOLDS_OUTPUT_BACK, Image, Pin, Runtime};
 
 use super::collector::CollectLine;
 use super::kind::{Kind, Order, SeenImage};
@@ -25,6 +26,8 @@ pub(crate) struct CommandLine {
     pub typed: Option<Typed>,
     /// Which of those starts is in use.
     pub start: Cell<usize>,
+    /// Whether its launcher was found to return output only at exit.
+    pub is_unheard: Cell<bool>,
     /// What brings the workspace's results back.
     pub collect: Option<String>,
     /// Our image, which holds the guest.
@@ -49,6 +52,7 @@ impl CommandLine {
             stop: stop.map(Into::into),
             typed: None,
             start: Cell::new(0),
+            is_unheard: Cell::new(false),
             collect: None,
             image,
             engine,
@@ -61,7 +65,13 @@ impl CommandLine {
 
     fn start(&self) -> Start {
         let given = || Start { command: self.command.clone(), bypasses_entrypoint: false };
-        self.typed.as_ref().map_or_else(given, |typed| typed.starts[self.start.get()].clone())
+        let start =
+            self.typed.as_ref().map_or_else(given, |typed| typed.starts[self.start.get()].clone());
+        if !self.is_unheard.get() {
+            return start;
+        }
+        let command = start.command.strip_suffix(ANNOUNCE).unwrap_or(&start.command);
+        Start { command: format!("{command} {UNHEARD}"), ..start }
     }
 
     fn collector(&self, plan: &Plan) -> anyhow::Result<Option<CollectLine>> {
@@ -106,7 +116,14 @@ impl Kind for CommandLine {
         platform
     }
 
-    fn take_next_start(&self) -> bool {
+    fn take_next_start(&self, refusal: &str) -> bool {
+        if self.typed.is_some()
+            && refusal.contains(HOLDS_OUTPUT_BACK)
+            && !self.is_unheard.replace(true)
+        {
+            return true;
+        }
+        self.is_unheard.set(false);
         let count = self.typed.as_ref().map_or(1, |typed| typed.starts.len());
         self.start.set((self.start.get() + 1) % count);
         self.start.get() > 0

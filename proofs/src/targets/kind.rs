@@ -85,8 +85,8 @@ pub(crate) trait Kind {
 
     async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts>;
 
-    /// Moves on to its next way to start a workload. If there is none, it goes back to the first.
-    fn take_next_start(&self) -> bool {
+    /// Moves on to its next way to start a workload, after this refusal. If there is none, it goes back to the first.
+    fn take_next_start(&self, _refusal: &str) -> bool {
         false
     }
 

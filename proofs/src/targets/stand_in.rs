@@ -65,6 +65,7 @@ impl StandIn {
             Candidate::of(CommandLine {
                 typed: None,
                 start: 0.into(),
+                is_unheard: false.into(),
                 command,
                 stop: None,
                 collect: None,

@@ -15,7 +15,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use sandproof_protocol::{ANNOUNCE, Failure};
+use sandproof_protocol::{ANNOUNCE, Failure, UNHEARD};
+use tokio::io::AsyncWriteExt;
 
 use crate::error::{At, Error};
 use crate::image::Image;
@@ -55,6 +56,7 @@ pub struct Command {
     /// What is sent first, if the command uses `{sent_guest}`.
     guest: Arc<[u8]>,
     is_announced: bool,
+    is_unheard: bool,
     places: Places,
 }
 impl Command {
@@ -87,6 +89,7 @@ impl Command {
         Ok(Self {
             guest: guest.unwrap_or_default().into(),
             is_announced: command.ends_with(ANNOUNCE),
+            is_unheard: command.ends_with(UNHEARD),
             start,
             stop,
             seccomp: seccomp.display().to_string(),
@@ -167,12 +170,17 @@ impl Runtime for Command {
             let stop = stop.transpose().map_err(fault)?;
             let folder = self.places.workdir.as_deref().filter(|_| self.places.starts_in_workdir);
             let words = self.words(&self.start, &name).map_err(fault)?;
-            launch::ready_after(
-                group::start(name, &words, stop, folder, &[])?,
-                &self.guest,
-                self.is_announced,
-            )
-            .await
+            let mut sandbox = group::start(name, &words, stop, folder, &[])?;
+            if self.is_unheard {
+                // A guest that does not start shows that on its request.
+                let _ = tokio::time::timeout(
+                    launch::ANNOUNCED_WITHIN,
+                    sandbox.stdin.write_all(&self.guest),
+                )
+                .await;
+                return Ok(sandbox);
+            }
+            launch::ready_after(sandbox, &self.guest, self.is_announced).await
         };
         started.await.map_err(|failure| match hint(&failure.detail) {
             Some(hint) => fault(format!("{failure}; hint: {hint}")),
