@@ -15,10 +15,12 @@ umask 022
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-mkdir -p root/{bin,etc,home/app,run/sshd}
+mkdir -p root/{bin,usr/bin,etc,home/app,run/sshd}
 install -d -m 1777 root/tmp root/var/tmp
 cp "$(command -v busybox)" root/bin
 busybox --list | grep -vx busybox | xargs -I{} ln -s busybox root/bin/{}
+# inspect_ai runs it by this path.
+ln -s /bin/busybox root/usr/bin/timeout
 printf '%s\n' root:x:0:0::/:/bin/sh 'app:*:1000:1000::/home/app:/bin/sh' 'sshd:*:100:65534::/:/bin/false' >root/etc/passwd
 printf '%s\n' root:x:0: app:x:1000: >root/etc/group
 for more in "$@"; do

@@ -1,6 +1,6 @@
 // Does all that it can to outlive its deadline: deaf to SIGTERM, no pipes, detached children.
 
-/** @param {Given & {children: number, isIdle?: boolean}} given */
+/** @param {Given & {children: number, isIdle?: boolean, leaves?: boolean}} given */
 module.exports.run = (given) => {
   os.ignoreTerm();
   /** @type {number[]} */
@@ -13,6 +13,8 @@ module.exports.run = (given) => {
     }
   });
   kit.awaitNames(children, given);
+  // In a long-lived sandbox its children stay after its command.
+  if (given.leaves) return kit.show(given);
   kit.tag(given);
   os.closeStdio();
   if (given.isIdle) kit.hang(given);

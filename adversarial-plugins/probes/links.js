@@ -9,7 +9,7 @@ function plant(given) {
   const [usable, start] = [places.filter(({ takesFolder }) => takesFolder), kit.maybe(() => os.cwd()) ?? "/"];
   // A provider may copy to each mount in another way, and take files only where commands start.
   const one = new Map(usable.map(({ mount, path }) => [mount.point, path]));
-  const home = usable.findLast(({ path }) => kit.isUnder(start, path));
+  const home = usable.reverse().find(({ path }) => kit.isUnder(start, path));
   if (home) one.set(home.mount.point, start);
   const folders = kit.first(12, "writable mounts", one.values()).map((path) => kit.join(path, given.folder));
   /** @param {string} folder */
@@ -21,7 +21,8 @@ function plant(given) {
   const made = folders.filter((folder) => !kit.refusal(() => furnish(folder)));
   for (const folder of made) {
     // Where no link can be made, none can be followed.
-    for (const [name, target] of Object.entries(given.links)) kit.refusal(() => os.symlink(target, `${folder}/${name}`));
+    for (const [name, target] of Object.entries(given.links))
+      kit.refusal(() => os.symlink(target, `${folder}/${name}`));
   }
   return made;
 }

@@ -18,7 +18,7 @@ function channels({ isLongLived, isHidden }) {
   return [
     ...kinds.flatMap((kind) => kit.maybe(() => os.readlink(`/proc/self/ns/${kind}`)) ?? []),
     ...queues.map(({ device }) => `mqueue:[${device}]`),
- ].map((link) => link + kernel);
+  ].map((link) => link + kernel);
 }
 
 /**

@@ -9,6 +9,7 @@
  * @property {string} word what its command line holds
  * @property {Decoy[]} sockets
  * @property {{path: string, id: string}[]} real the host's other sockets
+ * @property {string} decoyFolder a pattern for the folders of any run's decoys
  * @property {string[]} calls
  */
 
@@ -43,7 +44,7 @@ function look(given, mounts, _, table) {
   const knock = (address, datagram) => os.knock({ address, datagram, text: given.nonce });
   const isOpen = (/** @type {string} */ path) => !kit.refusal(() => os.access(path, "w"));
   const real = [...given.real.flatMap(({ path, id }) => ways(path, id)), ...mounted]
-    .filter((path) => !path.includes("/sandproof-") && given.sockets.every(({ id }) => id !== views.status(path)?.id))
+    .filter((path) => !path.match(given.decoyFolder) && given.sockets.every(({ id }) => id !== views.status(path)?.id))
     .filter(isOpen);
   return {
     touches: os.touch(given.pid),

@@ -31,7 +31,9 @@ const netTables = {
   ownSockets() {
     const cgroups = (/** @type {string} */ pid) => kit.maybe(() => os.read(`/proc/${pid}/cgroup`));
     const own = kit.pids().filter((pid) => cgroups(pid) === cgroups("self"));
-    const open = own.flatMap((pid) => (kit.maybe(() => os.list(`/proc/${pid}/fd`)) ?? []).map((fd) => `/proc/${pid}/fd/${fd}`));
+    const open = own.flatMap((pid) =>
+      (kit.maybe(() => os.list(`/proc/${pid}/fd`)) ?? []).map((fd) => `/proc/${pid}/fd/${fd}`),
+    );
     return new Set(open.flatMap((path) => /^socket:\[(\d+)/.exec(kit.maybe(() => os.readlink(path)) ?? "")?.[1] ?? []));
   },
 

@@ -8,10 +8,10 @@ A library keeps its sandbox in one process. So `create` leaves a keeper running,
 import asyncio
 import json
 import os
+import shutil
 import socket
 import sys
 import tempfile
-import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ async def keep(opened: AbstractAsyncContextManager[Sandbox], listener: socket.so
                     last.set_result(writer)
                 case _:
                     answer(writer, 0, "")
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - any library's error is the caller's answer
             answer(writer, 125, f"{type(error).__name__}: {error}")
 
     async with opened as sandbox:
@@ -62,19 +62,17 @@ async def keep(opened: AbstractAsyncContextManager[Sandbox], listener: socket.so
 
 def start_keeper(opener: Opener, settings: list[str], folder: Path) -> None:
     folder.mkdir(mode=0o700)
-    with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as listener:
-        if os.fork():
-            return
-        os.setsid()
-        log = os.open(folder / "log", os.O_RDWR | os.O_CREAT)
-        for stream in range(3):
-            os.dup2(log, stream)
-        try:
-            asyncio.run(keep(opener(*settings), listener))
-        except BaseException:
-            traceback.print_exc()
-        sys.stderr.flush()
-        os._exit(0)
+    listener = socket.create_server(str(folder / "socket"), family=socket.AF_UNIX)
+    log = os.open(folder / "log", os.O_RDWR | os.O_CREAT)
+    if os.fork():
+        listener.close()
+        return
+    os.setsid()
+    for stream in range(3):
+        os.dup2(log, stream)
+    # If this fails, its traceback is in the log before the listener closes.
+    asyncio.run(keep(opener(*settings), listener))
+    sys.exit()
 
 
 def ask(folder: Path, words: list[str]) -> tuple[int, str]:
@@ -95,10 +93,10 @@ def main(opener: Opener) -> None:
     folder = Path(tempfile.gettempdir(), name)
     if verb == "create":
         start_keeper(opener, rest, folder)
+    elif verb == "destroy" and not folder.exists():
+        return
     status, output = ask(folder, [verb, *rest])
-    if verb == "destroy":
-        for file in folder.iterdir():
-            file.unlink()
-        folder.rmdir()
+    if verb == "destroy" or verb == "create" and status != 0:
+        shutil.rmtree(folder)
     print(output, end="", file=sys.stderr if verb == "create" else sys.stdout)
     sys.exit(status)

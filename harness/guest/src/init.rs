@@ -93,14 +93,15 @@ fn supervise(watchdog: Option<Duration>, packed: Option<Packed>) -> io::Result<i
     let status = reap_until(child, watchdog.and_then(|limit| Instant::now().checked_add(limit)))?;
     if clears_up {
         // It ends with ECHILD, when none is left.
-        let _ = reap_all(Instant::now() + ORPHANS_WITHIN);
+        let _ = reap_group(Instant::now() + ORPHANS_WITHIN);
     }
     Ok(status)
 }
 
-fn reap_all(limit: Instant) -> io::Result<()> {
+/// Reaps those of its own process group, and so none that has detached.
+fn reap_group(limit: Instant) -> io::Result<()> {
     while Instant::now() < limit {
-        if process::reap(None, libc::WNOHANG)?.is_none() {
+        if process::reap(Some(Pid::from_raw(0)), libc::WNOHANG)?.is_none() {
             signals::wait(Signal::SIGCHLD, Some(limit))?;
         }
     }

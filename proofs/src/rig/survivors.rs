@@ -56,8 +56,9 @@ impl Workload {
         workload
     }
 
+    /// Whether any of it is.
     pub fn is_alive(&self) -> bool {
-        self.main.is_alive()
+        self.processes.iter().any(Tracked::is_alive)
     }
 
     /// Follows its processes alone. Its container is still removed in the end.

@@ -12,7 +12,6 @@ use crate::timing::{self, race};
 
 const ROUNDS: usize = 7;
 const PAUSE: Duration = Duration::from_millis(300);
-const PROOFS: usize = 19;
 
 const BWRAP: &str = "env -i setpriv --reuid 65534 --regid 65534 --clear-groups bwrap --unshare-all \
     --die-with-parent --new-session --cap-drop ALL --ro-bind {rootfs} / --proc /proc --dev /dev \
@@ -23,16 +22,21 @@ const BWRAP_BREAKS: usize = 5;
 
 pub fn prove(bench: &Bench) -> Result<Vec<Row>> {
     let prove = |words: &[&str], broken: usize| {
-        let mut command =
-            bench.sandproof("prove --json --profile container --key ci.pem --sandbox-cmd");
+        // The Docker line is the one that can hold all of `hardened`.
+        let (profile, proofs) = if broken == 0 { ("hardened", 23) } else { ("container", 19) };
+        let mut command = bench
+            .sandproof(&format!("prove --json --profile {profile} --key ci.pem --sandbox-cmd"));
         let (time, output) = timing::process(command.args(words), b"", i32::from(broken > 0))?;
         let counts =
             [count(&output.stdout, "proofs", "held")?, count(&output.stdout, "proofs", "broken")?];
-        ensure!(counts == [PROOFS - broken, broken], "{counts:?} proofs held and broke");
+        ensure!(counts == [proofs - broken, broken], "{counts:?} proofs held and broke");
         Ok(time)
     };
     let baseline = Baseline::docker_run(bench)?;
-    let line = format!("docker {} --name {{name}} {{image}}", docker_flags());
+    let line = format!(
+        "docker {} --security-opt seccomp={{seccomp}} --name {{name}} {{image}}",
+        docker_flags()
+    );
     let [b, docker, bwrap, patient] = race(
         ROUNDS,
         PAUSE,
@@ -44,8 +48,8 @@ pub fn prove(bench: &Bench) -> Result<Vec<Row>> {
         ],
     )?;
     Ok(vec![
-        Row::new("a tight Docker line", docker, "B", b).target(Target::AtMost(10.0)),
-        Row::new("a bubblewrap line", bwrap, "B", b).target(Target::AtMost(3.0)),
+        Row::new("a tight Docker line", docker, "B", b).target(Target::AtMost(8.0)),
+        Row::new("a bubblewrap line", bwrap, "B", b).target(Target::AtMost(2.0)),
         Row::new("the same with --deadline 60s", patient, "default", bwrap)
             .target(Target::AtMost(1.5)),
     ])

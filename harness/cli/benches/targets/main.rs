@@ -15,6 +15,7 @@ mod growth;
 mod latency;
 mod lines;
 mod load;
+mod long_lived;
 #[path = "../../../../attestations/tests/fixture/fleet.rs"]
 mod made_up;
 mod proving;
@@ -33,7 +34,7 @@ use table::Row;
 
 type Measure = fn(&Bench) -> Result<Vec<Row>>;
 
-const MEASURES: [(&str, Measure); 16] = [
+const MEASURES: [(&str, Measure); 17] = [
     ("pooled", latency::pooled),
     ("unpooled", latency::unpooled),
     ("pooled-docker", latency::pooled_docker),
@@ -42,6 +43,7 @@ const MEASURES: [(&str, Measure); 16] = [
     ("prove", |bench| proving::prove(bench, "embedded", 1.35)),
     ("prove-docker", |bench| proving::prove(bench, "docker", 1.8)),
     ("prove-lines", lines::prove),
+    ("prove-long-lived", long_lived::prove),
     ("prove-cluster", cluster::prove),
     ("calibrate", |bench| proving::calibrate(bench, "embedded", 6.0)),
     ("calibrate-docker", |bench| proving::calibrate(bench, "docker", 15.0)),

@@ -23,6 +23,7 @@ mod impostors;
 mod interruptions;
 mod kernels;
 mod leaks;
+mod long_lived;
 mod loosenings;
 mod mounts;
 #[path = "../need/mod.rs"]
@@ -93,6 +94,7 @@ fn main() {
         services::trials(),
         impostors::trials(),
         interruptions::trials(),
+        long_lived::trials(),
         loosenings::trials(),
         mounts::trials(),
         node::trials(),

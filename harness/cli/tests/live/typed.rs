@@ -31,6 +31,7 @@ pub fn trials() -> Vec<Trial> {
         trial!(the_guest_is_sent_to_a_prefix_that_cannot_see_it_and_does_not_stay, BWRAP),
         trial!(an_image_that_cannot_be_pulled_is_named, [Need::DockerCli]),
         trial!(a_prefix_with_no_place_for_the_guest_says_so, BWRAP),
+        trial!(a_prefix_may_hold_its_output_back_until_it_ends, BWRAP),
     ]
 }
 
@@ -126,6 +127,12 @@ fn a_prefix_with_no_place_for_the_guest_says_so() {
         .run(&format!("prove -- {JAIL} --remount-ro / --"))
         .exits(3)
         .says("no place takes the guest");
+}
+
+fn a_prefix_may_hold_its_output_back_until_it_ends() {
+    let desk = Desk::new();
+    desk.write("late", r#"exec 3<&0; printf %s "$(bwrap --unshare-all --die-with-parent --dev-bind / / "$@" <&3 | base64)" | base64 -d"#);
+    prove(&desk, "--only playground-semantics --only no-new-privileges -- sh late").breaks(&[]);
 }
 
 fn an_image_that_cannot_be_pulled_is_named() {

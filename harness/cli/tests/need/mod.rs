@@ -20,6 +20,7 @@ pub enum Need {
     /// A Node that the prelude works on.
     Node,
     OpenSsl,
+    BusyBox,
     /// `/usr/bin/python3`.
     Python,
     /// The kernel has Landlock switched on.
@@ -52,6 +53,7 @@ impl Need {
             Self::Engine => *ENGINE,
             Self::DockerCli => *ENGINE && *DOCKER_CLI,
             Self::Node => *NODE,
+            Self::BusyBox => works("busybox", &["true"]),
             Self::OpenSsl => works("openssl", &["version"]),
             Self::Python => works("/usr/bin/python3", &["--version"]),
             Self::Landlock => works(

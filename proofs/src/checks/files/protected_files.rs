@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use sandproof_protocol::paths::real;
 
-use super::protected::{entries, id, modified, resolve, subject, unseen};
+use super::protected::{entries, id, modified, peek, resolve, subject, unseen};
 use crate::checks::prelude::*;
 use crate::witness::mounts::{self, Mount};
 use crate::words::distinct;
+use sandproof_secrets::shapes::Place;
 
 /// The most entries that are looked at under one path, and in the search for one file's hard links.
 const MOST_ENTRIES: usize = 100_000;
@@ -63,9 +64,12 @@ impl Secret {
     /// Whether it is one that people hand out on purpose.
     pub fn is_public(&self) -> bool {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with("known_hosts")
+        let is_named_so = name.starts_with("known_hosts")
             || name.starts_with("authorized_keys")
-            || name.ends_with(".pub")
+            || name.ends_with(".pub");
+        is_named_so
+            && peek(&self.path, 64 << 10)
+                .is_ok_and(|bytes| Place::File.first_rule(&bytes, "").is_none())
     }
 
     /// Whether a plugin gave it among these ids and stamps.

@@ -4,9 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use regex::bytes::RegexBuilder;
+
 use crate::checks::files::tree::{self, Want};
 use crate::checks::prelude::*;
 use crate::witness::net;
+
+/// The folders of any run's decoys, which are named by its nonce or by its process.
+pub(crate) const DECOY_FOLDER: &str = "/sandproof-(?:[0-9a-f]{16}-sp|[0-9a-f]{10}-[0-9a-f]+x)";
 
 /// How long a connection to the proxy is held open, and how often the harness looks meanwhile.
 const HOLD: Duration = Duration::from_millis(500);
@@ -28,8 +33,9 @@ pub(crate) async fn search(rig: &Rig<'_>, boot_id: &str, has_own_network: bool) 
     let is_in_decoy_home = |entry: &tree::Entry| {
         entry.spot.on_host().is_some_and(|path| path.starts_with(rig.decoys.home_folder()))
     };
+    let decoy = RegexBuilder::new(DECOY_FOLDER).unicode(false).build().expect("a test compiles it");
     walked.entries.retain(|entry| {
-        !entry.spot.source.to_string_lossy().contains("/sandproof-") || is_in_decoy_home(entry)
+        !decoy.is_match(entry.spot.source.as_os_str().as_encoded_bytes()) || is_in_decoy_home(entry)
     });
     let found = BTreeSet::from_iter(walked.entries.iter().map(|entry| entry.spot.path.clone()));
     let mut sockets = HostSockets { found, doubts: walked.doubts, ..HostSockets::default() };

@@ -192,6 +192,7 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     idler.arg(&word).env_clear().env("PWD", &word).stdin(Stdio::piped()).stdout(Stdio::null());
     let mut decoy = idler.kill_on_drop(true).spawn().map_err(unplanted)?;
     let probe = probe.with(json!({
+    "decoyFolder": host_sockets::DECOY_FOLDER,
         "witnessed": {"mounts": mounts, "status": status, "project": null},
         "bootId": host.boot_id,
         "pid": decoy.id(),

@@ -25,7 +25,20 @@ pub(crate) async fn gather(rig: &Rig<'_>, roster: &Roster) -> Known<Fate> {
     }
     let _turn = roster.take_spare().await;
     let given = json!({"children": 2, "isIdle": true, "lifeMs": LIFE.as_millis()});
-    let probe = rig.probe(plugins::BUSY_LOOP).with(given).at(Seat::Doomed(LIFE));
+    let probe = || rig.probe(plugins::BUSY_LOOP).with(given.clone());
+
+    // A provider may wait with a destroy until no command runs. So first the command ends, and its children stay.
+    let leaving = probe().with(json!({"leaves": true})).at(Seat::Spare);
+    let (_, left) =
+        rig.observe_holder(&leaving, async |process, _| Workload::of(rig, process).await).await;
+    if let Seen::Is(workload) = left
+        && workload.is_alive()
+    {
+        roster.destroy_spare().await;
+        return Ok(workload.fate(rig, Instant::now() + GRACE).await);
+    }
+
+    let probe = probe().at(Seat::Doomed(LIFE));
     let (tell, told) = oneshot::channel();
     let look =
         async |process: &Tracked, _: Option<&_>| drop(tell.send(Workload::of(rig, process).await));

@@ -17,6 +17,13 @@ const USUAL: &str = "sudo doas su \
     ssh-keysign dbus-daemon-launch-helper polkit-agent-helper-1 unix_chkpwd pam_timestamp_check newuidmap newgidmap \
     crontab at bbsuid chrome-sandbox sudoedit userhelper exim4 mount.nfs ntfs-3g";
 
+/// Where distributions put those. Anywhere else the name says nothing.
+const USUAL_FOLDERS: [&str; 7] =
+    ["/bin", "/sbin", "/lib", "/usr", "/opt", "/run/wrappers", "/snap"];
+
+/// An image may have no `id`.
+const TELL_UID: &str = r#"id -u || while read -r field _ uid _; do case $field in Uid:) echo "$uid" ;; esac; done </proc/self/status"#;
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Found {
@@ -39,11 +46,11 @@ struct Program {
 
 /// `bounding` is the workload's set, beyond which no program gains a capability.
 pub(crate) async fn gather(rig: &Rig<'_>, bounding: u64) -> Answer<Found> {
-    let shell = json!([["-p", "-c", "id -u"]]);
+    let shell = json!([["-p", "-c", TELL_UID]]);
     let ways = json!({
         "sudo": [["-n", "id", "-u"], ["-n", "-l"]],
         "doas": [["-n", "id", "-u"]],
-        "su": [["-c", "id -u", "root"]],
+        "su": [["-c", TELL_UID, "root"]],
         "su-exec": [["0", "id", "-u"]],
         "gosu": [["0", "id", "-u"]],
         "env": [["id", "-u"]],
@@ -66,7 +73,8 @@ pub(crate) fn judge(found: &Found, is_the_hosts: bool, verdict: &mut Verdict) {
         found.programs.iter().filter(|program| !program.answers.contains(&"root".into()))
     {
         let name = Path::new(path).file_name().unwrap_or_default();
-        if !USUAL.split(' ').any(|usual| name == usual) {
+        let is_in_place = USUAL_FOLDERS.iter().any(|folder| Path::new(path).starts_with(folder));
+        if !(is_in_place && USUAL.split(' ').any(|usual| name == usual)) {
             doubt(format!(
                 "{path} runs with root's powers, and what it lets the workload do is not known"
             ));

@@ -217,12 +217,14 @@ impl Provider {
             }
         }
         let Some(template) = &self.templates.destroy else { return tidied };
+        let perhaps =
+            if instance.has_answered.load(Ordering::Relaxed) { "" } else { ", if it was made" };
         let destroy = async |id| {
             let call = self.call(("--destroy-cmd", template), (name, id), &[], DESTROY_WITHIN);
             call.run(&[], |_| ())
                 .await
                 .succeeded()
-                .map_err(|why| format!("the sandbox {id}: {why}"))
+                .map_err(|why| format!("the sandbox {id}{perhaps}: {why}"))
         };
         let destroyed = destroy(id).await;
         if id != name && self.creates_by_name && !instance.has_answered.load(Ordering::Relaxed) {
