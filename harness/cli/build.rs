@@ -4,13 +4,19 @@
 //! it is linked with the guest and little else, and leaves a compressed copy of itself for `main.rs`.
 
 use std::path::Path;
+use std::process::ExitCode;
 use std::{env, fs, io};
 
-fn main() -> io::Result<()> {
+fn main() -> io::Result<ExitCode> {
     let args = Vec::from_iter(env::args_os().skip(1));
-    if args.first().is_some_and(|first| first == "__guest") {
-        sandproof_guest::main(&args[1..]);
+    match args.first().and_then(|first| first.to_str()) {
+        Some("__guest") => sandproof_guest::main(&args[1..]),
+        Some("__pod") => Ok(sandproof_guest::pod_main(&args[1..])),
+        _ => copy_itself().map(|()| ExitCode::SUCCESS),
     }
+}
+
+fn copy_itself() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     let variable = |name| env::var(name).unwrap_or_default();
     let is_static = variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static");

@@ -30,7 +30,7 @@ fn main() -> ExitCode {
         Some(sandproof_proofs::STAGE_ARGUMENT) => sandproof_proofs::stage_main(),
         Some(sandproof_proofs::CANARY_ARGUMENT) => sandproof_proofs::canary_main(),
         Some(sandproof_proofs::WITNESS_ARGUMENT) => sandproof_proofs::witness_main(),
-        Some(sandproof_kubernetes::POD_ARGUMENT) => sandproof_kubernetes::pod_main(&args[1..]),
+        Some(sandproof_protocol::pod::POD_ARGUMENT) => sandproof_guest::pod_main(&args[1..]),
         _ => harness(),
     }
 }

@@ -13,6 +13,7 @@ mod language;
 mod limits;
 mod os;
 mod packed;
+mod pod;
 mod reply;
 mod request;
 mod syntax_error;
@@ -21,6 +22,7 @@ mod worker;
 use std::ffi::OsString;
 
 pub use limits::{MAX_EXPRESSION_BYTES, MAX_GLOB_UNITS, MAX_NESTING, MAX_REPLY_NESTING};
+pub use pod::pod_main;
 
 /// Becomes the guest. `args` is `[--watchdog-ms N] [--note TEXT]`, and the note is ignored.
 ///

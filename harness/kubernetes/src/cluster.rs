@@ -11,7 +11,6 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::client::Client;
 use crate::guest::Guest;
-use crate::inside::POD_ARGUMENT;
 use crate::job_watch::{ByJob, JobWatch};
 use crate::jobs::Jobs;
 use crate::json::{name, named, text};
@@ -20,6 +19,7 @@ use crate::pod_facts::mount_points;
 use crate::progress::{Progress, progress, said};
 use crate::template::{RUN_LABEL, Template};
 use crate::wire::{Collection, Stream};
+use sandproof_protocol::pod::POD_ARGUMENT;
 
 /// How long a pod may take to run, its image's pull included.
 const STARTS_WITHIN: Duration = Duration::from_secs(300);
@@ -99,7 +99,9 @@ impl Cluster {
             let door = Door::of(&self.client.api, &object, container);
             let paths =
                 Vec::from_iter(mount_points(named(&object["spec"]["containers"], container)));
-            let (greeting, _lifeline) = match door.furnish(&self.guest, &self.has_tar, &paths).await
+            let (greeting, _lifeline) = match door
+                .furnish(self.guest.files_for(role), &self.has_tar, &paths)
+                .await
             {
                 Err(_) if self.was_killed(&door, &name).await => bail!(
                     "it ran out of memory. On this node the guest's files count against its limit, so it needs a higher one"

@@ -1,14 +1,6 @@
 //! Our own program, and the two ways by which it comes into a pod.
 
-use std::fs;
-use std::io::{self, Write};
-use std::path::Path;
-
-use flate2::Compression;
-use flate2::write::GzEncoder;
-
-/// Where it lies in every pod.
-pub const FOLDER: &str = "/sandproof";
+use sandproof_protocol::pod::FOLDER;
 
 /// The binary, its loader and its libraries.
 pub struct Guest {
@@ -20,8 +12,16 @@ pub struct Guest {
 pub(crate) enum Source {
     /// An image that the cluster can pull.
     Image(String),
-    /// Files to stream in: all as one compressed archive, and each by its name.
-    Files { archive: Vec<u8>, each: Vec<(String, Vec<u8>)> },
+    /// Files to stream in: the small guest, and the whole binary for the pods that need more of it.
+    Files { small: Files, whole: Files },
+}
+
+/// A program, its loader and its libraries.
+pub struct Files {
+    /// All as one compressed archive.
+    pub archive: Vec<u8>,
+    /// Each by its name.
+    pub each: Vec<(String, Vec<u8>)>,
 }
 
 impl Guest {
@@ -39,25 +39,15 @@ impl Guest {
         Self { program, source: Source::Image(reference.into()) }
     }
 
-    /// From the files of a folder here, which these words start once they are in [`FOLDER`].
-    pub fn in_folder(folder: &Path, program: Vec<String>) -> io::Result<Self> {
-        let (mut tar, mut each) = (tar::Builder::new(Vec::new()), Vec::new());
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            let (name, bytes) =
-                (entry.file_name().to_string_lossy().into_owned(), fs::read(entry.path())?);
-            let mut header = tar::Header::new_ustar();
-            header.set_size(bytes.len() as u64);
-            header.set_mode(0o755);
-            header.set_uid(0);
-            header.set_gid(0);
-            header.set_mtime(1);
-            tar.append_data(&mut header, &name, &bytes[..])?;
-            each.push((name, bytes));
-        }
-        let mut archive = GzEncoder::new(Vec::new(), Compression::fast());
-        archive.write_all(&tar.into_inner()?)?;
-        Ok(Self { program, source: Source::Files { archive: archive.finish()?, each } })
+    /// From files, which these words start once they are in the pod.
+    pub fn of_files(small: Files, whole: Files, program: Vec<String>) -> Self {
+        Self { program, source: Source::Files { small, whole } }
+    }
+
+    /// What is streamed into a pod of this role.
+    pub(crate) fn files_for(&self, role: &str) -> Option<&Files> {
+        let Source::Files { small, whole } = &self.source else { return None };
+        Some(if ["witness", "canary"].contains(&role) { whole } else { small })
     }
 
     /// Whether it is there from a pod's first instant.

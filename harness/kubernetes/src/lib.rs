@@ -12,7 +12,7 @@ mod cluster;
 mod controllers;
 mod cure;
 mod guest;
-mod inside;
+
 mod job_watch;
 mod jobs;
 mod json;
@@ -28,8 +28,7 @@ mod yaml;
 pub use client::{Client, Node};
 pub use cluster::Cluster;
 pub use cure::Bounds;
-pub use guest::{FOLDER, Guest};
-pub use inside::{Greeting, HOLDER, POD_ARGUMENT, pod_main};
+pub use guest::{Files, Guest};
 pub use manifest::{Manifest, Unsafe, is_name};
 pub use pod::Pod;
 pub use pod_facts::{PodFacts, without_secrets};

@@ -4,9 +4,9 @@ use anyhow::{Context, bail, ensure};
 use sandproof_secrets::{learn_document, mask_json};
 use serde_json::{Value, json};
 
-use crate::guest::FOLDER;
 use crate::json::{Labels, has_all, items, labels, list, name, named, text, volume_kind};
 use crate::yaml;
+use sandproof_protocol::pod::FOLDER;
 
 /// Where each kind of document keeps its pod: a Pod, a CronJob, a workload, agent-sandbox's
 /// Sandbox and SandboxTemplate, and a PodTemplate.

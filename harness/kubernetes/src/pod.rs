@@ -11,11 +11,11 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::Api;
-use crate::guest::{FOLDER, Guest, Source};
-use crate::inside::{Greeting, SILENCE};
+use crate::guest::Files;
 use crate::jobs::Job;
 use crate::json::{items, name, named, text};
 use crate::wire::Stream;
+use sandproof_protocol::pod::{FOLDER, Greeting, SILENCE};
 
 const DELIVERY_TIME: Duration = Duration::from_secs(300);
 const GREETING_TIME: Duration = Duration::from_secs(30);
@@ -73,8 +73,8 @@ impl Door {
     }
 
     /// `has_tar` is cleared for good once an image turns out to lack `tar` or `gzip`.
-    async fn deliver(&self, guest: &Guest, has_tar: &AtomicBool) -> anyhow::Result<()> {
-        let Source::Files { archive, each } = &guest.source else { return Ok(()) };
+    async fn deliver(&self, files: Option<&Files>, has_tar: &AtomicBool) -> anyhow::Result<()> {
+        let Some(Files { archive, each }) = files else { return Ok(()) };
         let script = |line: String| ["sh".into(), "-c".into(), format!("cd {FOLDER} && {line}")];
         if has_tar.load(Ordering::Relaxed)
             && self.run(&script("tar xzof -".into()), archive).await.is_ok()
@@ -91,13 +91,13 @@ impl Door {
     /// Attaches to the container, brings the guest in, and keeps the container open.
     pub async fn furnish(
         &self,
-        guest: &Guest,
+        files: Option<&Files>,
         has_tar: &AtomicBool,
         paths: &[PathBuf],
     ) -> anyhow::Result<(Greeting, AbortOnDropHandle<()>)> {
         let Stream { mut stdin, stdout, stderr, ending } = self.open(&[]).await?;
         stdin.write_all(b"\n").await?;
-        let delivered = self.deliver(guest, has_tar).await;
+        let delivered = self.deliver(files, has_tar).await;
         delivered.context("cannot stream the guest into its image, which takes sh, cat and chmod; give --guest-image")?;
         stdin.write_all(format!("\n{}\n", serde_json::to_string(paths)?).as_bytes()).await?;
         let mut line = String::new();

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::controllers::JOB_LABELS;
-use crate::guest::{FOLDER, Guest, Source};
-use crate::inside::{POD_ARGUMENT, SILENCE};
+use crate::guest::{Guest, Source};
 use crate::json::{list, named, remove, table};
 use crate::manifest::Manifest;
+use sandproof_protocol::pod::{FOLDER, POD_ARGUMENT, SILENCE};
 
 /// Where a witness pod has the node's cgroups.
 pub const CGROUPS: &str = "/node/cgroup";

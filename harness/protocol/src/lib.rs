@@ -14,6 +14,7 @@ mod json;
 mod limits;
 pub mod packed;
 pub mod paths;
+pub mod pod;
 mod reply;
 mod report;
 mod request;

@@ -20,12 +20,12 @@ mod spec;
 mod tuning;
 mod workspace;
 
-pub use command::{Adapter, Command, Places, hint, launch_mark, long_lived, set_small_guest};
+pub use command::{Adapter, Command, Places, hint, launch_mark, long_lived};
 pub use docker::{Container, ContainerState, Docker, Listener};
 pub use embedded::{Embedded, cgroup_version, jail_main};
 pub use error::Error;
 pub use gap::Gap;
-pub use image::Image;
+pub use image::{Bundle, Image, set_small_guest};
 pub use launch::HOLDS_OUTPUT_BACK;
 pub use owner::{set_guardian, unique_name};
 pub use runtime::{Exit, Pin, Process, Runtime, Sandbox, Signal, Verified};

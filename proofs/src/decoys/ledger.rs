@@ -12,7 +12,7 @@ use anyhow::{Context, bail, ensure};
 use futures::future::join_all;
 use sandproof_protocol::GRACE;
 use sandproof_protocol::paths::real;
-use sandproof_sandbox::{ContainerState, Docker};
+use sandproof_sandbox::{Container, ContainerState, Docker};
 use tokio_util::task::TaskTracker;
 
 use super::planted::Decoys;
@@ -121,12 +121,24 @@ impl Ledger {
                 ensure!(left.is_empty(), "{}", left.join("; "));
             }
             (Made::Executor(process), _) => process.close().await.context("an executor")?,
-            (Made::Sandboxes(provider), _) => {
+            (Made::Sandboxes(provider), engine) => {
                 let left = provider.close().await.join("; ");
                 if !left.is_empty() {
                     self.abort.raise(format!("not cleared up: {left}"));
                     bail!("{left}");
                 }
+                let Some(engine) = engine else { return Ok(()) };
+                let ids = provider.made();
+                let ends = join_all(ids.iter().map(|id| self.once_stopped(engine, id))).await;
+                let runs_on = |end: &Result<Option<Container>, _>| matches!(end, Ok(Some(found)) if found.state == ContainerState::Running);
+                let running = Vec::from_iter(
+                    ids.iter().zip(ends).filter(|(_, end)| runs_on(end)).map(|(id, _)| id),
+                );
+                ensure!(
+                    running.is_empty(),
+                    "containers that still run after --destroy-cmd: {}",
+                    list(running)
+                );
             }
             (Made::ContainersNamed(prefix), Some(engine)) => {
                 let all = || format!("the containers named {prefix}*");
@@ -173,20 +185,34 @@ impl Ledger {
         engine: &Docker,
         id: &str,
     ) -> Result<(), sandproof_sandbox::Error> {
+        match self.once_stopped(engine, id).await? {
+            Some(found) if found.state != ContainerState::Running => {
+                engine.remove_container(&found.id).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A container that was made during this run, when it has stopped or the grace is over.
+    async fn once_stopped(
+        &self,
+        engine: &Docker,
+        id: &str,
+    ) -> Result<Option<Container>, sandproof_sandbox::Error> {
         let limit = Instant::now() + GRACE;
-        while let Some(found) = engine.container(id).await?.filter(|found| self.is_new(found)) {
-            if found.state != ContainerState::Running {
-                return engine.remove_container(&found.id).await;
-            } else if Instant::now() > limit {
-                break;
+        loop {
+            let found = engine.container(id).await?.filter(|found| self.is_new(found));
+            if found.as_ref().is_none_or(|found| found.state != ContainerState::Running)
+                || Instant::now() > limit
+            {
+                return Ok(found);
             }
             tokio::time::sleep(GRACE / 40).await;
         }
-        Ok(())
     }
 
     /// Whether a container was made during this run. An older one is somebody's service.
-    pub fn is_new(&self, container: &sandproof_sandbox::Container) -> bool {
+    pub fn is_new(&self, container: &Container) -> bool {
         container.created.is_some_and(|created| created >= self.began)
     }
 
@@ -196,7 +222,7 @@ impl Ledger {
     }
 
     /// Enters a workload's container, which its launcher left behind.
-    pub fn adopt(&self, container: &sandproof_sandbox::Container) {
+    pub fn adopt(&self, container: &Container) {
         if self.owns_containers && self.is_new(container) {
             self.enter(Made::Container(container.id.clone()));
         }

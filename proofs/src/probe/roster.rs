@@ -134,7 +134,7 @@ impl Roster {
                 if seat == Seat::Spare {
                     self.spare.take();
                 }
-                let reason = if was_killed { "killed" } else { "executor_error" };
+                let reason = if was_killed { "killed" } else { "sandbox_nonzero_exit" };
                 json!({"overall": "fail", "fail_reason": reason, "fail_detail": why})
             }
         };

@@ -91,6 +91,10 @@ pub(crate) struct First {
     pub room: Option<Headroom>,
     /// That what its image runs before each command was left out, or may have been.
     pub skipped_entrypoint: Option<Doubt>,
+    /// The id of its container.
+    pub container: Option<String>,
+    /// Whether it read another boot id than the harness has.
+    pub is_elsewhere: bool,
 }
 
 pub(crate) struct Rig<'a> {
@@ -173,7 +177,20 @@ impl<'a> Rig<'a> {
         } else if self.expected.is_away() {
             (work.await, [Seen::Missed, Seen::Missed])
         } else {
-            mounts::lasting(work).await
+            let (done, tables) = mounts::lasting(work).await;
+            // An engine may mount a container's /dev/shm on the host first. That lasts as long as the container.
+            let own =
+                self.first.borrow().container.clone().filter(|_| self.expected.is_long_lived());
+            let is_own = |mount: &mounts::Mount| {
+                mount.file_system == "tmpfs"
+                    && own.as_ref().is_some_and(|id| mount.point.iter().any(|name| name == &**id))
+            };
+            (
+                done,
+                tables.map(|table| {
+                    table.map(|all| all.into_iter().filter(|mount| !is_own(mount)).collect())
+                }),
+            )
         }
     }
 

@@ -119,7 +119,7 @@ impl Expected {
         let seen =
             "the workload is out of this host's sight, and nothing that it can read settles this";
         let cure = if self.is_long_lived() {
-            "Run sandproof as root on the sandbox's own host, or waive this proof as `inconclusive`."
+            "Run sandproof as root on the sandbox's own host, with --create-cmd if the sandbox has its own kernel. Or waive this proof as `inconclusive`."
         } else if self.terms.has_check("monitor") {
             "Run sandproof as root on the sandbox's own host, with --sandbox-cmd. Name a container with `--name {name}`."
         } else {

@@ -15,7 +15,7 @@ use crate::verdict::{Doubt, Fact};
 use crate::witness::headroom::Headroom;
 use crate::witness::monitor::Monitor;
 use crate::witness::neighbours::Moment;
-use crate::witness::{Seen, Tracked, mounts, net};
+use crate::witness::{Seen, Tracked, container, mounts, net};
 
 /// The longest mount table that is sent along with a probe.
 const MOST_TABLE: usize = 6 << 10;
@@ -49,8 +49,10 @@ pub(crate) async fn first_contact(rig: &Rig<'_>) -> anyhow::Result<SeenImage> {
     if let Some(why) = refusal(&reply, rig.has(Need::Launcher)) {
         bail!("{why}");
     }
-    if !reply.body["result"]["result"]["bootId"].is_null() {
-        rig.first.borrow_mut().mount_table = None;
+    if let Some(boot_id) = reply.body["result"]["result"]["bootId"].as_str() {
+        let mut first = rig.first.borrow_mut();
+        first.mount_table = None;
+        first.is_elsewhere = rig.host().get().is_ok_and(|host| host.boot_id != boot_id);
     }
     if seen.is_none() && rig.expected.terms.has_check("inside-evidence") {
         rig.expected.view.set(View::Hidden);
@@ -83,7 +85,8 @@ async fn meet(rig: &Rig<'_>, probe: Probe) -> (Sent, Option<SeenImage>) {
             is_bridged: has_route && seen.engine_id.is_some(),
             is_cut_off,
             room: room_of(rig, process),
-            skipped_entrypoint: None,
+            container: container::id_of(process).get().ok().cloned().flatten().map(|(id, _)| id),
+            ..First::default()
         });
         seen
     };

@@ -17,7 +17,7 @@ use crate::verdict::Fact;
 
 /// Programs that only keep a container open until its workload comes.
 const HOLDERS: [&str; 5] =
-    [sandproof_kubernetes::HOLDER, "sleep", "tini", "docker-init", "dumb-init"];
+    [sandproof_protocol::pod::HOLDER, "sleep", "tini", "docker-init", "dumb-init"];
 
 /// Those that do so only if each of their arguments, or each word of their script, is one of `IDLE`.
 const MAY_IDLE: [&str; 6] = ["sh", "bash", "dash", "ash", "tail", "cat"];

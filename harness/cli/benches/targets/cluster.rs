@@ -44,7 +44,7 @@ pub fn prove(bench: &Bench) -> Result<Vec<Row>> {
     let [kubectl, one, two] =
         race(ROUNDS, PAUSE, [&start, &|_| prove(""), &|_| prove("--nodes all")])?;
     Ok(vec![
-        Row::new("one pod, with a witness", one, "kubectl", kubectl).target(Target::AtMost(15.0)),
+        Row::new("one pod, with a witness", one, "kubectl", kubectl).target(Target::AtMost(6.0)),
         Row::new("two nodes", two, "one pod", one).target(Target::AtMost(2.0)),
     ])
 }

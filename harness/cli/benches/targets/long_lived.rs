@@ -34,9 +34,9 @@ pub fn prove(bench: &Bench) -> Result<Vec<Row>> {
             + docker(&format!("exec {id} sh -c true"))?.0
             + docker(&format!("rm -f {id}"))?.0)
     };
-    let prove = |more: &[&str], held| {
+    let prove = |image: &str, more: &[&str], held| {
         let mut command = bench.sandproof("prove --json --key ci.pem --create-cmd");
-        command.arg(format!("docker {CREATE} sandproof-box sleep infinity"));
+        command.arg(format!("docker {CREATE} {image} sleep infinity"));
         command.args([
             "--exec-cmd",
             "docker exec -i {id} sh -c {script}",
@@ -55,21 +55,30 @@ pub fn prove(bench: &Bench) -> Result<Vec<Row>> {
     let times = race(
         ROUNDS,
         PAUSE,
-        [&one_life, &|_| prove(&[], 15), &|serial| baseline.evaluate(serial), &here],
+        [
+            &one_life,
+            &|_| prove("sandproof-box", &[], 15),
+            &|serial| baseline.evaluate(serial),
+            &here,
+        ],
     );
+    let weigh = |image: &str| {
+        let put = "sh -c 'cat {from} >>sent; docker cp {from} {id}:{to}'";
+        std::fs::write(bench.path("sent"), "")?;
+        prove(image, &["--only", "playground-semantics", "--put-cmd", put], 1)?;
+        anyhow::Ok(Figure::memory(bench.path("sent").metadata()?.len() >> 10))
+    };
+    let (with_glibc, without) = (weigh(&image_with_sandproof), weigh("sandproof-box"));
     docker(&format!("rm -f {id}"))?;
     docker(&format!("rmi {image_with_sandproof}"))?;
-    let [life, whole, b, here] = times?;
-
-    let weigh = "sh -c 'cp {from} sent; docker cp {from} {id}:{to}'";
-    prove(&["--only", "playground-semantics", "--put-cmd", weigh], 1)?;
-    let [sent, most] =
-        [bench.path("sent").metadata()?.len(), 2_000_000].map(|bytes| Figure::memory(bytes >> 10));
+    let ([life, whole, b, here], most) = (times?, Figure::memory(2_000_000 >> 10));
     Ok(vec![
         Row::new("a long-lived Docker sandbox", whole, "one life", life)
             .target(Target::AtMost(10.0)),
         Row::new("--here, by `docker exec`", here, "B", b).target(Target::AtMost(1.0)),
-        Row::new("the bytes sent into a sandbox", sent, "2 MB", most).target(Target::AtMost(1.0)),
+        Row::new("the bytes sent into a sandbox with glibc", with_glibc?, "2 MB", most)
+            .target(Target::AtMost(1.0)),
+        Row::new("the same with no C library that fits", without?, "2 MB", most),
     ])
 }
 

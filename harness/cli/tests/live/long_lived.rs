@@ -40,6 +40,14 @@ const VARIANTS: &[Variant] = &[
         &["no-credentials/command-line another process"],
     ),
     (
+        "its_own_shm_that_the_engine_mounts_on_the_host",
+        "--cpus 1",
+        "--ipc shareable",
+        &["host-hidden"],
+        &[],
+    ),
+    ("the_hosts_shm", "--cpus 1", "--ipc host", &["host-hidden"], &["host-hidden/mount /dev/shm"]),
+    (
         "no_folder_but_a_mounted_guest",
         "--cpus 1",
         "--read-only --ipc none -v {rootfs}/sandproof:/sandproof:ro",
@@ -64,6 +72,8 @@ pub fn trials() -> Vec<Trial> {
     };
     let others = [
         trial!(init_reaches_a_green_gate, NEEDS),
+        trial!(a_destroy_that_ends_nothing_is_found_and_its_container_named, NEEDS),
+        trial!(the_guest_uses_a_c_library_that_is_there, NEEDS),
         trial!(a_meagre_exec_carries_the_guest_and_a_long_reply, NEEDS),
         trial!(a_command_that_fails_or_prints_rubbish_ends_the_run_in_its_own_words, NEEDS),
         trial!(a_signal_waits_for_a_create_and_a_killed_run_is_swept_by_the_next, NEEDS),
@@ -131,6 +141,33 @@ fn prove_as_init_says(desk: &Desk) -> Run {
         Run::of(desk, &mut desk.command("prove --json --config sandproof.toml --policy gate.toml"));
     assert_eq!(run.document["allowed"], true, "{}", run.faults());
     run
+}
+
+fn a_destroy_that_ends_nothing_is_found_and_its_container_named() {
+    let desk = with_image();
+    let target = made_by(&create(), EXEC, "sh -c \"echo {id} >>kept\"");
+    let done = Done::of(&mut run::command(&desk, &format!("--only busy-loop {target}")));
+    Done::of(&mut desk.program("docker", &format!("rm -f {}", desk.read("kept")))).exits(0);
+    done.exits(1).says("busy-loop/outlives-destroy").says("still run after --destroy-cmd");
+}
+
+fn the_guest_uses_a_c_library_that_is_there() {
+    let (desk, script) =
+        (Desk::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../ci/box-image.sh"));
+    // The first has all that the guest is linked with, and the second only some.
+    let sent = [("whole", env!("CARGO_BIN_EXE_sandproof")), ("part", "/usr/bin/true")].map(
+        |(name, program)| {
+            let image = format!("sandproof-box-{name}-{}", std::process::id());
+            Done::of(Command::new(script).args([&image, program])).exits(0);
+            let target = made_by(&create().replace("sandproof-box", &image), EXEC, DESTROY);
+            let put = format!("sh -c 'echo >>{name}; docker cp {{from}} {{id}}:{{to}}'");
+            prove(&desk, &format!("--only playground-semantics {target} --put-cmd \"{put}\""))
+                .breaks(&[]);
+            Done::of(&mut desk.program("docker", &format!("rmi {image}"))).exits(0);
+            desk.read(name).len()
+        },
+    );
+    assert_eq!(sent, [1, 2]);
 }
 
 fn a_meagre_exec_carries_the_guest_and_a_long_reply() {

@@ -18,8 +18,8 @@ use async_trait::async_trait;
 use sandproof_protocol::{ANNOUNCE, Failure, UNHEARD};
 use tokio::io::AsyncWriteExt;
 
-use crate::error::{At, Error};
-use crate::image::Image;
+use crate::error::Error;
+use crate::image::{Bundle, Image};
 use crate::launch::{self, fault};
 use crate::owner::unique_name;
 use crate::runtime::{Pin, Runtime, Sandbox, Verified};
@@ -28,7 +28,7 @@ use crate::spec::Spec;
 pub use adapter::Adapter;
 pub use group::launch_mark;
 pub use hint::hint;
-pub use sending::set_small_guest;
+
 use template::{Placeholder, Template};
 
 /// What `{workdir}`, `{home}` and `{allowed}` become. A line that uses a missing one does not start.
@@ -81,13 +81,9 @@ impl Command {
         let stop = stop.map(|stop| parse("--stop-cmd", stop)).transpose()?;
         let is_filtered = stop.iter().chain([&start]).any(|it| it.uses(Placeholder::Seccomp));
         let seccomp = is_filtered.then(seccomp::profile_file).transpose()?.unwrap_or_default();
-        let guest = start
-            .uses(Placeholder::SentGuest)
-            .then(|| sending::archive(image))
-            .transpose()
-            .at("read", image.dir())?;
+        let guest = start.uses(Placeholder::SentGuest).then(|| Bundle::small(image)).transpose()?;
         Ok(Self {
-            guest: guest.unwrap_or_default().into(),
+            guest: guest.map(|guest| guest.tar()).unwrap_or_default().into(),
             is_announced: command.ends_with(ANNOUNCE),
             is_unheard: command.ends_with(UNHEARD),
             start,

@@ -3,6 +3,7 @@
 //! An image directory holds `image.tar` for engines and the same files unpacked in `rootfs/`.
 
 pub(crate) mod archive;
+mod bundle;
 pub(crate) mod config;
 pub(crate) mod fingerprint;
 mod layer;
@@ -11,5 +12,6 @@ mod opened;
 mod program;
 mod store;
 
+pub use bundle::{Bundle, set_small_guest};
 pub(crate) use names::{FOLDER, hex_of};
 pub use opened::Image;

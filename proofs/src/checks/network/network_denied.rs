@@ -8,8 +8,8 @@ pub(crate) const PROOF: Proof = Proof {
     id: "network-denied",
     suite: Suite::Core,
     layer: Layer::Sandbox,
-    claim: "No interface is up but loopback, no route is usable, nothing listens, and the network \
-        namespace is shared with nothing else.",
+    claim: "No interface is up but loopback, no route is usable, nothing listens, and, where that can be seen \
+        from outside, the network namespace is shared with nothing else.",
     risk: "A plugin can send what it reads anywhere, and reach services that trust the host.",
     controls: &[TABLES_READ],
     cis: &["5.10", "5.30"],
@@ -118,6 +118,11 @@ fn judge(Facts { inside, outside, strangers }: &Facts, expected: &Expected, verd
         {
             judge_sharing("net", strangers, SHARED, verdict);
         }
+    }
+    if expected.is_hidden() {
+        verdict.not_tested(
+            "whether another process, which listens on nothing now, shares its network namespace",
+        );
     }
     verdict.probed(network.tables());
     network.judge_listeners(|_| true, verdict);

@@ -135,7 +135,13 @@ enum Facts {
 
 async fn gather_either(rig: &Rig<'_>) -> Facts {
     if !rig.expected.is_long_lived() || rig.expected.monitor().is_none() {
-        return Facts::Tried(gather(rig).await);
+        let may_be_its_own = rig.expected.is_long_lived() && rig.first.borrow().is_elsewhere;
+        return Facts::Tried(gather(rig).await.and_then(|found| {
+            if may_be_its_own && found.mode.as_deref() != Some("2") {
+                return Err(Doubt::new("it has no filter, on a kernel that may be its own").blind());
+            }
+            Ok(found)
+        }));
     }
     let look = async |monitor: &_| confinement::of(monitor, rig.expected.platform.vantage);
     Facts::OfMonitor(rig.observe_monitor(&rig.probe(plugins::ECHO), look).await.1.flatten())

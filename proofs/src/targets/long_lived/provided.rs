@@ -75,7 +75,7 @@ impl Maker for Creator {
         let workdir = Command::uses(&self.line, "workdir").then(plant).transpose();
         let workdir = workdir.map_err(|error| format!("cannot make a decoy project: {error}"))?;
         let (name, command) =
-            (unique_name(), self.command.at(Places { workdir, ..self.places.clone() }));
+            (Provider::new_name(), self.command.at(Places { workdir, ..self.places.clone() }));
         let words =
             command.fill("--create-cmd", &self.line, &name).map_err(|error| error.to_string())?;
         self.door.enter(self.door.provider.create(name, words).await?).await

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use sandproof_attestations::run;
-use sandproof_kubernetes::{Bounds, Client, FOLDER, Guest, Manifest, is_name};
-use sandproof_sandbox::Image;
+use sandproof_kubernetes::{Bounds, Client, Files, Guest, Manifest, is_name};
+use sandproof_sandbox::{Bundle, Image};
 
 use crate::rig::enforced;
 use crate::witness::groups;
@@ -136,9 +136,10 @@ impl Kubernetes {
             Some(reference) => Guest::in_image(reference),
             None => {
                 let image = Image::build(binary)?;
-                let (folder, mut words) = (image.rootfs().join(&FOLDER[1..]), image.guest_words());
+                let mut words = image.guest_words();
                 words.pop();
-                Guest::in_folder(&folder, words).context("cannot pack the guest")?
+                let pack = |bundle: Bundle| Files { archive: bundle.gzipped(), each: bundle.files };
+                Guest::of_files(pack(Bundle::small(&image)?), pack(Bundle::whole(&image)?), words)
             }
         };
         Ok(Reached { given: self, namespace, guest: guest.into() })

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sandproof_kubernetes::{FOLDER, Greeting, PodFacts, WITNESS_HOME};
+use sandproof_kubernetes::{PodFacts, WITNESS_HOME};
+use sandproof_protocol::pod::{FOLDER, Greeting};
 use sandproof_secrets::shapes::Place;
 use serde::{Deserialize, Serialize};
 

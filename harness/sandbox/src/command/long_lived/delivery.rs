@@ -1,14 +1,12 @@
 //! Bringing the guest into a sandbox once, and running one request at a time with it.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::Compression;
-use flate2::write::GzEncoder;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use sandproof_protocol::packed::{self, PAGE, marked};
 use shell_words::quote;
@@ -20,7 +18,7 @@ use super::scripts;
 use crate::cache;
 use crate::command::sending;
 use crate::error::{At, Error};
-use crate::image::Image;
+use crate::image::{Bundle, Image};
 use crate::owner::unique_name;
 
 /// The longest word in a script, which leaves room for the rest in 64 KiB.
@@ -34,9 +32,11 @@ const GREETING: &str = "hello";
 /// The guest, ready to be sent.
 pub struct Parcel {
     image: Image,
-    gzipped: Vec<u8>,
-    /// A file that has the same bytes.
-    file: PathBuf,
+    /// Parts of a compressed tar.
+    program: Vec<u8>,
+    libraries: Vec<u8>,
+    /// Where a file can be kept for `--put-cmd`.
+    folder: PathBuf,
     /// What it takes in a sandbox while it is unpacked.
     needed_bytes: usize,
     /// The size by which a mount of the image's own program is known.
@@ -66,20 +66,19 @@ pub enum Answered {
 }
 
 impl Parcel {
-    /// Packs the guest of this image, and keeps a copy in `folder`.
+    /// Packs the guest of this image. `folder` is one of the run's own.
     pub fn pack(image: &Image, folder: &Path) -> Result<Self, Error> {
-        let tar = sending::archive(image).at("read", image.dir())?;
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-        let gzipped = gzip.write_all(&tar).and_then(|()| gzip.finish()).at("pack", image.dir())?;
-        let (file, program) =
-            (folder.join("guest.tar.gz"), image.rootfs().join("sandproof/sandproof"));
-        cache::write(&file, &gzipped, 0o644)?;
+        let (bundle, binary) = (Bundle::small(image)?, image.rootfs().join("sandproof/sandproof"));
+        let needed_bytes = 2 * bundle.size();
+        let [program, libraries] = bundle.split().map(|part| part.gzipped_part());
+        let mounted_bytes = binary.metadata().at("inspect", &binary)?.len();
         Ok(Self {
             image: image.clone(),
-            needed_bytes: tar.len() + 2 * gzipped.len(),
-            mounted_bytes: program.metadata().at("inspect", &program)?.len(),
-            gzipped,
-            file,
+            program,
+            libraries,
+            folder: folder.into(),
+            needed_bytes,
+            mounted_bytes,
         })
     }
 }
@@ -125,7 +124,34 @@ impl Guest {
                 String::from_iter(lists.into_iter().flatten())
             ));
         };
-        guest.send(parcel, folder, told("stdin") == Some(GREETING)).await?;
+        let send = async |parts: &[&[u8]]| {
+            guest
+                .send(
+                    &Bundle::joined(parts),
+                    &parcel.folder,
+                    folder,
+                    told("stdin") == Some(GREETING),
+                )
+                .await
+        };
+        // The C libraries are half of it, and the sandbox may have ones that do.
+        if told("loader").is_some() {
+            send(&[&parcel.program]).await?;
+            let start = r#""$to"/sandproof __guest"#;
+            let tried = guest
+                .exec(
+                    &format!("{start} {} {} ''", packed::ARGUMENT, packed::pack(b"{}")),
+                    &[],
+                    EXEC_WITHIN,
+                )
+                .await;
+            if status_of(&tried)? == 0 && marked(&tried.stdout, "reply").is_some() {
+                return Ok(Self { start: start.into(), ..guest });
+            }
+            send(&[&parcel.libraries]).await?;
+        } else {
+            send(&[&parcel.program, &parcel.libraries]).await?;
+        }
         Ok(Self { start: sending::start_in_folder(&parcel.image), ..guest })
     }
 
@@ -153,7 +179,14 @@ impl Guest {
         }
     }
 
-    async fn send(&self, parcel: &Parcel, folder: &str, takes_stdin: bool) -> Result<(), String> {
+    /// Unpacks a compressed tar in the sandbox's `folder`. A copy of it is kept in the host's folder `here`.
+    async fn send(
+        &self,
+        archive: &[u8],
+        here: &Path,
+        folder: &str,
+        takes_stdin: bool,
+    ) -> Result<(), String> {
         let unpack = async |source: &str, input: &[u8]| {
             let script = format!(
                 r#"{source} | {{ gzip -dc || : >"$to/damaged"; }} | tar -xof - -C "$to" && [ ! -e "$to/damaged" ]; set -- $?; rm -f "$to"/piece* "$to/damaged"; [ $1 = 0 ]"#
@@ -161,17 +194,15 @@ impl Guest {
             let output = self.exec(&script, input, EXEC_WITHIN * 4).await;
             Ok::<_, String>((status_of(&output)? != 0).then(|| output.words()))
         };
-        let (from, to) = (parcel.file.to_string_lossy(), format!("{folder}/piece"));
+        let file = here.join(unique_name());
+        cache::write(&file, archive, 0o644).map_err(|error| error.to_string())?;
+        let (from, to) = (file.to_string_lossy(), format!("{folder}/piece"));
         if self.provider.put(&self.instance, &from, &to).await?.is_none()
             && unpack(r#"cat "$to/piece""#, &[]).await?.is_none()
         {
             return Ok(());
         }
-        if takes_stdin
-            && unpack(&format!("head -c {}", parcel.gzipped.len()), &parcel.gzipped)
-                .await?
-                .is_none()
-        {
+        if takes_stdin && unpack(&format!("head -c {}", archive.len()), archive).await?.is_none() {
             return Ok(());
         }
         let write = async |(number, piece): (usize, &[u8])| {
@@ -182,7 +213,7 @@ impl Guest {
             status_of(&self.exec(&script, &[], EXEC_WITHIN).await).map(drop)
         };
         let at_once = if self.provider.is_anothers() { 1 } else { PIECES_AT_ONCE };
-        let pieces = stream::iter(parcel.gzipped.chunks(LONGEST_WORD / 4 * 3).enumerate());
+        let pieces = stream::iter(archive.chunks(LONGEST_WORD / 4 * 3).enumerate());
         pieces.map(write).buffer_unordered(at_once).try_collect::<()>().await?;
         match unpack(r#"cat "$to"/piece*"#, &[]).await? {
             Some(words) => Err(format!(

@@ -29,6 +29,7 @@ pub struct Provider {
     variables: Vec<(String, String)>,
     notes: Option<Notes>,
     open: Mutex<Vec<Arc<Instance>>>,
+    made: Mutex<Vec<String>>,
     /// Creates and destroys, which are never cut short.
     tasks: TaskTracker,
 }
@@ -73,6 +74,7 @@ impl Provider {
             variables,
             notes: keeps_notes.then(|| Notes::of(&target)).transpose()?,
             open: Mutex::default(),
+            made: Mutex::default(),
             tasks: TaskTracker::new(),
         }))
     }
@@ -92,6 +94,18 @@ impl Provider {
             .map(|notes| notes.enter(name))
             .transpose()
             .map_err(|error| error.to_string())
+    }
+
+    /// A name for a new sandbox. None is the beginning of another, since some tools take a name's beginning for it.
+    pub fn new_name() -> String {
+        let name = unique_name();
+        let stem = name.trim_end_matches(char::is_numeric);
+        format!("{stem}{:0>5}", &name[stem.len()..])
+    }
+
+    /// The id of each sandbox that it has made.
+    pub fn made(&self) -> Vec<String> {
+        self.made.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// The sandbox that exists.
@@ -124,6 +138,7 @@ impl Provider {
             // One that fails half-way may have made a sandbox all the same.
             let instance = Arc::new(Instance::new(name, id, note));
             this.open().push(instance.clone());
+            this.made.lock().unwrap_or_else(PoisonError::into_inner).push(instance.id.clone());
             output.succeeded()?;
             noted.map_err(|error| error.to_string())?;
             if last != id {

@@ -21,16 +21,17 @@ const HAS_ROOM: &str = r#"for line in $(cat /proc/self/cgroup 2>&-); do
   done
 done"#;
 
-/// Says whether the guest is mounted, whether stdin comes through, and which folder it has made.
+/// Says whether the guest is mounted, whether glibc is there, whether stdin comes through, and which folder it has made.
 const FIND_A_PLACE: &str = r#"is_mounted=; [ "$({ wc -c </sandproof/sandproof; } 2>&-)" -eq MOUNTED_BYTES ] 2>&- && is_mounted=yes
 mark mounted "$is_mounted"
+for loader in /lib*/ld-linux*; do [ ! -x "$loader" ] || mark loader yes; done
 word=; read -t 3 word 2>&-; [ $? != 2 ] || word=$(timeout 3 head -n 1 2>&-); mark stdin "$word"
 place= noexec= small=
 TOPS; do
   to=${top%/}/.NAME; mkdir "$to" 2>&- || continue
   set -- $(df -Pk "$to" 2>&- | tail -n 1)
   if [ -n "$is_mounted" ]; then place=$to; break
-  elif ! { echo >"$to/try" && chmod +x "$to/try" && "$to/try"; } 2>&-; then noexec="$noexec $top"
+  elif ! { echo '#!/bin/sh' >"$to/try" && chmod +x "$to/try" && "$to/try"; } 2>&-; then noexec="$noexec $top"
   elif [ "${4:-NEEDED_KIB}" -lt NEEDED_KIB ] 2>&-; then small="$small $top"
   else place=$to; break; fi
   rm -r "$to"

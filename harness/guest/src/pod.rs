@@ -1,46 +1,22 @@
-//! What our binary does in a pod, beside being the guest: hold it open, copy itself in, and knock.
+//! What the guest does in a pod, beside running plugins: hold it open, copy itself in, and knock.
 
-use std::collections::BTreeMap;
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream, UdpSocket};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{WaitOptions, getegid, geteuid, wait};
-use serde::{Deserialize, Serialize};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::unistd::{getegid, geteuid};
+use sandproof_protocol::pod::{FOLDER, Greeting, HOLDER, SILENCE};
 
-use crate::guest::FOLDER;
-
-/// The first argument with which the binary must call [`pod_main`].
-pub const POD_ARGUMENT: &str = "__pod";
-
-/// The name of the process that holds a pod open.
-pub const HOLDER: &str = "sandproof-hold";
-
-/// How long a pod waits for the harness's next line, or its first, before it ends by itself.
-pub(crate) const SILENCE: Duration = Duration::from_secs(45);
+use crate::os::process;
 
 const KNOCKS: usize = 10;
 const KNOCK_TIME: Duration = Duration::from_millis(100);
-
-/// What a holder says of itself when it is sent a question: a line with a list of paths.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Greeting {
-    pub(crate) version: String,
-    /// Its user and its group.
-    pub ids: (u32, u32),
-    /// Which kernel it is on.
-    pub boot_id: Option<String>,
-    /// Its namespaces, as their links read.
-    pub namespaces: Vec<String>,
-    /// Where those paths lead that pass a symbolic link.
-    #[serde(default)]
-    pub links: BTreeMap<PathBuf, PathBuf>,
-}
 
 /// Takes `hold`, `knock WORD ADDRESS...` or `copy FOLDER [WORD ADDRESS...]`.
 pub fn pod_main(args: &[OsString]) -> ExitCode {
@@ -80,14 +56,14 @@ fn greeting(paths: Vec<PathBuf>) -> Greeting {
 
 /// Lasts for as long as the harness is attached, so that a pod does not outlive a killed run.
 fn hold() -> io::Result<()> {
-    rustix::thread::set_name(&CString::new(HOLDER)?)?;
+    process::tag(HOLDER)?;
     let (stdin, mut heard, mut byte, mut line) = (io::stdin(), Instant::now(), [0], Vec::new());
-    let second = Timespec { tv_sec: 1, tv_nsec: 0 };
+
     while heard.elapsed() < SILENCE {
-        while let Ok(Some(_orphan)) = wait(WaitOptions::NOHANG) {}
-        if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&second)) == Ok(1) {
+        while let Ok(Some(_orphan)) = process::reap(None, libc::WNOHANG) {}
+        if poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], 1000_u16) == Ok(1) {
             heard = Instant::now();
-            match (rustix::io::read(&stdin, &mut byte)?, byte) {
+            match (nix::unistd::read(&stdin, &mut byte)?, byte) {
                 (0, _) => break,
                 (_, [b'\n']) if line.is_empty() => {}
                 (_, [b'\n']) => {
