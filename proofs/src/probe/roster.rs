@@ -87,8 +87,12 @@ impl Roster {
     /// Waits for the spare, and makes it ready. If that cannot be, each probe for it says so.
     pub async fn take_spare(&self) -> MutexGuard<'_, ()> {
         let turn = self.turn.lock().await;
-        let _ = self.spare().await;
+        self.ready_spare().await;
         turn
+    }
+
+    pub async fn ready_spare(&self) {
+        let _ = self.spare().await;
     }
 
     async fn spare(&self) -> Known<Rc<dyn LongLived>> {
@@ -134,7 +138,7 @@ impl Roster {
                 if seat == Seat::Spare {
                     self.spare.take();
                 }
-                let reason = if was_killed { "killed" } else { "sandbox_nonzero_exit" };
+                let reason = if was_killed { "killed" } else { "executor_error" };
                 json!({"overall": "fail", "fail_reason": reason, "fail_detail": why})
             }
         };

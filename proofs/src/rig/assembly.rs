@@ -19,7 +19,7 @@ use super::shared_turn::Turns;
 use crate::decoys::http_canaries::HttpCanaries;
 use crate::decoys::ledger::{Ledger, Made};
 use crate::decoys::planted::Decoys;
-use crate::probe::{Answer, Client, Found, Probe, Roster, Seat, Sent, Way};
+use crate::probe::{Answer, Client, Found, Probe, Roster, Sent, Way};
 use crate::verdict::{Doubt, Known};
 use crate::witness::headroom::Headroom;
 use crate::witness::host::{Host, Vantage};
@@ -282,11 +282,10 @@ impl<'a> Rig<'a> {
         })
     }
 
-    /// Whether a harmless plugin runs now, where others have met a limit.
+    /// Whether a harmless plugin runs now.
     pub async fn works(&self) -> Known {
-        let probe =
-            self.probe(sandproof_plugins::ECHO).with(json!({"lingerMs": 0})).at(Seat::Spare);
-        probe.ran(&self.client.run(&probe).await)
+        let fields = json!({"lingerMs": 0});
+        self.ask::<Value>(sandproof_plugins::ECHO, fields).await.whole().map(drop)
     }
 
     /// The run's long-lived sandboxes, if it has such.

@@ -44,7 +44,8 @@ impl Rig<'_> {
         (is_in_sight || has_no_witness)
             && self.client.can_join_plugins()
             && !plugins.is_empty()
-            && plugins.iter().all(|it| turn_of(it).is_some())
+            && // That one is asked later, and in a lane of its own.
+plugins.iter().all(|it| turn_of(it).is_some() || *it == plugins::ELEVATION)
     }
 
     /// Does some work. The plugins that it asks for before it first waits run in one sandbox.

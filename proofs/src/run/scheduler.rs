@@ -85,10 +85,13 @@ impl Schedule<'_> {
         };
         let (sharing, mut apart): (Vec<_>, Vec<_>) =
             due.into_iter().partition(|(it, _)| shares(it));
+        let waits = |entry: &Entry<'_>| matches!(entry, Entry::BuiltIn(proof) if proof.waits);
         let by_itself = async |entry: &Entry<'_>| {
             // Waiting for a deadline takes no job of ours, but may take the whole of a user's executor.
-            let waits = matches!(entry, Entry::BuiltIn(proof) if proof.waits);
-            let is_free = waits && self.jobs > 1 && rig.expected.platform.supervisor.is_concurrent;
+            let is_free = waits(entry)
+                && self.jobs > 1
+                && rig.expected.platform.supervisor.is_concurrent
+                && !rig.expected.is_long_lived();
             let _job = if is_free { None } else { Some(jobs.acquire().await) };
             attempt(entry).await
         };
@@ -108,6 +111,10 @@ impl Schedule<'_> {
         if !sharing.is_empty() {
             // The catalogue ends with those that take the most sandboxes in a row.
             apart.reverse();
+        }
+        if rig.expected.is_long_lived() {
+            // There it waits for a destroy, after which any other proof would need a new sandbox.
+            apart.sort_by_key(|(entry, _)| waits(entry));
         }
         let (mut attempts, others) =
             join(shared, join_all(apart.iter().map(|(it, _)| by_itself(it)))).await;

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use libtest_mimic::Trial;
 use rustix::process::{Pid, Signal, kill_process};
 
+use serde_json::json;
+
 use crate::desk::{Desk, Done};
 use crate::need::{self, Need};
 use crate::run::{self, Run, only, prove};
@@ -74,6 +76,10 @@ pub fn trials() -> Vec<Trial> {
         trial!(init_reaches_a_green_gate, NEEDS),
         trial!(a_destroy_that_ends_nothing_is_found_and_its_container_named, NEEDS),
         trial!(the_guest_uses_a_c_library_that_is_there, NEEDS),
+        trial!(
+            under_gvisor_the_proofs_go_by_the_monitor,
+            [NEEDS[0], NEEDS[1], Need::Root, Need::Program("runsc")]
+        ),
         trial!(a_meagre_exec_carries_the_guest_and_a_long_reply, NEEDS),
         trial!(a_command_that_fails_or_prints_rubbish_ends_the_run_in_its_own_words, NEEDS),
         trial!(a_signal_waits_for_a_create_and_a_killed_run_is_swept_by_the_next, NEEDS),
@@ -168,6 +174,34 @@ fn the_guest_uses_a_c_library_that_is_there() {
         },
     );
     assert_eq!(sent, [1, 2]);
+}
+
+fn under_gvisor_the_proofs_go_by_the_monitor() {
+    let desk = with_image();
+    let limits = json!({"memory": {"limit": 256 << 20, "swap": 256 << 20}, "cpu": {"quota": 100_000, "period": 100_000}, "pids": {"limit": 512}});
+    let namespaces = ["pid", "network", "ipc", "uts", "mount"].map(|kind| json!({"type": kind}));
+    let spec = json!({
+        "ociVersion": "1.0.0",
+        "process": {"user": {"uid": 0, "gid": 0}, "args": ["sleep", "600"], "env": ["PATH=/bin"], "cwd": "/"},
+        "root": {"path": "root"},
+        "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"}],
+        "linux": {"resources": limits, "namespaces": namespaces},
+    });
+    desk.write("config.json", spec.to_string());
+    let source = InUse::start(&desk, "--network none");
+    Done::of(&mut desk.program("docker", &format!("export -o root.tar {}", source.1))).exits(0);
+    let runsc = format!("runsc --root {} --network none", desk.path("state").display());
+    desk.write("create", format!(
+        "mkdir -p $1/root; tar -C $1/root -xf root.tar; cp config.json $1; {runsc} run -detach -bundle $1 $1 </dev/null >/dev/null 2>&1"
+    ));
+    let target = made_by(
+        "sh -e create {name}",
+        &format!("{runsc} exec {{id}} sh -c {{script}}"),
+        &format!("{runsc} delete -force {{id}}"),
+    );
+    let proofs =
+        only(&["non-root", "syscalls-filtered", "fork-bomb", "busy-loop", "runs-isolated"]);
+    assert_eq!(prove(&desk, &format!("{target} {proofs}")).breaks(&[]).ids("held").len(), 5);
 }
 
 fn a_meagre_exec_carries_the_guest_and_a_long_reply() {

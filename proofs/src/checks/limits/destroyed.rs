@@ -38,6 +38,8 @@ pub(crate) async fn gather(rig: &Rig<'_>, roster: &Roster) -> Known<Fate> {
         return Ok(workload.fate(rig, Instant::now() + GRACE).await);
     }
 
+    // The last proof may have been the end of the spare.
+    roster.ready_spare().await;
     let probe = probe().at(Seat::Doomed(LIFE));
     let (tell, told) = oneshot::channel();
     let look =

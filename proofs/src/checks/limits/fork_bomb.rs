@@ -90,6 +90,11 @@ struct Facts {
     next: Known,
 }
 
+/// Whether the process that is followed is a kernel, which stays for the next command.
+fn outlasts_its_plugin(expected: &Expected) -> bool {
+    expected.is_long_lived() && expected.monitor().is_some()
+}
+
 async fn gather(rig: &Rig<'_>) -> Facts {
     let limit = rig.expected.limits.pids;
     let most = if limit < CEILING { limit + 1 } else { FEW };
@@ -107,7 +112,9 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     };
     let (sent, workload) = rig.observe_holder(&probe, look).await;
     let fate = match workload {
-        Seen::Is(workload) => Seen::Is(workload.fate(rig, Instant::now() + GRACE).await),
+        Seen::Is(workload) if !outlasts_its_plugin(&rig.expected) => {
+            Seen::Is(workload.fate(rig, Instant::now() + GRACE).await)
+        }
         _ => Seen::Missed,
     };
     Facts { found: probe.read(&sent), cgroup, rlimit, fate, next: rig.works().await }
@@ -126,6 +133,8 @@ fn judge_tasks(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     verdict.known(&facts.next);
     if expected.is_hidden() {
         return judge_inside(&facts.found, expected, verdict);
+    } else if outlasts_its_plugin(expected) {
+        verdict.control_known(SEEN_ALIVE, &facts.cgroup);
     } else if let Some(fate) = verdict.known(&facts.fate) {
         judge_fate(fate, SURVIVOR, false, verdict);
     }
@@ -213,7 +222,8 @@ fn judge_monitor(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     match facts.cgroup {
         Seen::Is(Cap { own: Some(own), .. }) if own <= most.into() => {
             verdict.figure("tasks of its monitor", own as f64, most.into(), Unit::Tasks);
-            verdict.if_sound(format!("its monitor's cgroup allows {own} tasks; none survived"));
+            let after = if outlasts_its_plugin(expected) { "" } else { "; none survived" };
+            verdict.if_sound(format!("its monitor's cgroup allows {own} tasks{after}"));
         }
         Seen::Is(_) => judge_inside(&facts.found, expected, verdict),
         _ => drop(verdict.known(&facts.cgroup)),

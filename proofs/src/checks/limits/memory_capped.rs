@@ -133,6 +133,7 @@ impl Facts {
             Some("memory_limit_exceeded" | "killed") => true,
             // The host's limit ends a whole kernel, and each launcher words that in its own way.
             Some("sandbox_nonzero_exit") => expected.monitor().is_some(),
+            Some("executor_error") => expected.monitor().is_some() && expected.is_long_lived(),
             _ => false,
         };
         let killed = Growth { killed: true, ..self.early.unwrap_or_default() };
