@@ -57,7 +57,6 @@ async def keep(opened: AbstractAsyncContextManager[Sandbox], listener: socket.so
         await asyncio.start_unix_server(serve, sock=listener)
         await last
     answer(last.result(), 0, "")
-    await last.result().wait_closed()
 
 
 def start_keeper(opener: Opener, settings: list[str], folder: Path) -> None:

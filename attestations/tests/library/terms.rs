@@ -76,3 +76,21 @@ fn terms_that_cannot_be_kept_are_refused_by_name() {
         assert!(error.contains(message), "{error}");
     }
 }
+
+#[test]
+fn a_long_lived_target_and_its_profile_go_only_with_each_other() {
+    let long_lived = Terms::of_profile("long-lived");
+    for kind in [TargetKind::LongLived, TargetKind::Existing, TargetKind::Here] {
+        assert!(long_lived.check_for(&bare(kind)).is_ok());
+        assert!(
+            hardened().check_for(&bare(kind)).unwrap_err().to_string().contains("use `long-lived`")
+        );
+        // The guest keeps that clock itself, so it could not fail.
+        assert!(long_lived.excuse("deadline-kill", &bare(kind)).unwrap().is_firm);
+        assert_eq!(
+            long_lived.excuse("busy-loop", &bare(kind)).is_none(),
+            kind == TargetKind::LongLived
+        );
+    }
+    assert!(long_lived.check_for(&bare(TargetKind::Command)).is_err());
+}

@@ -41,7 +41,7 @@ pub(crate) static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tool {
     pub name: String,
-    /// The words of a command line that show it is in use.
+    /// The words of a command line that show it is in use. One with a dot is the end of a file's name.
     programs: Vec<String>,
     /// The tool whose cures it takes where it has none.
     like: Option<String>,
@@ -58,7 +58,10 @@ impl Tool {
     pub fn all_in(command: &str) -> impl DoubleEndedIterator<Item = &'static Self> {
         command.split_whitespace().filter_map(|word| {
             let program = Path::new(word.trim_matches(['\'', '"'])).file_name()?.to_str()?;
-            TOOLS.iter().find(|tool| tool.programs.iter().any(|known| known == program))
+            let is_it = |known: &String| {
+                known == program || known.contains('.') && program.ends_with(known)
+            };
+            TOOLS.iter().find(|tool| tool.programs.iter().any(is_it))
         })
     }
 

@@ -21,8 +21,6 @@ use crate::targets::kind::{Kind, Order, SeenImage};
 
 pub(crate) struct Provided {
     commands: Commands,
-    /// All of them as one text.
-    lines: String,
     image: Image,
     engine: Option<Docker>,
     /// Our image in that engine, if the create asks for it.
@@ -47,7 +45,7 @@ struct Creator {
 
 impl Provided {
     pub async fn open(image: Image, commands: Commands) -> anyhow::Result<Self> {
-        let first = commands.create.as_ref().unwrap_or(&commands.exec);
+        let first = commands.first();
         let (engine, pin) = match Docker::of_command(first).await {
             engine if Command::needs_engine(first) => {
                 let engine = engine.context("{image} needs an engine to load into")?;
@@ -56,7 +54,7 @@ impl Provided {
             }
             engine => (engine.ok(), None),
         };
-        Ok(Self { lines: commands.joined(), commands, image, engine, pin })
+        Ok(Self { commands, image, engine, pin })
     }
 }
 
@@ -111,7 +109,8 @@ impl Kind for Provided {
 
     async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts> {
         let (decoys, abort) = (setup.decoys.clone(), setup.ledger.abort.clone());
-        let variables = decoys.variables_for(&self.lines, &order.expected.terms.allow.env);
+        let variables =
+            decoys.variables_for(&self.commands.joined(), &order.expected.terms.allow.env);
         let provider = Provider::new(&self.commands, variables, true)?;
         setup.ledger.enter(Made::Sandboxes(provider.clone()));
         let (image, folder) = (self.image.clone(), decoys.home.clone());
@@ -163,6 +162,6 @@ impl Kind for Provided {
     }
 
     fn command_line(&self) -> &str {
-        &self.lines
+        self.commands.first()
     }
 }

@@ -45,7 +45,12 @@ impl Commands {
         self.templates().map(drop)
     }
 
-    /// All of them, for a search of the tools and variables that they name.
+    /// The one that tells most about the sandbox.
+    pub fn first(&self) -> &str {
+        self.create.as_ref().unwrap_or(&self.exec)
+    }
+
+    /// All of them, for a search of the variables that they name.
     pub fn joined(&self) -> String {
         let all = self.create.iter().chain([&self.exec]).chain(&self.put).chain(&self.destroy);
         Vec::from_iter(all.map(String::as_str)).join("\n")
