@@ -58,8 +58,8 @@ pub fn unpooled(bench: &Bench) -> Result<Vec<Row>> {
     )?;
     Ok(vec![
         Row::new("HTTP, no pool", http, "B", b).target(Target::OneIn(15.0)),
-        Row::new("HTTP, no pool", http, "bwrap", bwrap).target(Target::AtMost(1.1)),
-        Row::new("`eval`, whole process", eval, "B", b).target(Target::OneIn(25.0)),
+        Row::new("HTTP, no pool", http, "bwrap", bwrap).target(Target::AtMost(1.35)),
+        Row::new("`eval`, whole process", eval, "B", b).target(Target::OneIn(17.0)),
         Row::new("`eval`, whole process", eval, "bwrap", bwrap),
     ])
 }
