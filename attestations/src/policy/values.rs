@@ -54,8 +54,18 @@ impl TryFrom<String> for TargetPin {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        const KINDS: [&str; 7] =
-            ["embedded", "docker", "command", "executor", "service", "run-cmd", "kubernetes"];
+        const KINDS: [&str; 10] = [
+            "embedded",
+            "docker",
+            "command",
+            "executor",
+            "service",
+            "run-cmd",
+            "kubernetes",
+            "long-lived",
+            "existing",
+            "here",
+        ];
         let pin = tidy(&text);
         if is_sha256(&pin) || KINDS.contains(&pin.as_str()) {
             return Ok(Self(pin));

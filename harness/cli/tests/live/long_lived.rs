@@ -48,6 +48,7 @@ const VARIANTS: &[Variant] = &[
         &["host-hidden"],
         &[],
     ),
+    ("a_strict_shell", "sh -c {script}", "sh -euc {script}", &["playground-semantics"], &[]),
     ("the_hosts_shm", "--cpus 1", "--ipc host", &["host-hidden"], &["host-hidden/mount /dev/shm"]),
     (
         "no_folder_but_a_mounted_guest",

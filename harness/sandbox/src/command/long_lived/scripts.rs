@@ -38,9 +38,9 @@ TOPS; do
 done
 mark noexec "$(printf '%s\n' $noexec | sort -u | xargs)"; mark small "$(printf '%s\n' $small | sort -u | xargs)"; mark place "$place""#;
 
-/// A script that ends by telling the status of `body`.
+/// A script that ends by telling the status of `body`, also under `sh -eu`.
 pub(super) fn telling_status(body: &str) -> String {
-    format!("{SHELL_FUNCTION}\n{body}\nmark status $?")
+    format!("set +eu; {SHELL_FUNCTION}\n{body}\nmark status $?")
 }
 
 /// The first look at a sandbox. In one that is another's, it begins with the room that is left there.
