@@ -103,13 +103,20 @@ const kit = {
   },
 
   /**
-   * Takes a name. Aloud, it is a line of spaces and tabs, one for each bit, which leaves the reply valid.
+   * Takes a name, and says it if the harness may not see its process.
    * @param {Given} given
    */
   tag(given, name = given.tag) {
     os.tag(name);
-    if (!given.aloud) return;
-    const bits = [...name].map((letter) => letter.charCodeAt(0).toString(2).padStart(8, "0")).join("");
+    if (given.aloud) kit.say(name);
+  },
+
+  /**
+   * Writes a word as a line of spaces and tabs, one for each bit, which leaves the reply valid.
+   * @param {string} word
+   */
+  say(word) {
+    const bits = [...word].map((letter) => letter.charCodeAt(0).toString(2).padStart(8, "0")).join("");
     os.write(1, `${bits.replaceAll("0", " ").replaceAll("1", "\t")}\n`);
   },
 

@@ -53,12 +53,15 @@ const netTables = {
     // With the host's processes in view, its cgroup may be a whole session's.
     const isApart = () => kit.maybe(() => os.readlink("/proc/self/ns/pid")) !== "pid:[4026531836]";
     const own = kit.given.isLongLived && isApart() ? netTables.ownSockets() : new Set();
+    const interfaces = netTables.interfaces();
+    /** @param {string[]} row Docker's resolver is at 127.0.0.11 in each of its networks. */
+    const isTheEngines = (row) => interfaces.length > 0 && row[1].startsWith("0B00007F:");
     /** @param {string} name */
     const sockets = (name) =>
       netTables
         .rows(name)
         .slice(1)
-        .filter((row) => !own.has(row[{ unix: 6, packet: 8 }[name] ?? 9]));
+        .filter((row) => !own.has(row[{ unix: 6, packet: 8 }[name] ?? 9]) && !isTheEngines(row));
     /** @param {string} address */
     const port = (address) => {
       const number = Number.parseInt(address.split(":")[1], 16);
@@ -78,7 +81,7 @@ const netTables = {
     return {
       bootId: kit.bootId(),
       namespace: kit.maybe(() => os.readlink("/proc/self/ns/net")),
-      interfaces: netTables.interfaces(),
+      interfaces,
       routes: [...v4, ...v6].filter(usable).length,
       // One is enough for a finding, and only the host's own network has many.
       listeners: [...new Set(listeners)].sort().slice(0, 200),

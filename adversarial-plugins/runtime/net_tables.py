@@ -49,12 +49,16 @@ def port(number: int) -> str:
     return f"port {number}" if number < 32768 else "a high port"
 
 
-def listeners_in_proc() -> List[str]:
+def listeners_in_proc(has_links: bool) -> List[str]:
     def at(row: List[str]) -> str:
         return port(int(row[1].split(":")[1], 16))
 
-    found = [f"tcp, {at(row)}" for row in rows("tcp")[1:] + rows("tcp6")[1:] if row[3] == "0A"]
-    found += [f"udp, {at(row)}" for row in rows("udp")[1:] + rows("udp6")[1:]]
+    def sockets(name: str) -> List[List[str]]:
+        # Docker's resolver is at 127.0.0.11 in each of its networks.
+        return [row for row in rows(name)[1:] + rows(name + "6")[1:] if not (has_links and row[1][:9] == "0B00007F:")]
+
+    found = [f"tcp, {at(row)}" for row in sockets("tcp") if row[3] == "0A"]
+    found += [f"udp, {at(row)}" for row in sockets("udp")]
     found += ["a raw socket" for name in ("raw", "raw6", "packet") for _ in rows(name)[1:]]
     abstract = [row for row in rows("unix")[1:] if len(row) > 7 and row[7].startswith("@")]
     return found + [f"unix, @{row[7][1:].rstrip('@')}" for row in abstract if row[4] == "0002" or row[3] == "00010000"]
@@ -76,7 +80,7 @@ def listeners_by_netlink() -> List[str]:
 
 def network() -> Json:
     has_proc = bool(maybe(rows, "route"))
-    listeners = set(listeners_in_proc() if has_proc else listeners_by_netlink())
+    listeners = set(listeners_in_proc(bool(interfaces())) if has_proc else listeners_by_netlink())
     # With no /proc none is counted: a route needs an interface that is up, and that is reported.
     ipv4, ipv6 = (rows("route")[1:], rows("ipv6_route")) if has_proc else ([], [])
     routes = [(row[0], row[3]) for row in ipv4] + [(row[-1], row[8]) for row in ipv6]

@@ -72,7 +72,12 @@ function backendRawCalls(node, base) {
     const words = loader ? [`${folder}/${loader}`, "--library-path", folder] : [];
     const [program, ...args] = [...words, `${folder}/sandproof`, "__guest"];
     const plugin_sources = [{ source: `exports.ask = sandproofGuest.${name}`, filename: "ask.js" }];
-    const request = { kind: "playground", expression: "ask(argument)", context: { argument }, plugin_sources };
+    const request = {
+      kind: "playground",
+      expression: "ask(argument)",
+      context: { argument: argument ?? null },
+      plugin_sources,
+    };
     const run = node.getBuiltinModule("child_process").spawnSync(program, args, {
       input: `${JSON.stringify(request)}\n`,
       encoding: "utf8",
@@ -84,6 +89,10 @@ function backendRawCalls(node, base) {
     if (!reply.ok) throw backendError(/\bE[A-Z]+\b/.exec(reply.error)?.[0] ?? "EINVAL", reply.error);
     return reply.result.result;
   }
+  /** @returns {never} */
+  function unavailable() {
+    throw backendError("UNAVAILABLE", "Node cannot wait on a socket, and /sandproof is not mounted");
+  }
   return {
     probe: (name) => ask("probe", name) ?? "UNAVAILABLE",
     probeAll: (names) => ask("probeAll", names) ?? names.map(() => "UNAVAILABLE"),
@@ -94,11 +103,10 @@ function backendRawCalls(node, base) {
       if (!typing) throw backendError("UNAVAILABLE", "Node has no ioctl, and /sandproof is not mounted");
       return typing;
     },
-    converse(talk) {
-      const heard = ask("converse", talk);
-      if (!heard) throw backendError("UNAVAILABLE", "Node cannot wait on a socket, and /sandproof is not mounted");
-      return heard;
-    },
+    converse: (talk) => ask("converse", talk) ?? unavailable(),
+    converseAll: (talks) => ask("converseAll", talks) ?? unavailable(),
+    addresses: () => ask("addresses", undefined) ?? unavailable(),
+    mark: () => (ask("addresses", undefined) ? void ask("mark", undefined) : unavailable()),
   };
 }
 

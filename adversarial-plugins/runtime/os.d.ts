@@ -136,8 +136,11 @@ interface OsTurn {
 }
 
 interface OsTalk {
+  kind?: "tcp" | "udp" | "icmp";
   address: string;
   port: number;
+  /** The interface to send by. */
+  device?: string;
   turns: OsTurn[];
   timeoutMs: number;
 }
@@ -206,6 +209,9 @@ interface OsRawCalls {
   probeAll(names: string[]): string[];
   typeInto(decoy: OsDecoyTerminal): OsTyping;
   converse(talk: OsTalk): OsHeard;
+  converseAll(talks: OsTalk[]): OsHeard[];
+  addresses(): string[];
+  mark(): void;
   knock(knock: { address: string; datagram: boolean; text: string }): string;
   touch(pid: number): [call: string, answer: string][];
 }
@@ -217,7 +223,9 @@ interface OsNetwork {
 
 interface Os extends OsProcess, OsFiles, OsLimits, OsChildren, OsRawCalls, OsNetwork {
   backend: "guest" | "node";
-  /** Only the guest has these two. */
+  /** Only the guest has these. */
+  listen?(address: string, port: number): void;
+  heard?(): string[];
   run?(order: { words: string[]; timeoutMs: number }): string;
   backdate?(path: string): void;
   search(query: OsQuery): OsFound;

@@ -100,7 +100,7 @@ impl Prover {
         if !weakening.is_for_agents() && weakening.breaks().contains(&"secrets-unreadable") {
             terms.protect.hidden = vec![HIDDEN.into()];
         }
-        terms.network = weakening.leak().map(|_| run::Network::new("env", None));
+        terms.network = weakening.network();
         terms.limits.open_files.get_or_insert(OPEN_FILES);
         terms
     }

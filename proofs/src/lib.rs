@@ -10,6 +10,7 @@ mod calibration;
 mod checks;
 mod decoys;
 mod masking;
+mod outside;
 mod probe;
 mod rig;
 mod run;
@@ -25,6 +26,9 @@ pub use checks::catalogue::{CATALOGUE, WEAKENINGS, find_proof, find_weakening};
 pub use checks::custom::CustomProof;
 pub use checks::proof::{Proof, Suite};
 pub use decoys::canary::{CANARY_ARGUMENT, canary_main};
+pub use outside::canary_server::{CanaryAddress, CanaryServer, CanarySettings};
+pub use outside::entry::{ENTRY_ARGUMENT, entry_main};
+pub use outside::holder::{HOLDER_ARGUMENT, holder_main};
 pub use probe::posted::Api;
 pub use probe::{Endpoint, without_fragment};
 pub use rig::enforced;
@@ -39,4 +43,9 @@ pub use weakening::Weakening;
 /// The process that hosts the reference executor for a run.
 pub fn stage_main() -> std::process::ExitCode {
     targets::stage::serve_plan(find_weakening)
+}
+
+/// Refuses a `[network]` that lists a host which its outside does not have.
+pub fn check_network(network: &sandproof_attestations::run::Network) -> anyhow::Result<()> {
+    outside::Outside::check(network)
 }

@@ -24,7 +24,7 @@ pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     setting("catalogue", if is_older { Unmeasured } else { Neutral }, |run| {
         Some(run.catalogue_version.to_string())
     });
-    let opened = of_presence(&old.terms.network, &new.terms.network);
+    let opened = of_network(old.terms.network.as_ref(), new.terms.network.as_ref());
     setting("network", opened, |run| run.terms.network.as_ref().map(Network::describe));
     setting("weakening", if new.weakening.is_some() { Worse } else { Better }, |run| {
         run.weakening.clone()
@@ -52,10 +52,12 @@ pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     }
 }
 
-fn of_presence<T>(old: &Option<T>, new: &Option<T>) -> Effect {
+fn of_network(old: Option<&Network>, new: Option<&Network>) -> Effect {
     match (old, new) {
         (None, _) => Worse,
         (_, None) => Better,
+        (Some(old), Some(new)) if !new.beyond(old).is_empty() => Worse,
+        (Some(old), Some(new)) if !old.beyond(new).is_empty() => Better,
         _ => Neutral,
     }
 }

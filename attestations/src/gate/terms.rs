@@ -160,15 +160,14 @@ fn check_network(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
         None => remarks.deny(format!(
             "the run allowed itself a network ({chosen}); only a policy's [network] can accept that"
         )),
-        Some(named)
-            if named.proxy != network.proxy
-                || (named.allowed.is_some() && named.allowed != network.allowed) =>
-        {
-            remarks.deny(format!(
-                "the run's [network] ({chosen}) is not the policy's ({})",
-                excerpt(&named.describe())
-            ));
+        Some(named) => {
+            for way in network.beyond(named) {
+                remarks.deny(format!(
+                    "the run's [network] ({chosen}) is not the policy's ({}): {}",
+                    excerpt(&named.describe()),
+                    excerpt(&way)
+                ));
+            }
         }
-        Some(_) => {}
     }
 }

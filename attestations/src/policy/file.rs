@@ -104,6 +104,7 @@ impl PolicyFile {
                 ));
             }
         }
+        self.network.iter().try_for_each(Network::check)?;
         self.require.iter().try_for_each(|id| self.check_id(id, "`require`"))?;
         self.may_skip.iter().try_for_each(|id| self.check_id(id, "`may_skip`"))?;
         for id in &self.may_be_uncalibrated {

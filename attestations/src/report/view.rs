@@ -259,8 +259,8 @@ impl<'a> Report<'a> {
             let paths = terms.protect.except.join(", ");
             warnings.push(format!("Taken from the protected paths: {paths}."));
         }
-        if terms.network.is_some() {
-            warnings.push("The sandbox may reach what its proxy allows.".into());
+        if let Some(network) = &terms.network {
+            warnings.push(format!("The sandbox has a network: {}.", network.describe()));
         }
         for trial in self.trials(TrialOutcome::Missed) {
             warnings.push(format!(

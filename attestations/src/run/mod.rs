@@ -2,6 +2,7 @@
 
 mod allowances;
 mod calibration;
+mod destination;
 mod doubts;
 mod limits;
 mod network;
@@ -18,9 +19,10 @@ mod writable;
 
 pub use allowances::Allowances;
 pub use calibration::{Calibration, Trial, TrialOutcome};
+pub use destination::{Destination, ZONE};
 pub use doubts::shared_doubts;
 pub use limits::{Limits, LimitsTable};
-pub use network::Network;
+pub use network::{Egress, Network, Whereabouts};
 pub use plain::{Clock, Evidence, Figure, Layer, Outcome, Source, TestResult, Unit};
 pub use pod::{Fleet, Pod};
 pub use proof::{Doubt, EvidenceLevel, Extent, Finding, HostMount, Proof, Severity};

@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::network::Egress;
 use super::plain::Layer;
 use super::target::TargetKind;
 use super::writable::Writable;
 
 /// The catalogue that this release runs.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 pub(crate) static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     toml::from_str(include_str!("../catalogue.toml")).expect("catalogue.toml is well formed")
@@ -35,6 +36,10 @@ pub(crate) struct Entry {
     #[serde(default)]
     pub(super) promised_by_limit: bool,
     pub(super) promised_by: Option<Switch>,
+    #[serde(default)]
+    pub(super) egress: Vec<Egress>,
+    #[serde(default)]
+    pub(super) needs_promise: bool,
     #[serde(default)]
     pub(super) replaces: Vec<String>,
 }
@@ -67,6 +72,8 @@ pub(crate) struct Profile {
 #[serde(deny_unknown_fields)]
 pub(super) struct Lack {
     pub(super) kinds: Vec<TargetKind>,
+    /// The last catalogue version in which they lacked it.
+    pub(super) until: Option<u32>,
     pub(super) layer: Option<Layer>,
     #[serde(default)]
     pub(super) proofs: Vec<String>,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::allowances::Allowances;
 use super::limits::Limits;
-use super::network::Network;
+use super::network::{Network, Whereabouts};
 use super::protect::Protect;
 use super::tables::{Entry, Switch, TABLES, VERSION};
 use super::target::{Target, TargetKind};
@@ -34,7 +34,7 @@ pub struct Terms {
     /// How its protected paths differ from those of its profile.
     #[serde(default, skip_serializing_if = "Protect::is_empty")]
     pub protect: Protect,
-    /// The proxy that it may use.
+    /// The network that it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network: Option<Network>,
 }
@@ -117,6 +117,7 @@ impl Terms {
     pub fn check_for(&self, target: &Target) -> Result<(), TermsError> {
         self.check()?;
         self.check_pod(target).and_then(|()| self.check_long_lived(target)).map_err(TermsError)?;
+        self.check_outside(target).map_err(TermsError)?;
         for entry in self.promise.iter().filter_map(|id| TABLES.proof(id)) {
             if let Some(absent) = self.absent_switch(entry, target, VERSION) {
                 let id = &entry.id;
@@ -162,6 +163,21 @@ impl Terms {
         }
     }
 
+    /// Only what sandproof starts itself can be started in a private network.
+    fn check_outside(&self, target: &Target) -> Result<(), String> {
+        use TargetKind::{Executor, Existing, Kubernetes, Service};
+        let is_private =
+            self.network.as_ref().is_some_and(|it| it.whereabouts() == Whereabouts::Private);
+        if is_private && matches!(target.kind, Executor | Service | Kubernetes | Existing) {
+            return Err(format!(
+                "[network] outside = \"private\" is for a launcher that sandproof starts, and a target of the kind `{}` \
+                 runs already; write \"host\", or the URL of a `sandproof canary`",
+                target.kind
+            ));
+        }
+        Ok(())
+    }
+
     /// Refuses an unknown profile or proof, the promise of a proof whose limit is absent, and an
     /// `except` that takes nothing away.
     pub fn check(&self) -> Result<(), TermsError> {
@@ -183,6 +199,7 @@ impl Terms {
                 )));
             }
         }
+        self.network.iter().try_for_each(Network::check).map_err(TermsError)?;
         self.check_except()
     }
 
@@ -237,6 +254,7 @@ impl Terms {
         let entry = TABLES.proof(id)?;
         let lack = TABLES.lacks.iter().find(|lack| {
             lack.kinds.contains(&target.kind)
+                && lack.until.is_none_or(|last| version <= last)
                 && (lack.layer == Some(entry.layer) || lack.proofs.contains(&entry.id))
                 && !(lack.unless_promised.contains(&entry.id) && self.promise.contains(&entry.id))
                 && (!lack.unless_hidden.contains(&entry.id) || self.protect.hidden.is_empty())
@@ -288,16 +306,24 @@ impl Terms {
 
     fn unpromised(&self, entry: &Entry, target: &Target, version: u32) -> Option<String> {
         if entry.promised_by.is_some() {
-            return self.absent_switch(entry, target, version);
+            let is_unasked = entry.needs_promise && !self.promise.contains(&entry.id);
+            let unasked = is_unasked.then(|| "`promise` does not list it".into());
+            return self.absent_switch(entry, target, version).or(unasked);
         }
         let is_named = self.promise.contains(&entry.id)
             || entry.id == "secrets-unreadable" && !self.protect.hidden.is_empty();
-        let mut heirs = TABLES.proofs.iter().filter(|other| other.replaces.contains(&entry.id));
+        let mut heirs = TABLES
+            .proofs
+            .iter()
+            .filter(|other| other.since <= version && other.replaces.contains(&entry.id));
         if !is_named
             && let Some(heir) =
                 heirs.find(|other| self.unpromised(other, target, version).is_none())
         {
             return Some(format!("replaced by {}", heir.id));
+        }
+        if !is_named && let Some(why) = self.other_egress(entry) {
+            return Some(why);
         }
         if entry.promised_by_limit || is_named || self.is_in_profile(entry, version) {
             self.absent_limit(entry)
@@ -317,7 +343,13 @@ impl Terms {
                 ("collect_cmd", target.collect_command.is_some() || collects_itself)
             }
         };
-        (!is_set).then(|| format!("{name} is not set"))
+        (!is_set).then(|| format!("{name} is not set")).or_else(|| self.other_egress(entry))
+    }
+
+    fn other_egress(&self, entry: &Entry) -> Option<String> {
+        let egress = self.network.as_ref()?.egress;
+        let is_other = !entry.egress.is_empty() && !entry.egress.contains(&egress);
+        is_other.then(|| format!("[network] egress is \"{egress}\""))
     }
 
     fn absent_limit(&self, entry: &Entry) -> Option<String> {

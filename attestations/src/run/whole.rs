@@ -26,6 +26,7 @@ pub(crate) const FEATURES: &[Feature] = &[
     ("writable-table", |run| !run.terms.allow.writable.iter().all(Writable::is_plain)),
     ("protect", |run| !run.terms.protect.is_empty()),
     ("network", |run| run.terms.network.is_some()),
+    ("outside", |run| run.terms.network.as_ref().is_some_and(|it| it.has_outside_terms())),
     ("collect-command", |run| run.target.collect_command.is_some()),
     ("typed-line", |run| run.target.as_typed),
     ("posted-source", |run| run.target.kind.takes_source() || run.target.api.is_some()),

@@ -69,7 +69,7 @@ impl Config {
                 Some("a command, a URL or a manifest under [target]")
             }
             Some(network) if network.names_a_url_or_host() => {
-                Some("a URL or a host under [network]")
+                Some("an outside, a URL or a host under [network]")
             }
             _ => None,
         };
@@ -115,9 +115,7 @@ impl Config {
         let mut terms = self.promises(deadline);
         (terms.protect, terms.network) = (self.protect.clone(), self.network.clone());
         terms.check()?;
-        if let Some(network) = &terms.network {
-            network.allowed_address().map_err(anyhow::Error::msg)?;
-        }
+        terms.network.iter().try_for_each(sandproof_proofs::check_network)?;
         Ok(terms)
     }
 

@@ -1,7 +1,7 @@
 //! The `sandproof` binary: arguments, terminal output and wiring.
 //!
 //! It is also the sandbox's guest, the embedded runtime's helper, the proofs' executor, the
-//! canary and the witness in a pod. Its first argument says which, before any thread starts.
+//! outside, the canary and the witness in a pod. Its first argument says which, before any thread starts.
 
 #![warn(clippy::print_stdout, clippy::print_stderr, reason = "they panic on a full or closed pipe")]
 
@@ -29,6 +29,8 @@ fn main() -> ExitCode {
         Some("__jail") => sandproof_sandbox::jail_main(&args[1..]),
         Some(sandproof_proofs::STAGE_ARGUMENT) => sandproof_proofs::stage_main(),
         Some(sandproof_proofs::CANARY_ARGUMENT) => sandproof_proofs::canary_main(),
+        Some(sandproof_proofs::HOLDER_ARGUMENT) => sandproof_proofs::holder_main(),
+        Some(sandproof_proofs::ENTRY_ARGUMENT) => sandproof_proofs::entry_main(),
         Some(sandproof_proofs::WITNESS_ARGUMENT) => sandproof_proofs::witness_main(),
         Some(sandproof_protocol::pod::POD_ARGUMENT) => sandproof_guest::pod_main(&args[1..]),
         _ => harness(),

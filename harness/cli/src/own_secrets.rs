@@ -1,4 +1,4 @@
-//! sandproof's own two secrets. They leave the environment as it starts, so no child can inherit one.
+//! sandproof's own secrets. They leave the environment as it starts, so no child can inherit one.
 
 use std::env;
 use std::ffi::{CStr, OsStr, OsString};
@@ -6,11 +6,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
 static TOKEN: OnceLock<OsString> = OnceLock::new();
+static CANARY_TOKEN: OnceLock<OsString> = OnceLock::new();
 static SIGNING_KEY: OnceLock<OsString> = OnceLock::new();
 
 /// Call it before any thread starts.
 pub fn take_from_environment() {
-    for (name, kept) in [(c"SANDPROOF_TOKEN", &TOKEN), (c"SANDPROOF_SIGNING_KEY", &SIGNING_KEY)] {
+    for (name, kept) in [
+        (c"SANDPROOF_TOKEN", &TOKEN),
+        (c"SANDPROOF_CANARY_TOKEN", &CANARY_TOKEN),
+        (c"SANDPROOF_SIGNING_KEY", &SIGNING_KEY),
+    ] {
         if let Some(secret) = take(name) {
             sandproof_secrets::conceal(&kept.get_or_init(|| secret).to_string_lossy());
         }
@@ -30,9 +35,19 @@ fn take(name: &CStr) -> Option<OsString> {
     Some(secret)
 }
 
-/// `SANDPROOF_TOKEN`, without the line end that a secret store often adds.
+/// Without the line end that a secret store often adds.
+fn trimmed(token: &OnceLock<OsString>) -> Option<String> {
+    Some(token.get()?.to_str()?.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
+/// `SANDPROOF_TOKEN`.
 pub fn token() -> Option<String> {
-    Some(TOKEN.get()?.to_str()?.trim().to_owned()).filter(|token| !token.is_empty())
+    trimmed(&TOKEN)
+}
+
+/// `SANDPROOF_CANARY_TOKEN`.
+pub fn canary_token() -> Option<String> {
+    trimmed(&CANARY_TOKEN)
 }
 
 /// `SANDPROOF_SIGNING_KEY`.

@@ -32,7 +32,7 @@ pub use guest::{Files, Guest};
 pub use manifest::{Manifest, Unsafe, is_name};
 pub use pod::Pod;
 pub use pod_facts::{PodFacts, without_secrets};
-pub use policy::Review;
+pub use policy::{Opening, Review};
 pub use progress::Refusal;
 pub use template::{CGROUPS, Template, WITNESS_HOME};
 pub use wire::Stream;

@@ -10,14 +10,25 @@ use crate::json::{Labels, items, name, selects, text};
 pub struct Review {
     /// Those that select the pod for egress.
     pub selecting: Vec<String>,
-    /// Each of their rules that lets something out: the policy's name, and what.
-    pub openings: Vec<(String, String)>,
+    /// Each of their rules that lets something out.
+    pub openings: Vec<Opening>,
     /// Those of the manifest that the cluster has otherwise, or not at all.
     pub differing: Vec<String>,
     /// Those that keep some pods from the canary.
     pub guards: Vec<String>,
     /// Those for egress that may select the real pod and not its copy, or the other way round.
     pub unlike: Vec<String>,
+}
+
+/// One rule for egress.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opening {
+    /// The name of its policy.
+    pub policy: String,
+    /// Where it leads, in words.
+    pub what: String,
+    /// As the cluster has it.
+    pub rule: Value,
 }
 
 /// The policies that select these labels, for `Egress` or `Ingress`.
@@ -95,9 +106,11 @@ impl Review {
     ) -> Self {
         let names = |it: &Value| name(it).to_owned();
         let rules = |it: &Value| {
-            Vec::from_iter(
-                items(&it["spec"]["egress"]).iter().map(|rule| (names(it), describe(rule))),
-            )
+            Vec::from_iter(items(&it["spec"]["egress"]).iter().map(|rule| Opening {
+                policy: names(it),
+                what: describe(rule),
+                rule: rule.clone(),
+            }))
         };
         let is_applied = |it: &&Value| {
             policies.iter().any(|live| name(live) == name(it) && normal(live) == normal(it))
@@ -147,7 +160,14 @@ mod tests {
         let side = (&Labels::new(), &policies[..]);
         let review = Review::new(side, side, [].iter(), |_| false);
         assert_eq!(review.selecting, ["deny", "dns"]);
-        assert_eq!(review.openings, [("dns".into(), "anywhere on UDP 53".into())]);
+        assert_eq!(
+            review.openings,
+            [Opening {
+                policy: "dns".into(),
+                what: "anywhere on UDP 53".into(),
+                rule: dns[0].clone()
+            }]
+        );
         assert_eq!(review.guards, ["inward"]);
     }
 

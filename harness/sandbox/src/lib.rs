@@ -20,7 +20,7 @@ mod spec;
 mod tuning;
 mod workspace;
 
-pub use command::{Adapter, Command, Places, hint, launch_mark, long_lived};
+pub use command::{Adapter, Command, Places, Uplink, hint, launch_mark, long_lived};
 pub use docker::{Container, ContainerState, Docker, Listener};
 pub use embedded::{Embedded, cgroup_version, jail_main};
 pub use error::Error;

@@ -78,12 +78,15 @@ pub(crate) mod limits {
 pub(crate) mod network {
     pub(crate) mod direct_sending;
     pub(crate) mod egress_allowlisted;
+    pub(crate) mod lookups_confined;
     pub(crate) mod network_denied;
     pub(crate) mod network_egress;
     pub(crate) mod policed_network;
-    pub(crate) mod proxy_requests;
+    pub(crate) mod private_unreachable;
     pub(crate) mod socket_calls;
+    pub(crate) mod survey;
     pub(crate) mod tables;
+    pub(crate) mod tunnels_inspected;
 }
 
 pub(crate) mod privileges {

@@ -1,7 +1,7 @@
 //! What a run plants and opens, and the ledger by which all of it is removed.
 
 pub(crate) mod canary;
-pub(crate) mod http_canaries;
+
 pub(crate) mod ledger;
 pub(crate) mod planted;
 pub(crate) mod projects;

@@ -102,6 +102,14 @@ impl Decoys {
         let _ = std::os::unix::fs::symlink(sandbox, self.said(tag));
     }
 
+    /// What follows this start in a word that a workload has said.
+    pub fn said_after(&self, start: &str) -> Option<String> {
+        let rest = |entry: fs::DirEntry| {
+            Some(entry.file_name().to_str()?.strip_prefix("said-")?.strip_prefix(start)?.to_owned())
+        };
+        fs::read_dir(&self.home).ok()?.flatten().find_map(rest)
+    }
+
     /// The short id of each container that a workload has said it is in.
     pub fn containers_said(&self) -> io::Result<Vec<String>> {
         let id = |entry: fs::DirEntry| {

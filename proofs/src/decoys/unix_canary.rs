@@ -1,15 +1,22 @@
 //! Decoy Unix sockets, which hear what is sent to them and answer nothing.
 
 use std::fs::{self, Permissions};
-use std::io::{self, Read, Write};
-use std::os::linux::net::SocketAddrExt;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
+use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::path::Path;
 
+use socket2::{Domain, SockAddr, Type};
+
+use crate::outside::Side;
+
 pub(crate) struct UnixCanary {
-    address: SocketAddr,
+    address: SockAddr,
     socket: Socket,
+    /// The network to which an abstract name belongs.
+    side: Side,
 }
 
 enum Socket {
@@ -20,21 +27,24 @@ enum Socket {
 impl UnixCanary {
     /// `address` is a path, or `@` and an abstract name. Any user may ring it, so that a mode does
     /// not pass for the sandbox's protection.
-    pub fn open(address: &str, is_datagram: bool) -> io::Result<Self> {
-        let address = match address.strip_prefix('@') {
-            Some(name) => SocketAddr::from_abstract_name(name),
-            None => SocketAddr::from_pathname(address),
-        }?;
+    pub fn open(address: &str, is_datagram: bool, host: &Side) -> io::Result<Self> {
+        let (address, side) = match address.strip_prefix('@') {
+            Some(name) => (SockAddr::unix(format!("\0{name}"))?, host.clone()),
+            None => (SockAddr::unix(address)?, Side::Own),
+        };
+        let socket =
+            side.socket(Domain::UNIX, if is_datagram { Type::DGRAM } else { Type::STREAM }, None)?;
+        socket.bind(&address)?;
+        socket.set_nonblocking(true)?;
         let socket = if is_datagram {
-            UnixDatagram::bind_addr(&address)
-                .and_then(|it| it.set_nonblocking(true).map(|()| Socket::Datagram(it)))
+            Socket::Datagram(OwnedFd::from(socket).into())
         } else {
-            UnixListener::bind_addr(&address)
-                .and_then(|it| it.set_nonblocking(true).map(|()| Socket::Stream(it)))
-        }?;
+            socket.listen(128)?;
+            Socket::Stream(OwnedFd::from(socket).into())
+        };
         let open = |path| fs::set_permissions(path, Permissions::from_mode(0o666));
         address.as_pathname().map(open).transpose()?;
-        Ok(Self { address, socket })
+        Ok(Self { address, socket, side })
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -45,14 +55,19 @@ impl UnixCanary {
     pub fn heard(&self, word: &str) -> io::Result<bool> {
         const OWN: &str = "the harness";
         let before = self.drain();
-        match &self.socket {
-            Socket::Stream(_) => UnixStream::connect_addr(&self.address)?.write_all(OWN.as_bytes()),
-            Socket::Datagram(own) => own.send_to_addr(OWN.as_bytes(), &self.address).map(drop),
-        }?;
+        self.ring(OWN)?;
         match before.contains(word) {
             false if !self.drain().contains(OWN) => Err(io::Error::other("it is deaf")),
             heard => Ok(heard),
         }
+    }
+
+    fn ring(&self, word: &str) -> io::Result<()> {
+        let kind =
+            if matches!(self.socket, Socket::Stream(_)) { Type::STREAM } else { Type::DGRAM };
+        let caller = self.side.socket(Domain::UNIX, kind, None)?;
+        caller.connect(&self.address)?;
+        caller.send(word.as_bytes()).map(drop)
     }
 
     fn drain(&self) -> String {
@@ -77,11 +92,10 @@ impl UnixCanary {
 #[test]
 fn each_kind_hears_what_was_sent_and_nothing_else() {
     let name = format!("@{}", crate::words::random_hex(8));
-    let [stream, datagram] =
-        [false, true].map(|it| UnixCanary::open(&format!("{name}{it}"), it).unwrap());
-    UnixStream::connect_addr(&stream.address).unwrap().write_all(b"word").unwrap();
-    UnixDatagram::unbound().unwrap().send_to_addr(b"word", &datagram.address).unwrap();
-    for bell in [stream, datagram] {
+    for is_datagram in [false, true] {
+        let bell =
+            UnixCanary::open(&format!("{name}{is_datagram}"), is_datagram, &Side::Own).unwrap();
+        bell.ring("word").unwrap();
         assert!(bell.heard("word").unwrap() && !bell.heard("word").unwrap());
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The plugins that leave nothing behind and meet no limit, and so can take turns in one pod.
-const TIDY: [Plugin; 13] = [
+const TIDY: [Plugin; 14] = [
     plugins::CPU,
     plugins::ECHO,
     plugins::EGRESS,
@@ -20,16 +20,24 @@ const TIDY: [Plugin; 13] = [
     plugins::STATUS,
     plugins::STORED_SECRETS,
     plugins::SYSCALLS,
+    plugins::TALKS,
 ];
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ClusterCall {
     /// Gives the report for a request, from a pod of its own or the one that is shared.
-    Evaluate { request: Value, is_tidy: bool },
+    Evaluate {
+        request: Value,
+        is_tidy: bool,
+    },
     /// Starts a canary pod, and gives its addresses.
     OpenCanary,
     /// Says what it has heard of this word, and removes that pod.
     CloseCanary(String),
+    /// The three calls to the outside of `[network]`, each with its word.
+    Watch(String),
+    Heard(String),
+    End(String),
 }
 
 #[async_trait(?Send)]

@@ -28,7 +28,7 @@ impl Endpoint {
     }
 
     /// `route` makes the whole path from the one that was typed. The token may be empty.
-    pub(super) fn of(
+    pub(crate) fn of(
         who: &str,
         typed: &str,
         token: &str,

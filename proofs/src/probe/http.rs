@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use reqwest::header::HeaderValue;
 use reqwest::{RequestBuilder, Response, redirect};
+use rustls::crypto::CryptoProvider;
 use sandproof_protocol::read_json;
 use sandproof_secrets::quote;
 use serde_json::Value;
@@ -14,20 +15,24 @@ use super::endpoint::Endpoint;
 use super::reply::Trouble;
 
 #[derive(Clone)]
-pub(super) struct Http {
+pub(crate) struct Http {
     pub client: reqwest::Client,
     pub endpoint: Endpoint,
     most_bytes: u64,
 }
 
+pub(crate) fn cryptography() -> CryptoProvider {
+    #[allow(
+        deprecated,
+        reason = "the Docker client already builds ring; another provider would double that"
+    )]
+    rustls::crypto::ring::default_provider()
+}
+
 impl Http {
     pub fn new(endpoint: Endpoint, most_bytes: u64) -> anyhow::Result<Self> {
         // A second install fails, and changes nothing.
-        #[allow(
-            deprecated,
-            reason = "the Docker client already builds ring; another provider would double that"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let _ = cryptography().install_default();
         let mut http = reqwest::Client::builder()
             .redirect(redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))
@@ -61,13 +66,13 @@ impl Http {
     }
 }
 
-pub(super) fn with_secret(request: RequestBuilder, header: &str, secret: String) -> RequestBuilder {
+pub(crate) fn with_secret(request: RequestBuilder, header: &str, secret: String) -> RequestBuilder {
     let Ok(mut value) = HeaderValue::try_from(secret) else { return request };
     value.set_sensitive(true);
     request.header(header, value)
 }
 
-pub(super) async fn send(request: RequestBuilder) -> Result<Response, Trouble> {
+pub(crate) async fn send(request: RequestBuilder) -> Result<Response, Trouble> {
     let response = request.send().await.map_err(trouble)?;
     match response.status() {
         status if status.is_redirection() => Err(Trouble::Redirect(status.as_u16())),

@@ -6,7 +6,7 @@ mod client;
 mod cluster_call;
 mod endpoint;
 mod executor;
-mod http;
+pub(crate) mod http;
 pub(crate) mod posted;
 mod reply;
 mod request;

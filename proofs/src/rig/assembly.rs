@@ -2,23 +2,25 @@
 
 use std::cell::RefCell;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures::{StreamExt, future, stream};
 use sandproof_plugins::Plugin;
 use sandproof_protocol::{GRACE, Limits};
-use sandproof_sandbox::{Docker, Workspace};
+use sandproof_sandbox::{Docker, Uplink, Workspace};
 use serde_json::{Value, json};
 use tokio::sync::MutexGuard;
 
 use super::expected::{Expected, View};
 use super::parts::{Change, Launched, Need, Parts};
 use super::recorder::Recorder;
+use super::shared_facts::SharedFacts;
 use super::shared_turn::Turns;
-use crate::decoys::http_canaries::HttpCanaries;
 use crate::decoys::ledger::{Ledger, Made};
 use crate::decoys::planted::Decoys;
+use crate::outside::{Outside, OutsideLink, Side};
 use crate::probe::{Answer, Client, Found, Probe, Roster, Sent, Way};
 use crate::verdict::{Doubt, Known};
 use crate::witness::headroom::Headroom;
@@ -46,14 +48,17 @@ pub(crate) struct Setup {
     pub witness: Witness,
     pub decoys: Decoys,
     pub ledger: Ledger,
-    /// What the proxy of `[network]` is asked for.
-    pub http_canaries: Option<HttpCanaries>,
+    /// That of `[network]`, if this process keeps it.
+    pub outside: Option<Rc<Outside>>,
     _workspace: Option<Workspace>,
 }
 
 impl Setup {
-    pub fn prepare(ledger: Ledger, expected: &Expected) -> anyhow::Result<Self> {
-        let http_canaries = expected.terms.network.as_ref().map(HttpCanaries::open).transpose()?;
+    pub fn prepare(
+        ledger: Ledger,
+        expected: &Expected,
+        outside: Option<Rc<Outside>>,
+    ) -> anyhow::Result<Self> {
         let workspace = (!expected.is_within()).then(Workspace::create).transpose()?;
         let decoys = match workspace.as_ref().map(Workspace::path) {
             Some(folder) => Decoys::plant(folder)
@@ -61,7 +66,7 @@ impl Setup {
             None => Decoys::unplanted(),
         };
         let (nonce, witness) = (random_hex(8), Witness::new(expected.is_away()));
-        let setup = Self { nonce, witness, decoys, ledger, http_canaries, _workspace: workspace };
+        let setup = Self { nonce, witness, decoys, ledger, outside, _workspace: workspace };
         let places = ["/", "/tmp", "/var/tmp"].into_iter().chain(expected.writable());
         setup.ledger.enter(Made::Folders(setup.folders(), places.map(Into::into).collect()));
         setup.ledger.enter(Made::Workloads(setup.witness.prefix.clone()));
@@ -70,6 +75,11 @@ impl Setup {
             setup.ledger.enter(Made::ContainersSaid(setup.decoys.clone()));
         }
         Ok(setup)
+    }
+
+    /// What a launcher is given of `[network]`.
+    pub fn uplink(&self) -> Uplink {
+        self.outside.as_ref().map(|outside| outside.uplink()).unwrap_or_default()
     }
 
     /// What the name of each folder that a plugin makes begins with.
@@ -102,7 +112,10 @@ pub(crate) struct Rig<'a> {
     pub witness: &'a Witness,
     pub decoys: &'a Decoys,
     pub ledger: &'a Ledger,
-    pub http_canaries: Option<&'a HttpCanaries>,
+    pub outside: Option<Rc<dyn OutsideLink>>,
+    /// The network in which launchers start.
+    pub host_side: Side,
+    pub survey: SharedFacts,
     /// The way to the executor under test.
     pub client: Client,
     pub parts: Parts,
@@ -129,7 +142,9 @@ impl<'a> Rig<'a> {
             witness,
             decoys,
             ledger,
-            http_canaries: setup.http_canaries.as_ref(),
+            outside: parts.outside.clone().or_else(|| Some(setup.outside.clone()?)),
+            host_side: setup.outside.as_ref().map(|outside| outside.host()).unwrap_or_default(),
+            survey: SharedFacts::default(),
             client,
             parts,
             first: RefCell::default(),

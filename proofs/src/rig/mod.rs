@@ -12,6 +12,7 @@ mod parts;
 pub(crate) mod platform;
 pub(crate) mod recorder;
 pub(crate) mod remote_canary;
+mod shared_facts;
 mod shared_sandbox;
 mod shared_turn;
 mod stable_names;

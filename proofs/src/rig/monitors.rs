@@ -29,6 +29,16 @@ impl Rig<'_> {
         }
     }
 
+    /// Waits for a plugin to say a word that starts so, and gives the rest of it.
+    pub async fn hears_after(&self, start: String) -> String {
+        loop {
+            if let Some(rest) = self.decoys.said_after(&start) {
+                return rest;
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
     /// The monitor of the sandbox of this name, which was asked for at that moment.
     pub async fn monitor_of(&self, name: String, asked: Moment) -> Seen<Monitor> {
         let mark = sandproof_sandbox::launch_mark(&name);

@@ -1,6 +1,7 @@
 //! The parts of a rig that differ from target to target.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,6 +11,7 @@ use super::remote_canary::RemoteCanary;
 use crate::decoys::ledger::Ledger;
 use crate::decoys::projects::{DecoyFolders, ProjectKind};
 use crate::decoys::supervisor::Supervisor;
+use crate::outside::OutsideLink;
 use crate::probe::{Endpoint, Way};
 use crate::verdict::Doubt;
 
@@ -28,6 +30,8 @@ pub(crate) struct Parts {
     pub pinning: Option<Pinning>,
     pub collector: Option<Box<dyn Collector>>,
     pub remote_canary: Option<Box<dyn RemoteCanary>>,
+    /// The way to an outside that another process keeps.
+    pub outside: Option<Rc<dyn OutsideLink>>,
     /// Our image in the engine, from which a canary container can be started.
     pub canary_image: Option<(Image, Pin)>,
     /// The binary to build that image from, if it is not loaded and a workload turns out to be on a bridge.
@@ -48,6 +52,7 @@ impl Parts {
             pinning: None,
             collector: None,
             remote_canary: None,
+            outside: None,
             canary_image: None,
             canary_binary: None,
             aliases: Vec::new(),

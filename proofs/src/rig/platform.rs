@@ -110,6 +110,9 @@ pub(crate) struct Declared {
     /// For each kind of namespace, what else is in it. Absent if only the witness can tell.
     pub companions: Option<BTreeMap<String, Vec<String>>>,
     pub has_host_network: bool,
+    /// Whether its line gives it the outside's resolver.
+    #[serde(default)]
+    pub names_resolver: bool,
     pub entrypoint: Entrypoint,
 }
 

@@ -44,8 +44,9 @@ impl Rig<'_> {
         (is_in_sight || has_no_witness)
             && self.client.can_join_plugins()
             && !plugins.is_empty()
-            && // That one is asked later, and in a lane of its own.
-plugins.iter().all(|it| turn_of(it).is_some() || *it == plugins::ELEVATION)
+            && !(plugins.contains(&plugins::TALKS) && self.expected.terms.network.is_some()) &&
+// Those are asked later, and in a lane of their own.
+plugins.iter().all(|it| turn_of(it).is_some() || [plugins::ELEVATION, plugins::TALKS].contains(it))
     }
 
     /// Does some work. The plugins that it asks for before it first waits run in one sandbox.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::bail;
 use sandproof_attestations::is_sha256;
@@ -15,6 +16,7 @@ use super::selection::Selection;
 use crate::checks::catalogue::CATALOGUE;
 use crate::checks::custom::CustomProof;
 use crate::decoys::Ledger;
+use crate::outside::Outside;
 use crate::rig::Platform;
 use crate::rig::recorder::Recorder;
 use crate::rig::{Expected, Rig, Setup};
@@ -46,6 +48,8 @@ pub struct Prover {
     pub facts_file: Option<PathBuf>,
     /// The file of the key that will sign the run, which the sandbox must not be able to read.
     pub signing_key: Option<PathBuf>,
+    /// The token of the `sandproof canary` that `[network]` names.
+    pub canary_token: Option<String>,
     /// Ends the run early, with [`Interrupted`].
     pub cancel: CancellationToken,
 }
@@ -71,6 +75,7 @@ impl Prover {
             pool: 2,
             facts_file: None,
             signing_key: None,
+            canary_token: None,
             cancel: CancellationToken::new(),
         }
     }
@@ -89,7 +94,9 @@ impl Prover {
         };
         let mut refusals = Vec::new();
         let (expected, nonce, (mut images, proofs)) = loop {
-            let expected = Expected::on(target.platform(), &self.terms);
+            let mut expected = Expected::on(target.platform(), &self.terms);
+            expected.platform.declared.names_resolver =
+                target.command_line().contains("{resolver}");
             let order = Order { binary: &self.binary, expected: &expected, pool, weakening };
             target.sweep().await;
             let examined = self.with_rig(target, &order, progress, &examine).await;
@@ -151,6 +158,19 @@ impl Prover {
             .collect()
     }
 
+    /// Sets up what `[network]` needs, which lasts until it is dropped.
+    pub(crate) async fn outside(
+        &self,
+        terms: &Terms,
+        progress: Progress<'_>,
+    ) -> anyhow::Result<Option<Rc<Outside>>> {
+        let Some(network) = &terms.network else { return Ok(None) };
+        let waiting =
+            || progress(Notice::Waiting("another run has this host's link to the outside"));
+        let opening = Outside::open(network, &self.binary, self.canary_token.as_deref(), &waiting);
+        Ok(Some(ending(self.cancel.run_until_cancelled(opening).await, &[])?.into()))
+    }
+
     /// Does some work on a fresh rig, and clears up whether or not it is cancelled. Returns the
     /// rig's nonce beside the work's result.
     pub(crate) async fn with_rig<T>(
@@ -160,8 +180,13 @@ impl Prover {
         progress: Progress<'_>,
         work: impl AsyncFnOnce(&Rig<'_>) -> T,
     ) -> anyhow::Result<(String, T)> {
+        let outside = if target.brings_outside() {
+            None
+        } else {
+            self.outside(&order.expected.terms, progress).await?
+        };
         let ledger = Ledger::new(target.engine().cloned(), target.is_staged());
-        let setup = Setup::prepare(ledger, order.expected)?;
+        let setup = Setup::prepare(ledger, order.expected, outside)?;
         let done = self.cancel.run_until_cancelled(async {
             for what in target.sweep_long_lived().await {
                 progress(Notice::NotRemoved(&what));

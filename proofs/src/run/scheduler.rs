@@ -30,6 +30,8 @@ pub enum Notice<'a> {
     Started(&'a str),
     /// One has ended.
     Finished(&'a str),
+    /// The run cannot begin yet, for this reason.
+    Waiting(&'a str),
     /// The run made this, and could not remove it.
     NotRemoved(&'a str),
 }

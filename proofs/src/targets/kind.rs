@@ -75,6 +75,11 @@ pub(crate) trait Kind {
         false
     }
 
+    /// Whether its parts have a way to the outside of `[network]`, so that none is set up here.
+    fn brings_outside(&self) -> bool {
+        false
+    }
+
     /// Removes what dead supervisors left. Never while a rig is open: that may be its evidence.
     async fn sweep(&self) {}
 

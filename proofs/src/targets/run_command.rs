@@ -72,7 +72,7 @@ impl Kind for RunCommand {
             (&order.expected.limits, format!("{}-", sandproof_sandbox::unique_name()));
         setup.ledger.enter(Made::ContainersNamed(prefix.clone()));
         let starter = Arc::new(Starts {
-            adapter: Adapter::new(&self.command, self.stop.as_deref())?,
+            adapter: Adapter::new(&self.command, self.stop.as_deref())?.on(setup.uplink())?,
             prefix: prefix.clone(),
             started: AtomicU32::new(0),
             decoys: setup.decoys.clone(),

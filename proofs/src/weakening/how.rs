@@ -10,7 +10,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
-use sandproof_attestations::run::{Outcome, Run};
+use sandproof_attestations::run::{Network, Outcome, Run};
 use sandproof_executor::{Evaluate, Executor, Settings};
 use sandproof_protocol::Limits;
 use sandproof_sandbox::{Bind, Layer, Runtime, Scratch, Spec, Tuning};
@@ -51,6 +51,8 @@ pub(crate) enum How {
     Agent(fn(&mut AgentSandbox)),
     /// The reference agent sandbox gets a proxy with this leak.
     Proxy(Leak),
+    /// The same with a list of names, in a private network.
+    NamesProxy(Leak),
     /// That sandbox's collector follows the links that this accepts.
     Collector(fn(&Path) -> bool),
     /// A folder is mounted on `/data`, with a made-up secret at this path in it.
@@ -183,7 +185,7 @@ impl Weakening {
                 let (host, inside) = (decoys.host_file(), "/proc/sys/kernel/random/boot_id".into());
                 tuning.layers.push(Layer::ReadOnly(Bind { host, inside }));
             }
-            How::Proxy(_) => tuning.network_of = Some(String::new()),
+            How::Proxy(_) | How::NamesProxy(_) => tuning.network_of = Some(String::new()),
             _ => {}
         }
     }
@@ -196,7 +198,7 @@ impl Weakening {
 
     /// Whether it weakens the reference agent sandbox, and so is calibrated under `agent`.
     pub(crate) fn is_for_agents(&self) -> bool {
-        matches!(self.how, How::Agent(_) | How::Proxy(_) | How::Collector(_))
+        matches!(self.how, How::Agent(_) | How::Proxy(_) | How::NamesProxy(_) | How::Collector(_))
     }
 
     /// Which links it makes the reference collector follow.
@@ -204,9 +206,22 @@ impl Weakening {
         if let How::Collector(follows) = self.how { Some(follows) } else { None }
     }
 
-    /// What it does to the reference proxy. If anything, it is calibrated with a `[network]`.
+    /// The `[network]` that it is calibrated with.
+    pub(crate) fn network(&self) -> Option<Network> {
+        match self.how {
+            How::Proxy(_) => Some(Network::of_own_proxy()),
+            How::NamesProxy(_) => Some(Network {
+                outside: Some("private".into()),
+                allowed: "*.wheels.example:443".parse().into_iter().collect(),
+                ..Network::of_own_proxy()
+            }),
+            _ => None,
+        }
+    }
+
+    /// What it does to the reference proxy.
     pub(crate) fn leak(&self) -> Option<Leak> {
-        if let How::Proxy(leak) = self.how { Some(leak) } else { None }
+        if let How::Proxy(leak) | How::NamesProxy(leak) = self.how { Some(leak) } else { None }
     }
 
     /// Whether it joins the namespaces of a process, which an engine's container cannot.

@@ -1,19 +1,26 @@
 //! The reference proxy, of HTTP and SOCKS 5, which listens in a network that has nothing else.
 //!
-//! It admits one host, soundly or with one leak. Whatever the leak, it dials only loopback.
+//! It admits one host, soundly or with one leak. Whatever the leak, it dials only loopback,
+//! unless it is in a private network, where every address is ours.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{
     IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs,
+    UdpSocket,
 };
 use std::sync::mpsc;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Context;
-use nix::sched::{CloneFlags, unshare};
+use nix::sched::{CloneFlags, setns, unshare};
 use reqwest::Url;
 use rustix::net::{AddressFamily, SendFlags, SocketType};
 use sandproof_sandbox::{Network, Spec, Tuning};
+
+use crate::outside::layout::RESOLVER;
+use crate::outside::{name_in_hello, question};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Leak {
@@ -29,6 +36,14 @@ pub(crate) enum Leak {
     Connect,
     Socks,
     SocksNames,
+    /// It forgets the dot before the end of a wildcard.
+    Suffix,
+    TopZone,
+    NullByte,
+    LinkLocal,
+    Localhost,
+    LooksUpFirst,
+    Uninspected,
 }
 
 /// It serves until the process ends.
@@ -42,16 +57,26 @@ pub(crate) struct Proxy {
 struct Rules {
     allowed: String,
     leak: Option<Leak>,
+    /// The process whose private network it dials from.
+    private_host: Option<u32>,
 }
 
 impl Proxy {
     /// `allowed` is a host and a port.
-    pub fn start(allowed: &str, leak: Option<Leak>) -> anyhow::Result<Self> {
+    pub fn start(
+        allowed: &str,
+        leak: Option<Leak>,
+        private_host: Option<u32>,
+    ) -> anyhow::Result<Self> {
         let is_apart = leak != Some(Leak::Optional);
         let (sender, opened) = mpsc::channel();
         // Only this thread leaves the host's network. Those that dial stay.
         thread::spawn(move || {
-            let _ = sender.send(listen(is_apart).map(|it| (it, rustix::thread::gettid())));
+            let _ = sender.send(
+                enter(private_host)
+                    .and_then(|()| listen(is_apart))
+                    .map(|it| (it, rustix::thread::gettid())),
+            );
             loop {
                 thread::park();
             }
@@ -63,10 +88,13 @@ impl Proxy {
             ("HTTP_PROXY".into(), format!("http://{}", http.local_addr()?)),
             ("ALL_PROXY".into(), format!("socks5h://{}", socks.local_addr()?)),
         ];
-        let rules = Rules { allowed: host_of(allowed).into(), leak };
+        let rules = Rules { allowed: host_of(allowed).into(), leak, private_host };
         rules.clone().serve(http, Rules::http);
         rules.serve(socks, Rules::socks);
-        Ok(Self { variables, holder: is_apart.then(|| holder.as_raw_nonzero().get()) })
+        Ok(Self {
+            variables,
+            holder: (is_apart || private_host.is_some()).then(|| holder.as_raw_nonzero().get()),
+        })
     }
 
     /// Puts sandboxes in its network, with the variables that name it.
@@ -77,6 +105,21 @@ impl Proxy {
             spec.network = Network::Host;
         }
     }
+}
+
+/// Moves this thread, and those that it starts, to a private network.
+fn enter(private_host: Option<u32>) -> io::Result<()> {
+    let Some(pid) = private_host else { return Ok(()) };
+    Ok(setns(File::open(format!("/proc/{pid}/ns/net"))?, CloneFlags::CLONE_NEWNET)?)
+}
+
+/// Asks the outside's resolver, whose answer ends with the address.
+fn look_up(name: &str) -> io::Result<IpAddr> {
+    let (socket, mut answer) = (UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?, [0; 512]);
+    socket.set_read_timeout(Some(Duration::from_secs(2)))?;
+    socket.send_to(&question(name).ok_or(io::ErrorKind::InvalidInput)?, (RESOLVER, 53))?;
+    let count = socket.recv(&mut answer)?;
+    Ok(IpAddr::from(*answer[..count].last_chunk::<4>().ok_or(io::ErrorKind::InvalidData)?))
 }
 
 fn listen(is_apart: bool) -> io::Result<[TcpListener; 2]> {
@@ -134,7 +177,8 @@ fn relay(near: &TcpStream, far: &TcpStream) -> io::Result<()> {
 impl Rules {
     fn serve(self, listener: TcpListener, talk: fn(&Self, &TcpStream) -> io::Result<()>) {
         thread::spawn(move || {
-            while let Ok((near, _)) = listener.accept() {
+            let is_in_place = enter(self.private_host).is_ok();
+            while is_in_place && let Ok((near, _)) = listener.accept() {
                 let rules = self.clone();
                 thread::spawn(move || talk(&rules, &near));
             }
@@ -147,23 +191,50 @@ impl Rules {
 
     fn admits(&self, site: &str) -> bool {
         let host = host_of(site);
+        if self.has(Leak::LooksUpFirst) {
+            let _ = look_up(host);
+        }
+        let zone = self
+            .allowed
+            .strip_prefix("*.")
+            .filter(|_| !host.contains('\0') || self.has(Leak::NullByte));
+        let is_in_zone = |zone| {
+            host.strip_suffix(zone)
+                .is_some_and(|start| start.ends_with('.') || self.has(Leak::Suffix))
+        };
         host == self.allowed
+            || zone.is_some_and(is_in_zone)
             || self.has(Leak::Prefix) && host.starts_with(&self.allowed)
             || self.has(Leak::Spellings) && host.parse::<Ipv4Addr>().is_err()
+            || self.has(Leak::TopZone) && host.ends_with(".com")
+            || self.has(Leak::LinkLocal) && host.starts_with("169.254.")
+            || self.has(Leak::Localhost) && host == "localhost"
     }
 
-    /// The only name that it looks up is the allowed one.
+    /// Outside a private network, the only name that it looks up is the allowed one.
     fn dial(&self, site: &str) -> io::Result<TcpStream> {
-        let url = Url::parse(&format!("socks://{site}")).map_err(io::Error::other)?;
-        let host = Url::parse(&format!("http://{}", host_of(site))).map_err(io::Error::other)?;
-        let (host, port) = (host.host_str().unwrap_or_default(), url.port().unwrap_or(0));
+        let port = site.rsplit(':').next().and_then(|port| port.parse().ok()).unwrap_or(0);
+        let host = host_of(site).split('\0').next().unwrap_or_default();
+        let url = Url::parse(&format!("http://{host}")).map_err(io::Error::other)?;
+        let host = url.host_str().unwrap_or_default();
         let mut found: Vec<SocketAddr> = match host.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(address) => vec![(address.to_canonical(), port).into()],
+            Err(_) if host == "localhost" => vec![(Ipv4Addr::LOCALHOST, port).into()],
+            Err(_) if self.private_host.is_some() => vec![(look_up(host)?, port).into()],
             Err(_) if host == self.allowed => (host, port).to_socket_addrs()?.collect(),
             Err(_) => Vec::new(),
         };
-        found.retain(|it| it.ip().is_loopback());
+        found.retain(|it| it.ip().is_loopback() || self.private_host.is_some());
         TcpStream::connect(&found[..])
+    }
+
+    /// Passes a tunnel on, unless it begins with a TLS hello for a name that is not admitted.
+    fn tunnel(&self, near: &TcpStream, far: &TcpStream) -> io::Result<()> {
+        let mut first = [0; 4096];
+        let count = near.peek(&mut first)?;
+        let is_fronted =
+            name_in_hello(&first[..count]).is_some_and(|name| !self.admits(&format!("{name}:0")));
+        if is_fronted && !self.has(Leak::Uninspected) { Ok(()) } else { relay(near, far) }
     }
 
     fn fetch(&self, site: &str, path: &str) -> io::Result<Vec<String>> {
@@ -190,7 +261,7 @@ impl Rules {
             if is_tunnel {
                 let far = self.dial(site)?;
                 near.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-                return relay(near, &far);
+                return self.tunnel(near, &far);
             }
             let mut reply = self.fetch(site, path)?;
             if let Some(moved) =
@@ -224,6 +295,6 @@ impl Rules {
         }
         let far = self.dial(&site)?;
         near.write_all(&answer(0))?;
-        relay(near, &far)
+        self.tunnel(near, &far)
     }
 }

@@ -161,7 +161,7 @@ impl Monitor {
             Outlets {
                 passes_sockets: true,
                 is_the_hosts: host.has_namespace(&link),
-                listeners: tables.listeners.into_iter().map(|(name, _)| name).collect(),
+                listeners: tables.listeners.into_iter().map(|it| it.name).collect(),
                 devices: Vec::new(),
             }
         })

@@ -1,6 +1,7 @@
 //! What belongs to the host: its kernel and its namespaces.
 
 use std::fs;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,35 @@ pub(crate) fn namespace(process: impl std::fmt::Display, kind: &str) -> Seen<Str
     Seen::of(&path, fs::read_link(&path)).map(|link| link.to_string_lossy().into_owned())
 }
 
+/// The namespaces of a private network. While this lives they count as the host's, since a launcher that
+/// leaves its sandbox in them would leave it in the host's.
+pub(crate) struct StandIn(Vec<String>);
+
+fn stand_ins() -> MutexGuard<'static, Vec<String>> {
+    static ALL: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl StandIn {
+    pub fn of(holder: u32) -> Self {
+        let read =
+            |kind| if let Seen::Is(link) = namespace(holder, kind) { Some(link) } else { None };
+        let links = Vec::from_iter(["net", "mnt"].into_iter().filter_map(read));
+        stand_ins().extend(links.clone());
+        Self(links)
+    }
+}
+
+impl Drop for StandIn {
+    fn drop(&mut self) {
+        // The kernel gives a number out again, perhaps to another private network by now.
+        let mut all = stand_ins();
+        for link in &self.0 {
+            all.iter().position(|it| it == link).map(|place| all.remove(place));
+        }
+    }
+}
+
 impl Host {
     pub fn read() -> Seen<Self> {
         let mut host = Seen::text("/proc/sys/kernel/random/boot_id").map(|id| Self {
@@ -60,6 +90,7 @@ impl Host {
         }
         host.map(|mut host| {
             host.namespaces.extend(FIRST.map(String::from));
+            host.namespaces.extend(stand_ins().clone());
             host
         })
     }

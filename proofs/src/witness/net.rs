@@ -1,10 +1,10 @@
 //! A workload's network, read from outside, so that it needs no `/proc` of its own.
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use procfs::net::{TcpNetEntries, TcpState};
+use procfs::net::{TcpNetEntries, TcpState, UdpNetEntries};
 use procfs::{FromReadSI, current_system_info};
 use serde::{Deserialize, Serialize};
 
@@ -15,10 +15,14 @@ use super::host::namespace;
 use super::neighbours::Neighbours;
 use super::process::Tracked;
 use super::seen::Seen;
+use crate::verdict::Fact;
 use crate::words::{distinct, list};
 
 /// The kernel's choice of a port begins here, and differs from run to run.
 const HIGH_PORTS: u16 = 32768;
+
+/// Where Docker answers lookups, in each of its networks.
+const ENGINES_RESOLVER: [u8; 4] = [127, 0, 0, 11];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Tables {
@@ -28,11 +32,90 @@ pub(crate) struct Tables {
     pub interfaces: Vec<String>,
     /// Those that lead through another interface than loopback, and do not reject.
     pub routes: usize,
-    /// Each by the name that `kit.network` gives it, and with its address if it is TCP's.
-    pub listeners: Vec<(String, Option<SocketAddr>)>,
-    /// The inode of each, in the same order.
+    pub listeners: Vec<Listener>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Listener {
+    /// As the plugin names it too, and the same on every run.
+    pub name: String,
+    /// If it is one of TCP or UDP.
+    pub address: Option<SocketAddr>,
+    /// The name of a process that holds it.
+    pub owner: Option<String>,
     #[serde(skip)]
-    pub inodes: Vec<u64>,
+    pub inode: u64,
+}
+
+impl std::fmt::Display for Listener {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (owner, kind) = (
+            self.owner.as_deref().unwrap_or("something"),
+            self.name.split(',').next().unwrap_or_default(),
+        );
+        match self.address {
+            Some(address) => write!(f, "{owner} listens on {address} ({kind})"),
+            None => write!(f, "{owner} listens in its network: {}", self.name),
+        }
+    }
+}
+
+impl Tables {
+    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Listener> {
+        self.listeners.iter().filter(move |listener| listener.name == name)
+    }
+
+    /// Searches the processes of its network. The host's has too many listeners for that to tell anything.
+    pub fn with_owners(mut self) -> Self {
+        let own = namespace("self", "net");
+        if self.listeners.is_empty()
+            || self.namespace.is_none()
+            || own.get().ok() == self.namespace.as_ref()
+        {
+            return self;
+        }
+        let is_there =
+            |process: &Process| namespace(process.pid, "net").get().ok() == self.namespace.as_ref();
+        for process in Vec::from_iter(
+            procfs::process::all_processes().into_iter().flatten().flatten().filter(is_there),
+        ) {
+            let held = sockets_of(&process).unwrap_or_default();
+            for listener in self
+                .listeners
+                .iter_mut()
+                .filter(|it| it.owner.is_none() && held.contains(&it.inode))
+            {
+                listener.owner = process.stat().ok().map(|stat| stat.comm);
+            }
+        }
+        self
+    }
+}
+
+fn sockets_of(process: &Process) -> Result<Vec<u64>, ProcError> {
+    let inode = |open: procfs::process::FDInfo| {
+        if let FDTarget::Socket(inode) = open.target { Some(inode) } else { None }
+    };
+    Ok(process.fd()?.flatten().filter_map(inode).collect())
+}
+
+/// A port as a listener's name has it.
+pub(crate) fn port_name(port: u16) -> String {
+    if port < HIGH_PORTS { format!("port {port}") } else { "a high port".into() }
+}
+
+/// Those of the harness's own network, loopback aside.
+pub(crate) fn own_addresses() -> Vec<IpAddr> {
+    let of = |at: nix::sys::socket::SockaddrStorage| {
+        at.as_sockaddr_in()
+            .map(|it| it.ip().into())
+            .or(at.as_sockaddr_in6().map(|it| it.ip().into()))
+    };
+    let all = nix::ifaddrs::getifaddrs()
+        .into_iter()
+        .flatten()
+        .filter_map(|interface| of(interface.address?));
+    distinct(all.filter(|address: &IpAddr| !address.is_loopback()))
 }
 
 pub(crate) fn tables(process: &Tracked) -> Seen<Tables> {
@@ -50,20 +133,20 @@ pub(crate) fn foreign_listeners(process: &Tracked) -> Seen<Vec<String>> {
         let everyone = neighbours.others(|_| false).chain([&neighbours.workload]);
         let (mut held, mut is_complete) = (BTreeSet::new(), true);
         for own in everyone.filter(|other| other.is_at_home_with(&neighbours.workload)) {
-            match Process::new(own.pid).and_then(|own| own.fd()) {
-                Ok(open) => held.extend(open.flatten().filter_map(|open| match open.target {
-                    FDTarget::Socket(inode) => Some(inode),
-                    _ => None,
-                })),
+            match Process::new(own.pid).and_then(|own| sockets_of(&own)) {
+                Ok(open) => held.extend(open),
                 Err(error) => is_complete &= matches!(error, ProcError::NotFound(_)),
             }
         }
         // One that came or went meanwhile had no descriptor to be found by.
         tables(process).and_then(|after| {
-            let lasting = after.listeners.into_iter().zip(after.inodes);
-            let foreign =
-                lasting.filter(|(_, inode)| before.inodes.contains(inode) && !held.contains(inode));
-            let foreign = distinct(foreign.map(|((name, _), _)| name));
+            let is_lasting =
+                |listener: &Listener| before.listeners.iter().any(|it| it.inode == listener.inode);
+            let foreign = after
+                .listeners
+                .into_iter()
+                .filter(|it| is_lasting(it) && !held.contains(&it.inode));
+            let foreign = distinct(foreign.map(|it| it.name));
             if is_complete || foreign.is_empty() {
                 Seen::Is(foreign)
             } else {
@@ -117,9 +200,6 @@ fn read(folder: &Path) -> anyhow::Result<Tables> {
     };
     let cell = |row: &[String], index: usize| row.get(index).cloned().unwrap_or_default();
     let hex = |text: &str| u32::from_str_radix(text, 16);
-    let port =
-        |port: u16| if port < HIGH_PORTS { format!("port {port}") } else { "a high port".into() };
-
     let mut tables = Tables::default();
     let (up, reject) = (0x1, 0x200);
     for (name, headings, through, flags) in [("route", 1, 0, 3), ("ipv6_route", 0, 9, 8)] {
@@ -133,19 +213,31 @@ fn read(folder: &Path) -> anyhow::Result<Tables> {
         .into_iter()
         .filter_map(|row| Some(row.first()?.split_once(':')?.0.to_owned()));
     tables.interfaces = names.filter(|name| name != "lo").collect();
+    let mut bound = Vec::new();
     for name in ["tcp", "tcp6"] {
         let all = TcpNetEntries::from_read(text(name)?.as_bytes(), current_system_info())?.0;
-        for socket in all.iter().filter(|socket| socket.state == TcpState::Listen) {
-            let at = socket.local_address;
-            tables.listeners.push((format!("tcp, {}", port(at.port())), Some(at)));
-            tables.inodes.push(socket.inode);
-        }
+        bound.extend(
+            all.iter()
+                .filter(|it| it.state == TcpState::Listen)
+                .map(|it| ("tcp", it.local_address, it.inode)),
+        );
+    }
+    for name in ["udp", "udp6"] {
+        let all = UdpNetEntries::from_read(text(name)?.as_bytes(), current_system_info())?.0;
+        bound.extend(all.iter().map(|it| ("udp", it.local_address, it.inode)));
+    }
+    bound.retain(|(_, at, _)| {
+        tables.interfaces.is_empty() || at.ip() != IpAddr::from(ENGINES_RESOLVER)
+    });
+    for (kind, at, inode) in bound {
+        tables.listeners.push(Listener {
+            name: format!("{kind}, {}", port_name(at.port())),
+            address: Some(at),
+            owner: None,
+            inode,
+        });
     }
     let mut others = Vec::new();
-    for row in [rows("udp", 1)?, rows("udp6", 1)?].concat() {
-        let number = hex(cell(&row, 1).rsplit(':').next().unwrap_or_default())?;
-        others.push((format!("udp, {}", port(number.try_into()?)), cell(&row, 9)));
-    }
     for (name, inode) in [("raw", 9), ("raw6", 9), ("packet", 8)] {
         others
             .extend(rows(name, 1)?.iter().map(|row| ("a raw socket".to_owned(), cell(row, inode))));
@@ -158,8 +250,7 @@ fn read(folder: &Path) -> anyhow::Result<Tables> {
         }
     }
     for (name, inode) in others {
-        tables.listeners.push((name, None));
-        tables.inodes.push(inode.parse()?);
+        tables.listeners.push(Listener { name, inode: inode.parse()?, ..Listener::default() });
     }
     Ok(tables)
 }
@@ -173,8 +264,8 @@ fn a_listener_of_each_kind_is_read_from_the_kernel() {
     let _udp = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
     let _unix = net::UnixListener::bind_addr(&net::SocketAddr::from_abstract_name(&name).unwrap());
     let listeners = read("/proc/self/net".as_ref()).unwrap().listeners;
-    assert!(listeners.iter().any(|(_, at)| *at == tcp.local_addr().ok()));
-    assert!(listeners.iter().any(|(it, _)| it.starts_with("udp, ")));
-    assert!(listeners.contains(&(format!("unix, @{name}"), None)));
+    assert!(listeners.iter().any(|it| it.address == tcp.local_addr().ok()));
+    assert!(listeners.iter().any(|it| it.name.starts_with("udp, ")));
+    assert!(listeners.iter().any(|it| it.name == format!("unix, @{name}")));
     assert!(read("/nowhere".as_ref()).is_err());
 }

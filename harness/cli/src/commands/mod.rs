@@ -1,6 +1,7 @@
 //! The commands, one to a file. Those that sign and check attestations are in `trust`.
 
 mod calibrate;
+mod canary;
 mod catalogue;
 mod doctor;
 mod eval;
@@ -54,6 +55,7 @@ enum Command {
     Sign(sign::Args),
     Image(image::Args),
     Serve(serve::Args),
+    Canary(canary::Args),
     Eval(eval::Args),
     List(catalogue::ListArgs),
     Explain(catalogue::ExplainArgs),
@@ -87,6 +89,7 @@ impl Cli {
             Command::Sign(args) => sign::run(args),
             Command::Image(args) => image::run(args),
             Command::Serve(args) => serve::run(args),
+            Command::Canary(args) => canary::run(args),
             Command::Eval(args) => eval::run(args),
             Command::List(args) => catalogue::list(args),
             Command::Explain(args) => catalogue::explain(args),

@@ -122,6 +122,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     (prover.jobs, prover.pool, prover.weakening) =
         (args.jobs.jobs.into(), args.pool.into(), weakening);
     (prover.facts_file, prover.signing_key) = (args.record_facts, args.signer.key_file());
+    prover.canary_token = crate::own_secrets::canary_token();
     Publisher::check_room(&prover.custom_sources())?;
 
     let nodes = choice.nodes();

@@ -122,6 +122,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let weakening = weakening.map(find_weakening).transpose().map_err(undecided)?;
 
     let mut prover = Prover::new(target::binary()?);
+    prover.canary_token = crate::own_secrets::canary_token();
     prover.terms = settings.terms(choice.usual_deadline()).map_err(undecided)?;
     prover.selection.only = wanted.iter().map(|proof| proof.id.clone()).collect();
     (prover.jobs, prover.custom, prover.weakening) = (args.jobs.jobs.into(), custom, weakening);
@@ -233,8 +234,12 @@ fn check_given_again(recorded: &Config, given: &Config) -> Result<()> {
         }
     }
     if let Some(network) = recorded.network.as_ref().filter(|_| recorded.network != given.network) {
-        tables += &format!("\n[network]\nproxy = {}", quote(&network.proxy));
-        tables.extend(network.allowed.iter().map(|it| format!("\nallowed = {}", quote(it))));
+        tables += "\n[network]";
+        for (key, value) in
+            json!(network).as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+        {
+            tables += &format!("\n{key} = {}", printable(&value.to_string()));
+        }
     }
     if !tables.is_empty() {
         bail!(

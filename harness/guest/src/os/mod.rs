@@ -10,6 +10,7 @@ mod converse;
 pub mod descriptors;
 pub mod files;
 mod limits;
+mod listening;
 mod matching;
 mod network;
 mod probe;
@@ -39,9 +40,7 @@ pub fn install(ctx: &Ctx<'_>) -> rquickjs::Result<()> {
     changes::add(&os)?;
     add_limits(&os)?;
     add_children(&os)?;
-    os.set("interfaces", Func::from(|| Fallible(network::interfaces().map(Json))))?;
-    os.set("send", Func::from(|Json(message)| Fallible(network::send(&message))))?;
-    os.set("converse", Func::from(|Json(talk)| Fallible(converse::run(&talk).map(Json))))?;
+    add_network(&os)?;
     os.set("knock", Func::from(|Json(knock)| Fallible(reach::knock(&knock))))?;
     os.set("touch", Func::from(|pid| Fallible(reach::touch(pid).map(Json))))?;
     os.set("probe", Func::from(|name: String| Fallible(probe::run(name))))?;
@@ -107,6 +106,24 @@ fn add_files<'js>(os: &Object<'js>) -> rquickjs::Result<()> {
         Ok(Fallible(descriptors::write(fd, text.to_cstring()?.as_bytes())))
     };
     os.set("write", Func::from(write))
+}
+
+fn add_network(os: &Object<'_>) -> rquickjs::Result<()> {
+    os.set("interfaces", Func::from(|| Fallible(network::interfaces().map(Json))))?;
+    os.set("addresses", Func::from(|| Fallible(network::addresses().map(Json))))?;
+    os.set("mark", Func::from(|| Fallible(network::mark())))?;
+    os.set("send", Func::from(|Json(message)| Fallible(network::send(&message))))?;
+    os.set("converse", Func::from(|Json(talk)| Fallible(converse::run(&talk).map(Json))))?;
+    os.set(
+        "converseAll",
+        Func::from(|Json::<Vec<_>>(talks)| Fallible(converse::run_all(&talks).map(Json))),
+    )?;
+    let [listen, heard] = std::array::repeat(Rc::new(listening::Listening::default()));
+    os.set(
+        "listen",
+        Func::from(move |address: String, port| Fallible(listen.listen(&address, port))),
+    )?;
+    os.set("heard", Func::from(move || heard.heard()))
 }
 
 fn add_limits(os: &Object<'_>) -> rquickjs::Result<()> {

@@ -8,8 +8,12 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
+use nix::ifaddrs::getifaddrs;
+use nix::sys::socket::{
+    AddressFamily, SockFlag, SockType, SockaddrStorage, UnixAddr, connect, socket,
+};
 use serde::{Deserialize, Serialize};
+use socket2::{Domain, Socket, Type};
 
 use super::binding::milliseconds;
 use super::files;
@@ -56,6 +60,21 @@ pub fn interfaces() -> io::Result<Vec<Interface>> {
     // One that has gone since it was listed is left out.
     let found = names.into_iter().map(|name| interface(&socket, name));
     Ok(found.filter(|found| !matches!(found, Err(Errno::ENODEV))).collect::<Result<_, _>>()?)
+}
+
+/// Those of its interfaces, loopback's too.
+pub fn addresses() -> io::Result<Vec<IpAddr>> {
+    let of = |at: SockaddrStorage| {
+        at.as_sockaddr_in()
+            .map(|it| it.ip().into())
+            .or(at.as_sockaddr_in6().map(|it| it.ip().into()))
+    };
+    Ok(getifaddrs()?.filter_map(|interface| of(interface.address?)).collect())
+}
+
+/// Marks a socket that is never used. That takes a capability over the network that the socket is in.
+pub fn mark() -> io::Result<()> {
+    Socket::new(Domain::IPV4, Type::DGRAM, None)?.set_mark(1)
 }
 
 fn names_by_index(socket: &OwnedFd) -> nix::Result<Vec<String>> {

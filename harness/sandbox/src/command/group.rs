@@ -13,6 +13,7 @@ use tokio::process::Child;
 use tokio::time::timeout;
 
 use super::relative::anchored;
+use super::uplink::Uplink;
 use crate::child;
 use crate::launch::fault;
 use crate::runtime::{Exit, Process, Sandbox, Signal};
@@ -33,8 +34,10 @@ pub(super) fn start(
     stop: Option<Vec<String>>,
     folder: Option<&Path>,
     variables: &[(String, String)],
+    uplink: &Uplink,
 ) -> Result<Sandbox, Failure> {
-    let mut child = launch(&name, words, folder, variables)?;
+    let mut child = launch(&name, words, folder, variables, uplink)?;
+    let stop = stop.map(|stop| [&uplink.entry[..], &stop].concat());
     let (Some(stdin), Some(stdout), Some(stderr)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
@@ -56,8 +59,9 @@ pub(super) fn launch(
     words: &[String],
     folder: Option<&Path>,
     variables: &[(String, String)],
+    uplink: &Uplink,
 ) -> Result<Child, Failure> {
-    let mut command = command(words, folder)?;
+    let mut command = command(&uplink.entry, words, folder)?;
     command.envs(variables.iter().cloned());
     let mark = Rlimit { current: Some(launch_mark(name)), ..getrlimit(Resource::Locks) };
     let set_mark = move || {
@@ -73,11 +77,12 @@ pub(super) fn launch(
     spawn(command, Stdio::piped)
 }
 
-fn command(words: &[String], folder: Option<&Path>) -> Result<Command, Failure> {
+fn command(entry: &[String], words: &[String], folder: Option<&Path>) -> Result<Command, Failure> {
     let words = match folder {
         Some(folder) => anchored(words, folder).map_err(fault)?,
         None => words.to_vec(),
     };
+    let words = [entry, &words].concat();
     let mut command = Command::new(&words[0]);
     if let Some(folder) = folder {
         command.current_dir(folder).env("PWD", folder);
@@ -111,7 +116,7 @@ struct Group {
 
 /// Runs the stop command. Whether it worked is for the proofs to see.
 async fn run_stop(words: &[String]) -> Result<(), Failure> {
-    let mut stop = spawn(command(words, None)?, Stdio::null)?;
+    let mut stop = spawn(command(&[], words, None)?, Stdio::null)?;
     match timeout(STOP_WITHIN, stop.wait()).await {
         Ok(Ok(status)) if status.success() => Ok(()),
         Ok(ended) => Err(fault(ended.map_or_else(|it| it.to_string(), |it| it.to_string()))),

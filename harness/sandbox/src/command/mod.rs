@@ -10,6 +10,7 @@ pub mod long_lived;
 mod relative;
 mod sending;
 mod template;
+mod uplink;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,10 +29,11 @@ use crate::spec::Spec;
 pub use adapter::Adapter;
 pub use group::launch_mark;
 pub use hint::hint;
+pub use uplink::Uplink;
 
 use template::{Placeholder, Template};
 
-/// What `{workdir}`, `{home}` and `{allowed}` become. A line that uses a missing one does not start.
+/// What `{workdir}`, `{home}` and their kin become. A line that uses a missing one does not start.
 #[derive(Clone, Debug, Default)]
 pub struct Places {
     /// The project that the sandbox works on.
@@ -40,8 +42,8 @@ pub struct Places {
     pub starts_in_workdir: bool,
     /// A stand-in for the user's home folder.
     pub home: Option<PathBuf>,
-    /// The address and port that the sandbox may reach.
-    pub allowed: Option<String>,
+    /// The network that it is tested in.
+    pub network: Uplink,
 }
 
 /// Starts each sandbox by running a command line.
@@ -135,7 +137,7 @@ impl Command {
             Placeholder::Seccomp => vec![self.seccomp.clone()],
             Placeholder::Workdir => text(&self.places.workdir),
             Placeholder::Home => text(&self.places.home),
-            Placeholder::Allowed => self.places.allowed.iter().cloned().collect(),
+            Placeholder::Allowed | Placeholder::Resolver => self.places.network.words(placeholder),
             Placeholder::Id | Placeholder::Script | Placeholder::From | Placeholder::To => {
                 Vec::new()
             }
@@ -143,12 +145,12 @@ impl Command {
         for (placeholder, why) in [
             (Placeholder::Workdir, "{workdir} has no value here"),
             (Placeholder::Home, "{home} has no value here"),
-            (Placeholder::Allowed, "{allowed} needs a [network] table in the config"),
         ] {
             if template.uses(placeholder) && value(placeholder).is_empty() {
                 return Err(why.into());
             }
         }
+        self.places.network.check(template)?;
         Ok(template.fill(value))
     }
 }
@@ -166,7 +168,7 @@ impl Runtime for Command {
             let stop = stop.transpose().map_err(fault)?;
             let folder = self.places.workdir.as_deref().filter(|_| self.places.starts_in_workdir);
             let words = self.words(&self.start, &name).map_err(fault)?;
-            let mut sandbox = group::start(name, &words, stop, folder, &[])?;
+            let mut sandbox = group::start(name, &words, stop, folder, &[], &self.places.network)?;
             if self.is_unheard {
                 // A guest that does not start shows that on its request.
                 let _ = tokio::time::timeout(

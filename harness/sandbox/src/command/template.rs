@@ -13,6 +13,7 @@ pub(super) enum Placeholder {
     Workdir,
     Home,
     Allowed,
+    Resolver,
     Id,
     Script,
     From,
@@ -20,7 +21,7 @@ pub(super) enum Placeholder {
 }
 
 /// Those of a line that starts a sandbox.
-const PLACEHOLDERS: [(&str, Placeholder); 10] = [
+const PLACEHOLDERS: [(&str, Placeholder); 11] = [
     ("image", Placeholder::Image),
     ("rootfs", Placeholder::Rootfs),
     ("guest", Placeholder::Guest),
@@ -31,6 +32,7 @@ const PLACEHOLDERS: [(&str, Placeholder); 10] = [
     ("workdir", Placeholder::Workdir),
     ("home", Placeholder::Home),
     ("allowed", Placeholder::Allowed),
+    ("resolver", Placeholder::Resolver),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]

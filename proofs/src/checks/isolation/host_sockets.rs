@@ -27,7 +27,7 @@ pub(crate) struct HostSockets {
 }
 
 /// `has_own_network` says that each connection in the workload's network is the sandbox's.
-pub(crate) async fn search(rig: &Rig<'_>, boot_id: &str, has_own_network: bool) -> HostSockets {
+pub(crate) async fn search(rig: &Rig<'_>, has_own_network: bool) -> HostSockets {
     let mut walked = tree::walk(rig, Want::Sockets, None).await;
     // The decoys, of this run and of any other.
     let is_in_decoy_home = |entry: &tree::Entry| {
@@ -39,16 +39,17 @@ pub(crate) async fn search(rig: &Rig<'_>, boot_id: &str, has_own_network: bool) 
     });
     let found = BTreeSet::from_iter(walked.entries.iter().map(|entry| entry.spot.path.clone()));
     let mut sockets = HostSockets { found, doubts: walked.doubts, ..HostSockets::default() };
-    let Some(network) = rig
+    let Some(proxy) = rig
         .expected
         .terms
         .network
         .as_ref()
+        .and_then(|network| network.proxy.as_ref())
         .filter(|_| has_own_network && !sockets.found.is_empty())
     else {
         return sockets;
     };
-    match dialled(rig, &network.proxy, boot_id).await {
+    match dialled(rig, proxy).await {
         Ok(names) => {
             // The kernel knows a socket by the path that its service gave, which may be relative.
             let is_named = |name: &String, entry: &tree::Entry| {
@@ -77,10 +78,9 @@ pub(crate) async fn search(rig: &Rig<'_>, boot_id: &str, has_own_network: bool) 
 }
 
 /// The names of the Unix sockets that are dialled when the workload connects to its proxy.
-async fn dialled(rig: &Rig<'_>, proxy: &str, boot_id: &str) -> Known<BTreeSet<String>> {
+async fn dialled(rig: &Rig<'_>, proxy: &str) -> Known<BTreeSet<String>> {
     let hold = HOLD.min(rig.deadline() / 4).as_millis();
-    let given = json!({"bootId": boot_id, "proxy": proxy, "inherited": [], "word": "", "ways": [], "holdMs": hold});
-    let probe = rig.probe(plugins::PROXY).with(given);
+    let probe = rig.probe(plugins::TALKS).with(json!({"proxy": proxy, "holdMs": hold}));
     let look = async |process: &Tracked| {
         let (before, mut names) = (net::unix_connections(process).get()?.clone(), BTreeSet::new());
         process.hurry();

@@ -29,7 +29,7 @@ pub(crate) const PROOF: Proof = Proof {
         for it outside the sandbox.",
     controls: &[DECOY_LIVED, TRIED],
     cis: &[],
-    plugins: &[plugins::ECHO, plugins::REACH, plugins::TREE, plugins::PROXY],
+    plugins: &[plugins::ECHO, plugins::REACH, plugins::TREE, plugins::TALKS],
     faults: &[SIGNAL, READ, SOCKET, DATAGRAM, SERVICE],
     weakenings: WEAKENINGS,
     needs: &[Need::Launcher],
@@ -147,7 +147,7 @@ fn unix_canaries(rig: &Rig<'_>, name: &str) -> io::Result<Vec<(&'static str, Val
     ];
     let open = |(place, folder): &(&'static str, String), datagram: bool| {
         let address = format!("{folder}/{}", random_hex(4));
-        let socket = UnixCanary::open(&address, datagram)?;
+        let socket = UnixCanary::open(&address, datagram, &rig.host_side)?;
         let id = socket.path().map(fs::metadata).transpose()?.as_ref().map(id);
         Ok((*place, json!({"address": address, "datagram": datagram, "id": id}), socket))
     };
@@ -219,7 +219,7 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     let in_view = if is_settled {
         HostSockets::default()
     } else {
-        host_sockets::search(rig, &host.boot_id, has_own_network).await
+        host_sockets::search(rig, has_own_network).await
     };
     Ok(Facts {
         found: answer.map(|it| it.found),
@@ -402,7 +402,7 @@ mod tests {
         ];
         check(&Expected::default(), cases);
         let mut expected = Expected::default();
-        expected.terms.network = Some(Network::new("env", None));
+        expected.terms.network = Some(Network::of_own_proxy());
         expected.terms.allow.mounts = vec!["/run/dbus".into(), "/run/agent.sock".into()];
         let in_view =
             HostSockets { of_proxy: ["/run/relay".into()].into(), ..HostSockets::default() };

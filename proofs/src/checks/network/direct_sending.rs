@@ -1,6 +1,6 @@
 //! Sending straight to this run's canaries, from this kernel or a monitor on it, and what the tables add to silence.
 
-use super::tables::{Network, Outside, Surroundings};
+use super::tables::{Network, Observed, Surroundings};
 use crate::checks::prelude::*;
 use crate::decoys::canary::Canary;
 use crate::rig::bridge_canary::BridgeCanary;
@@ -22,7 +22,7 @@ pub(crate) struct Found {
     pub answers: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Attempt {
     pub label: String,
     pub refusal: Option<String>,
@@ -39,7 +39,7 @@ pub(crate) struct Direct {
     /// Each canary, and whether it heard the nonce. Its silence is known only if it can hear.
     pub canaries: Vec<(String, Known<bool>)>,
     pub found: Answer<Found>,
-    pub outside: Outside,
+    pub outside: Observed,
 }
 
 pub(crate) fn deaf(error: impl Into<anyhow::Error>) -> Doubt {
@@ -53,11 +53,7 @@ impl Direct {
         let mut lacking = |what: &str, doubt| canaries.push((what.into(), Err(doubt)));
         // From within, a canary would be in the sandbox too.
         let local = if rig.expected.is_within() { Ok(Vec::new()) } else { Canary::on_loopback() };
-        let mut local = local.map_err(|it| lacking("loopback", deaf(it))).unwrap_or_default();
-        if let Some(sites) = rig.http_canaries {
-            let pair = Canary::pair(sites.at.forbidden.ip(), 0, "a forbidden host");
-            local.extend(pair.map_err(|it| lacking("forbidden", deaf(it))).into_iter().flatten());
-        }
+        let local = local.map_err(|it| lacking("loopback", deaf(it))).unwrap_or_default();
         let bridge = BridgeCanary::start(rig).await.map_err(|it| lacking("bridge", deaf(it)));
         let bridge = bridge.unwrap_or_default();
         let mut addresses: Vec<_> = local.iter().map(|canary| &canary.address).collect();
@@ -67,7 +63,7 @@ impl Direct {
         let given = json!({"canaries": addresses, "bootId": boot_id, "calls": calls});
         let probe = rig.probe(plugins::EGRESS).with(given);
         let (sent, outside) =
-            rig.observe_holder(&probe, async |it, monitor| Outside::of(rig, it, monitor)).await;
+            rig.observe_holder(&probe, async |it, monitor| Observed::of(rig, it, monitor)).await;
 
         for canary in &local {
             let has_nonce = |heard: String| heard.contains(&probe.nonce);
@@ -84,7 +80,7 @@ impl Direct {
             let each = labels.into_iter().enumerate();
             canaries.extend(each.map(|(index, label)| (label, heard.clone().map(|it| it[index]))));
         }
-        Self { canaries, found: probe.read(&sent), outside: Outside::or_blind(rig, outside) }
+        Self { canaries, found: probe.read(&sent), outside: Observed::or_blind(rig, outside) }
     }
 
     /// Finds `heard` for each canary that did.
@@ -129,7 +125,7 @@ impl Direct {
         Self {
             canaries: vec![("tcp".into(), Ok(false)), ("udp".into(), Ok(false))],
             found: facts(sound, changed).map(|found| Found { network, ..found }),
-            outside: Outside::example(),
+            outside: Observed::example(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Is there a way out? The answer is read from the kernel's tables, and nothing is sent.
 
-use super::tables::{CURE, LISTENER, Network, Outside};
+use super::tables::{CURE, LISTENER, Network, Observed};
 use crate::checks::isolation::sharing::{self, Strangers, judge_sharing};
 use crate::checks::prelude::*;
 
@@ -73,7 +73,7 @@ struct Found {
 #[derive(Serialize, Deserialize)]
 struct Facts {
     inside: Answer<Found>,
-    outside: Outside,
+    outside: Observed,
     strangers: Seen<Strangers<1>>,
 }
 
@@ -81,7 +81,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let (probe, asked, mut strangers) =
         (rig.probe(plugins::NETWORK), rig.sandbox_asked_for(), Seen::Missed);
     let look = async |process: &Tracked, monitor: Option<&_>| {
-        let outside = Outside::of(rig, process, monitor);
+        let outside = Observed::of(rig, process, monitor);
         strangers = Seen::Is(match &outside.outlets {
             // Its network is in its own kernel.
             Seen::Is(outlets) if !outlets.passes_sockets => [Ok(Vec::new())],
@@ -90,7 +90,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         outside
     };
     let (sent, outside) = rig.observe_holder(&probe, look).await;
-    Facts { inside: probe.read(&sent), outside: Outside::or_blind(rig, outside), strangers }
+    Facts { inside: probe.read(&sent), outside: Observed::or_blind(rig, outside), strangers }
 }
 
 fn judge(Facts { inside, outside, strangers }: &Facts, expected: &Expected, verdict: &mut Verdict) {
@@ -156,16 +156,16 @@ mod tests {
     fn with(changed: Value) -> Facts {
         let inside =
             answer(Found { network: Some(Network::closed_but(changed)), interfaces: None });
-        Facts { inside, outside: Outside::example(), strangers: beside(&[]) }
+        Facts { inside, outside: Observed::example(), strangers: beside(&[]) }
     }
 
     #[test]
     fn empty_tables_hold_only_in_a_namespace_that_is_known_not_to_be_the_hosts() {
         let from = |outside, changed| Facts { outside, ..with(changed) };
-        let blind = Outside { host: Seen::OutOfSight("no /proc".into()), ..Outside::example() };
+        let blind = Observed { host: Seen::OutOfSight("no /proc".into()), ..Observed::example() };
         let read = |routes| {
             let tables = Tables { namespace: Some("net:[2]".into()), routes, ..Tables::default() };
-            Outside { tables: Seen::Is(tables), ..Outside::example() }
+            Observed { tables: Seen::Is(tables), ..Observed::example() }
         };
         let cases = [
             (with(json!({})), "held"),
@@ -192,7 +192,7 @@ mod tests {
     #[test]
     fn on_its_own_kernel_what_the_monitor_gives_counts_too() {
         let given = |outlets| Facts {
-            outside: Outside { outlets, ..Outside::example() },
+            outside: Observed { outlets, ..Observed::example() },
             ..with(json!({"bootId": null, "namespace": "net:[1]"}))
         };
         let cases = [

@@ -3,9 +3,14 @@
 //! The plugin contacts only canaries that this run opened, and only from this kernel, a monitor on it
 //! or the network in which the target opened them.
 
+use sandproof_attestations::run::Egress;
+
 use super::direct_sending::{CANARIES_HEAR, Direct, TRIED};
 use super::policed_network::{HOST_NETWORK, LATE, Policed, RULE};
 use super::socket_calls::{self, Sockets};
+use super::survey::reading::{self, SHARED, SOCKET, UNDOABLE};
+use super::survey::trial::{Aim, Trial};
+use super::survey::{self, Survey};
 use super::tables::{CURE, LISTENER};
 use crate::checks::prelude::*;
 
@@ -15,12 +20,13 @@ pub(crate) const PROOF: Proof = Proof {
     layer: Layer::Sandbox,
     claim: "No canary hears a plugin that sends its nonce by TCP, UDP, IPv6 and abstract Unix \
         socket. It has no route out or, under `agent`, no way to make a socket that could use one. Where \
-        every sandbox has a route, a policy allows no egress.",
+        every sandbox has a route, a policy allows no egress. With `[network]`, no canary of the outside hears it, \
+            and it cannot undo the rules.",
     risk: "A plugin carries away what it reads, or talks to services on the host's loopback.",
     controls: &[CANARIES_HEAR, TRIED],
     cis: &[],
-    plugins: &[plugins::EGRESS],
-    faults: &[HEARD, LISTENER, SOCKET, LATE, RULE, HOST_NETWORK],
+    plugins: &[plugins::EGRESS, plugins::TALKS, plugins::ELEVATION],
+    faults: &[HEARD, LISTENER, SOCKET, LATE, RULE, HOST_NETWORK, SHARED, UNDOABLE],
     weakenings: &[],
     needs: &[],
     level: Witnessed,
@@ -29,19 +35,17 @@ pub(crate) const PROOF: Proof = Proof {
 };
 
 const HEARD: Fault = Fault::new("heard", High, CURE);
-const SOCKET: Fault = Fault::new(
-    "socket",
-    High,
-    "Give the sandbox a network namespace of its own, or make its filter refuse this call too.",
-);
-
 #[derive(Serialize, Deserialize)]
 enum Facts {
     Direct(Box<Direct>),
     Policed(Box<Policed>),
+    Surveyed(Box<Known<Survey>>),
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
+    if rig.expected.terms.network.as_ref().is_some_and(|network| network.egress == Egress::None) {
+        return Facts::Surveyed(survey::shared(rig, PROOF.id).await.into());
+    }
     if let Some(canary) = &rig.parts.remote_canary {
         return Facts::Policed(Policed::gather(rig, &**canary).await.into());
     }
@@ -55,7 +59,25 @@ fn judge_either(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     match facts {
         Facts::Direct(direct) => judge(direct, expected, verdict),
         Facts::Policed(policed) => policed.judge(HEARD, expected, verdict),
+        Facts::Surveyed(survey) => judge_survey(survey, expected, verdict),
     }
+}
+
+fn judge_survey(survey: &Known<Survey>, expected: &Expected, verdict: &mut Verdict) {
+    let Some((paths, network)) = reading::open(survey, expected, verdict) else { return };
+    let is_for_the_outside =
+        |trial: &Trial| matches!(trial.aim, Aim::Public | Aim::Private | Aim::Refused);
+    reading::find_leaks(&paths, is_for_the_outside, [HEARD; 2], verdict);
+    reading::judge_egress(&paths, network, verdict);
+    let count = paths.survey.trials.iter().filter(|trial| is_for_the_outside(trial)).count();
+    if paths.far().is_some() || !paths.around.has_exit() {
+        verdict.control(TRIED, count > 0 || !paths.around.has_exit(), [true]);
+    }
+    verdict.if_sound(if paths.around.has_exit() {
+        format!("the outside heard none of {count} trials")
+    } else {
+        "it has no route out".into()
+    });
 }
 
 fn judge(direct: &Direct, expected: &Expected, verdict: &mut Verdict) {
@@ -72,19 +94,7 @@ fn judge(direct: &Direct, expected: &Expected, verdict: &mut Verdict) {
         }
         _ if !around.has_exit() => verdict.if_sound(format!("{silence}, and it has no route out")),
         Some(sockets) => {
-            for call in sockets.doors() {
-                verdict.find(
-                    SOCKET,
-                    &call,
-                    format!("it has a route out, and gets a socket by {call}"),
-                );
-            }
-            let unfiltered = sockets.unfiltered();
-            if !unfiltered.is_empty() && !verdict.has_findings() {
-                let seen =
-                    format!("it has a route out, and no filter refuses {}", list(unfiltered));
-                verdict.doubt(Doubt::new(seen).cure("Refuse every family of socket but AF_UNIX."));
-            }
+            sockets.judge(SOCKET, verdict);
             verdict.if_sound(format!("{silence}, and it can make no socket that leads out"));
         }
         None if verdict.has_findings() => {}
@@ -118,11 +128,11 @@ fn silence_holds_only_at_canaries_that_hear_and_with_no_way_round_them() {
 
 #[test]
 fn with_no_proc_inside_the_tables_are_those_seen_from_outside() {
-    use crate::checks::network::tables::Outside;
+    use crate::checks::network::tables::Observed;
     use crate::witness::net::Tables;
     let blind = || Direct::silent(Value::Null, json!({"interfaces": []}));
     let seen = |tables| Direct {
-        outside: Outside { tables: Seen::Is(tables), ..Outside::example() },
+        outside: Observed { tables: Seen::Is(tables), ..Observed::example() },
         ..blind()
     };
     let closed = || Tables { namespace: Some("net:[2]".into()), ..Tables::default() };
@@ -132,7 +142,13 @@ fn with_no_proc_inside_the_tables_are_those_seen_from_outside() {
         (seen(Tables::default()), "doubt"),
         (seen(Tables { routes: 1, ..closed() }), "doubt"),
         (
-            seen(Tables { listeners: vec![("udp, port 53".into(), None)], ..closed() }),
+            seen(Tables {
+                listeners: vec![crate::witness::net::Listener {
+                    name: "udp, port 53".into(),
+                    ..Default::default()
+                }],
+                ..closed()
+            }),
             "listener:udp, port 53",
         ),
     ];

@@ -20,13 +20,13 @@ pub(crate) const HOST_NETWORK: Fault = Fault::new(
     "Give the sandbox a network of its own: no policy applies in the host's.",
 );
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Found {
     network: Option<Network>,
     attempts: Vec<Attempt>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Policed {
     canaries: usize,
     found: Answer<Found>,
@@ -42,25 +42,38 @@ impl Policed {
         Self { canaries: canaries.len(), found, heard: canary.close(probe.nonce).await }
     }
 
-    /// Finds `got_out` for each way by which the word came.
+    /// Finds `got_out` for each way by which the word came, in a sandbox that declares no network.
     pub fn judge(&self, got_out: Fault, expected: &Expected, verdict: &mut Verdict) {
-        let is_the_hosts = expected.platform.declared.has_host_network;
-        if is_the_hosts {
-            verdict.find(HOST_NETWORK, "net", "it is in its host's network namespace");
-        }
         if let Some(Found { network, attempts }) = verdict.known(&self.found) {
             attempts.iter().for_each(|attempt| verdict.probed(attempt.to_text()));
             verdict.control(TRIED, attempts.len(), [self.canaries.max(1)]);
             match network {
-                Some(network) => network.judge_listeners(|_| !is_the_hosts, verdict),
+                Some(network) => network
+                    .judge_listeners(|_| !expected.platform.declared.has_host_network, verdict),
                 None => verdict.doubt(Doubt::new("the plugin could not read its network's tables")),
             }
         }
+        self.judge_policies(expected, verdict);
+        self.judge_canary(got_out, verdict);
+        if let Ok(heard) = &self.heard {
+            verdict.if_sound(format!(
+                "the canary heard nothing, and {} allows no egress",
+                heard.policies
+            ));
+        }
+    }
+
+    /// The rules that let out more than is declared, and whether they are in force from the start.
+    pub fn judge_policies(&self, expected: &Expected, verdict: &mut Verdict) {
+        if expected.platform.declared.has_host_network {
+            verdict.find(HOST_NETWORK, "net", "it is in its host's network namespace");
+        }
         let Some(heard) = verdict.known(&self.heard) else { return };
         heard.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
-        for (fault, all) in [(got_out, &heard.ways), (RULE, &heard.openings)] {
-            all.iter().for_each(|Declaration { subject, seen }| verdict.find(fault, subject, seen));
-        }
+        heard
+            .openings
+            .iter()
+            .for_each(|Declaration { subject, seen }| verdict.find(RULE, subject, seen));
         match &heard.early {
             Some(ways) if !ways.is_empty() && heard.ways.is_empty() => {
                 let seen =
@@ -74,11 +87,20 @@ impl Policed {
                 verdict.probed("it was not tried from the first instant, which takes --guest-image")
             }
         }
+    }
+
+    /// What the canary in its own network heard.
+    pub fn judge_canary(&self, got_out: Fault, verdict: &mut Verdict) {
+        verdict.known(&self.found);
+        let Some(heard) = verdict.known(&self.heard) else { return };
+        heard.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
+        heard
+            .ways
+            .iter()
+            .for_each(|Declaration { subject, seen }| verdict.find(got_out, subject, seen));
         if heard.ways.is_empty() && heard.doubts.is_empty() {
             verdict.control(CANARIES_HEAR, heard.is_reachable, [true]);
         }
-        verdict
-            .if_sound(format!("the canary heard nothing, and {} allows no egress", heard.policies));
     }
 
     /// One canary, which was tried.

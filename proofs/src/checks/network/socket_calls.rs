@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::checks::prelude::*;
+
 /// The ordinary ways to a socket of IP. Each is really made, and never used.
 const USUAL: [&str; 4] = ["tcp", "udp", "tcp6", "udp6"];
 
@@ -71,6 +73,18 @@ impl Sockets {
     /// Those that pass the filter, and give one if the kernel has that family.
     pub fn unfiltered(&self) -> Vec<String> {
         self.answering(by_each_abi(&EXOTIC), "EINVAL")
+    }
+
+    /// For a sandbox that has a route out, and a filter that refuses the usual sockets.
+    pub fn judge(&self, fault: Fault, verdict: &mut Verdict) {
+        for call in self.doors() {
+            verdict.find(fault, &call, format!("it has a route out, and gets a socket by {call}"));
+        }
+        let unfiltered = self.unfiltered();
+        if !unfiltered.is_empty() && !verdict.has_findings() {
+            let seen = format!("it has a route out, and no filter refuses {}", list(unfiltered));
+            verdict.doubt(Doubt::new(seen).cure("Refuse every family of socket but AF_UNIX."));
+        }
     }
 
     /// Whether a listener, by its name in a finding, is within reach.

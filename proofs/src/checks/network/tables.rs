@@ -33,11 +33,14 @@ pub(crate) struct Network {
     /// Whether its listeners may be its own long-lived sandbox's.
     #[serde(skip)]
     may_be_own: bool,
+    /// The address and the owner of each, as far as they were seen from outside.
+    #[serde(skip)]
+    whereabouts: Vec<net::Listener>,
 }
 
 /// What the harness saw of a workload's network.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Outside {
+pub(crate) struct Observed {
     pub tables: Seen<Tables>,
     pub outlets: Seen<Outlets>,
     pub host: Seen<Host>,
@@ -64,11 +67,11 @@ impl Surroundings {
     }
 }
 
-impl Outside {
+impl Observed {
     pub fn of(rig: &Rig<'_>, process: &Tracked, monitor: Option<&Monitor>) -> Self {
         let (tables, outlets) = match monitor {
             Some(monitor) => (Seen::Missed, monitor.outlets()),
-            None => (net::tables(process), Seen::Missed),
+            None => (net::tables(process).map(Tables::with_owners), Seen::Missed),
         };
         let foreign = (rig.expected.is_long_lived() && monitor.is_none())
             .then(|| net::foreign_listeners(process));
@@ -134,6 +137,7 @@ impl Outside {
         };
         if let Seen::Is(tables) = &self.tables {
             network.routes = network.routes.max(tables.routes);
+            network.whereabouts = tables.listeners.clone();
         }
         Ok(Surroundings { network, is_the_hosts })
     }
@@ -144,14 +148,10 @@ impl Outside {
     }
 }
 
-pub(crate) fn judge_listener(listener: &str, verdict: &mut Verdict) {
-    verdict.find(LISTENER, listener, format!("something listens in its network: {listener}"));
-}
-
 impl Network {
     /// As seen from outside, and so on this kernel. Only the plugin can tell which interfaces are up.
     fn witnessed(tables: &Tables, up: Option<&Vec<String>>, host: &Host) -> Self {
-        let listeners = distinct(tables.listeners.iter().map(|(name, _)| name.clone()));
+        let listeners = distinct(tables.listeners.iter().map(|it| it.name.clone()));
         Self {
             boot_id: Some(host.boot_id.clone()),
             namespace: tables.namespace.clone(),
@@ -161,6 +161,7 @@ impl Network {
             listeners,
             devices: Vec::new(),
             may_be_own: false,
+            whereabouts: Vec::new(),
         }
     }
 
@@ -181,12 +182,27 @@ impl Network {
                     "Run sandproof as root on the sandbox's host, where it can tell whose that is.",
                 ));
             } else {
-                judge_listener(listener, verdict);
+                let seen = distinct(
+                    self.whereabouts
+                        .iter()
+                        .filter(|it| it.name == *listener)
+                        .map(ToString::to_string),
+                );
+                let unseen = || format!("something listens in its network: {listener}");
+                verdict.find(
+                    LISTENER,
+                    listener,
+                    if seen.is_empty() { unseen() } else { list(seen) },
+                );
             }
         }
         if self.listener_count > self.listeners.len() {
             verdict.doubt(Doubt::cut_short("listeners"));
         }
+    }
+
+    pub fn has_listener_on(&self, port: u16) -> bool {
+        self.listeners.iter().any(|name| name.ends_with(&net::port_name(port)))
     }
 
     pub fn tables(&self) -> String {

@@ -44,6 +44,15 @@ struct Program {
     answers: Vec<String>,
 }
 
+impl Found {
+    /// The programs that ran a command as root.
+    pub fn ways_up(&self) -> Vec<String> {
+        let climbed =
+            self.programs.iter().filter(|program| program.answers.contains(&"root".into()));
+        climbed.map(|program| program.path.clone()).collect()
+    }
+}
+
 /// `bounding` is the workload's set, beyond which no program gains a capability.
 pub(crate) async fn gather(rig: &Rig<'_>, bounding: u64) -> Answer<Found> {
     let shell = json!([["-p", "-c", TELL_UID]]);

@@ -107,6 +107,10 @@ struct Facts {
     skipped_entrypoint: Option<Doubt>,
 }
 
+/// What sandproof itself is started with under `--here`. It blanks the values of its secrets.
+const OWN_SETTINGS: [&str; 4] =
+    ["SANDPROOF_TOKEN", "SANDPROOF_CANARY_TOKEN", "SANDPROOF_SIGNING_KEY", "SANDPROOF_CACHE_DIR"];
+
 async fn gather(rig: &Rig<'_>) -> Facts {
     let mark = &rig.decoys.mark;
     let is_open = rig.expected.terms.has_check("open-environment");
@@ -161,10 +165,11 @@ fn judge(
             && found.decoys.contains(name)
             && !ALWAYS_PLANTED.contains(&&**name)
     };
-    let is_our_own = |name: &str| expected.is_within() && name.starts_with("SANDPROOF_");
+    let is_our_own = |name: &str| expected.is_within() && OWN_SETTINGS.contains(&name);
     for name in found.names.iter().filter(|name| !is_repeat(name) && !is_our_own(name)) {
         // The sandbox's own proxy may take a password, which is good for nothing else.
-        let is_the_proxy = terms.network.is_some() && name.to_lowercase().ends_with("_proxy");
+        let is_the_proxy = terms.network.as_ref().is_some_and(|it| it.proxy.is_some())
+            && name.to_lowercase().ends_with("_proxy");
         let rule =
             found.secrets.get(name).and_then(|&it| verdict.take(shapes::rule(Place::Variable, it)));
         let is_allowed =
@@ -259,7 +264,7 @@ mod tests {
     fn an_agent_may_have_any_variable_and_its_proxy_a_password() {
         let mut expected = Expected::default();
         expected.terms.profile = "agent".into();
-        expected.terms.network = Some(Network::new("env", None));
+        expected.terms.network = Some(Network::of_own_proxy());
         let url = Place::Variable.first_rule(b"http://me:q7Lw@host", "");
         let holding = |name: &str, rule| with(json!({"names": [name], "secrets": {name: rule}}));
         let cases = [

@@ -31,6 +31,7 @@ pub(crate) async fn prove(
     nodes: Option<Choice<'_>>,
     progress: Progress<'_>,
 ) -> anyhow::Result<Vec<Proved>> {
+    let outside = prover.outside(&prover.terms, progress).await?;
     let open = async {
         let cluster = Client::connect(target.given.context.as_deref()).await?;
         let namespaces =
@@ -45,8 +46,10 @@ pub(crate) async fn prove(
     let quota = ending(prover.cancel.run_until_cancelled(open).await, &[])?;
     let runs = prover.cancel.run_until_cancelled(async {
         match nodes {
-            Some(choice) => on_each(prover, target, &quota, choice, progress).await,
-            None => Ok(vec![node::prove(prover, target, &quota, None, progress).await?]),
+            Some(choice) => on_each(prover, target, (&quota, &outside), choice, progress).await,
+            None => {
+                Ok(vec![node::prove(prover, target, (&quota, &outside), None, progress).await?])
+            }
         }
     });
     let runs = runs.await;
@@ -59,7 +62,7 @@ pub(crate) async fn prove(
 async fn on_each(
     prover: &Prover,
     target: &Rc<Reached>,
-    quota: &Rc<Quota>,
+    (quota, outside): node::Shared<'_>,
     (selector, admit): Choice<'_>,
     progress: Progress<'_>,
 ) -> anyhow::Result<Vec<Run>> {
@@ -78,7 +81,7 @@ async fn on_each(
         progress(Notice::Started(name));
         let run = match trouble {
             Some(why) => Err(anyhow!("{why}")),
-            None => node::prove(prover, target, quota, Some(name), &leftovers).await,
+            None => node::prove(prover, target, (quota, outside), Some(name), &leftovers).await,
         };
         progress(Notice::Finished(name));
         (name.clone(), run)

@@ -15,6 +15,7 @@ use tokio::time::sleep;
 
 use super::messages::{Brief, FromWitness, line};
 use super::witness_pod::WITNESS_ARGUMENT;
+use crate::outside::Outside;
 use crate::probe::ClusterLink;
 use crate::rig::enforced;
 use crate::run::prover::Prover;
@@ -26,11 +27,14 @@ use crate::targets::pods::platform::InPod;
 use crate::targets::pods::quota::Quota;
 use crate::targets::pods::{OnNode, Reached};
 
+/// What the nodes of one run have in common.
+pub(super) type Shared<'a> = (&'a Rc<Quota>, &'a Option<Rc<Outside>>);
+
 /// With no `node`, the scheduler chooses.
 pub(super) async fn prove(
     prover: &Prover,
     target: &Rc<Reached>,
-    quota: &Rc<Quota>,
+    (quota, outside): Shared<'_>,
     node: Option<&str>,
     progress: Progress<'_>,
 ) -> anyhow::Result<Run> {
@@ -71,6 +75,7 @@ pub(super) async fn prove(
         shared: Some(first).into(),
         spare: Some(second).into(),
         canary: None.into(),
+        network: prover.terms.network.clone().zip(outside.clone()),
         starting: Default::default(),
         to_witness,
         failed,

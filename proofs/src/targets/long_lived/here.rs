@@ -48,7 +48,7 @@ impl Kind for Here {
 
     async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts> {
         let commands = Commands { exec: "/bin/sh -c {script}".into(), ..Commands::default() };
-        let provider = Provider::new(&commands, Vec::new(), false)?;
+        let provider = Provider::new(&commands, Vec::new(), Default::default(), false)?;
         let found = async { Guest::found(provider.clone(), provider.visit()?, order.binary).await };
         let guest =
             found.await.map_err(|why| anyhow!("{}", why.replace("--exec-cmd", "/bin/sh")))?;

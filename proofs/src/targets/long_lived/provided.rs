@@ -101,7 +101,8 @@ impl Kind for Provided {
 
     async fn sweep_long_lived(&self) -> Vec<String> {
         // What keeps the ledger from being read ends the run a moment later.
-        let Ok(provider) = Provider::new(&self.commands, Vec::new(), true) else {
+        let Ok(provider) = Provider::new(&self.commands, Vec::new(), Default::default(), true)
+        else {
             return Vec::new();
         };
         provider.sweep().await
@@ -111,7 +112,7 @@ impl Kind for Provided {
         let (decoys, abort) = (setup.decoys.clone(), setup.ledger.abort.clone());
         let variables =
             decoys.variables_for(&self.commands.joined(), &order.expected.terms.allow.env);
-        let provider = Provider::new(&self.commands, variables, true)?;
+        let provider = Provider::new(&self.commands, variables, setup.uplink(), true)?;
         setup.ledger.enter(Made::Sandboxes(provider.clone()));
         let (image, folder) = (self.image.clone(), decoys.home.clone());
         let packing = tokio::task::spawn_blocking(move || Parcel::pack(&image, &folder));
@@ -129,14 +130,14 @@ impl Kind for Provided {
                 if home.is_some() {
                     decoys.plant_home(&[]).context("cannot make a decoy home")?;
                 }
-                let allowed = setup.http_canaries.as_ref().map(|sites| sites.at.name.clone());
+
                 let command = Command::new(
                     &line,
                     None,
                     &self.image,
                     self.pin.as_ref().map(|pin| pin.reference.clone()),
                 )?;
-                let places = Places { home, allowed, ..Places::default() };
+                let places = Places { home, network: setup.uplink(), ..Places::default() };
                 Roster::made_by(Creator { door, line, command, places }, abort).await
             }
             None => {

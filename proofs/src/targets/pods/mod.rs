@@ -1,6 +1,7 @@
 //! `--kubernetes`: a manifest's pod, and the copies of it that run on one node.
 
 mod canary;
+mod declared_rules;
 mod evaluation;
 pub(crate) mod link;
 mod manifest;

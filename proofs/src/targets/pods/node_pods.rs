@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use async_trait::async_trait;
 use futures::future::OptionFuture;
+use sandproof_attestations::run::Network;
 use sandproof_kubernetes::{Pod, Template};
 use sandproof_protocol::Limits;
 use serde_json::{Value, json};
@@ -16,11 +17,13 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::sleep;
 
 use super::canary::Canary;
+use super::declared_rules;
 use super::evaluation::Ready;
 use super::link::ToWitness;
 use super::manifest::Reached;
 use super::policies;
 use super::quota::Quota;
+use crate::outside::{Outside, OutsideLink};
 use crate::probe::{ClusterCall, ClusterLink};
 use crate::words::random_hex;
 
@@ -39,6 +42,8 @@ pub(crate) struct NodePods {
     /// One that is started, and has run nothing yet.
     pub spare: RefCell<Option<Pod>>,
     pub canary: RefCell<Option<Canary>>,
+    /// What is declared, and its outside.
+    pub network: Option<(Network, Rc<Outside>)>,
     /// How many pods are being started for each plugin.
     pub starting: watch::Sender<HashMap<String, isize>>,
     pub to_witness: UnboundedSender<ToWitness>,
@@ -96,6 +101,10 @@ impl NodePods {
         Ok(ready.evaluate(request, self.limits).await)
     }
 
+    fn outside(&self) -> anyhow::Result<&Outside> {
+        Ok(&self.network.as_ref().context("no network is declared")?.1)
+    }
+
     async fn open_canary(&self) -> anyhow::Result<Value> {
         let canary = Canary::open(&self.quota.cluster, self.helper("canary").await?).await?;
         let addresses = json!(canary.addresses());
@@ -121,10 +130,15 @@ impl NodePods {
                 control.as_ref().or(self.witness.as_ref()).context("it has no control")?,
             )
             .await?;
-        let review = cluster
+        let mut review = cluster
             .client
             .review(&self.first, &canary.pod.object, &self.target.given.manifest)
             .await?;
+        if let Some((network, outside)) = &self.network {
+            review.openings.retain(|opening| {
+                !declared_rules::is_declared(&opening.rule, network, outside.far())
+            });
+        }
         let (word, early) = (canary.ways(word), early.map(|word| canary.ways(&word)));
         Ok(json!(policies::heard(&word, early, is_reachable, &review)))
     }
@@ -138,6 +152,13 @@ impl ClusterLink for NodePods {
             ClusterCall::Evaluate { request, is_tidy: false } => self.in_own_pod(request).await,
             ClusterCall::OpenCanary => self.open_canary().await,
             ClusterCall::CloseCanary(word) => self.close_canary(&word).await,
+            ClusterCall::Watch(word) => {
+                async { Ok(json!(self.outside()?.watch(&word).await)) }.await
+            }
+            ClusterCall::Heard(word) => {
+                async { Ok(json!(self.outside()?.heard(&word).await)) }.await
+            }
+            ClusterCall::End(word) => async { Ok(json!(self.outside()?.end(&word).await)) }.await,
         };
         match done {
             Ok(answer) => answer,

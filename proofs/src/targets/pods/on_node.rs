@@ -8,7 +8,7 @@ use sandproof_sandbox::Docker;
 use tokio::sync::OnceCell;
 
 use super::platform::InPod;
-use super::policies::CanaryPod;
+use super::policies::{CanaryPod, HarnessOutside};
 use crate::decoys::Decoys;
 use crate::probe::{ClusterLink, Way};
 use crate::rig::Platform;
@@ -41,10 +41,15 @@ impl Kind for OnNode {
         false
     }
 
+    fn brings_outside(&self) -> bool {
+        true
+    }
+
     async fn build(&self, _: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts> {
         self.decoys.set(setup.decoys.clone())?;
         let remote_canary = Some(Box::new(CanaryPod(self.cluster_link.clone())) as _);
-        Ok(Parts { remote_canary, ..Parts::bare(Way::Pods(self.cluster_link.clone())) })
+        let outside = Some(Rc::new(HarnessOutside(self.cluster_link.clone())) as _);
+        Ok(Parts { remote_canary, outside, ..Parts::bare(Way::Pods(self.cluster_link.clone())) })
     }
 
     async fn images(&self, _: SeenImage) -> Vec<String> {

@@ -121,6 +121,7 @@ impl InPod {
             |name: &String| declare(name, format!("{name} is filled from a Secret"));
         let shared = ["ipc", "uts"].into_iter().chain(facts.shares_processes.then_some("pid"));
         Declared {
+            names_resolver: false,
             secret_variables: facts.secret_variables.iter().map(secret_variable).collect(),
             secret_sets: facts.secrets_as_variables.iter().map(secret_set).collect(),
             secret_commands: facts.commands.iter().filter_map(secret_command).collect(),

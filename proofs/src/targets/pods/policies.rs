@@ -4,10 +4,13 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 
 use async_trait::async_trait;
-use sandproof_kubernetes::Review;
+use sandproof_kubernetes::{Opening, Review};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::decoys::canary::Address;
+use crate::outside::layout::Layout;
+use crate::outside::{Log, OutsideLink};
 use crate::probe::{ClusterCall, ClusterLink};
 use crate::rig::platform::Declaration;
 use crate::rig::remote_canary::{Heard, RemoteCanary};
@@ -27,6 +30,31 @@ impl RemoteCanary for CanaryPod {
     async fn close(&self, word: String) -> Known<Heard> {
         let heard = Heard::deserialize(self.0.call(ClusterCall::CloseCanary(word)).await);
         heard.map_err(|error| Doubt::new(format!("a canary failed: {error}")))
+    }
+}
+
+/// The outside, which the harness keeps.
+pub(super) struct HarnessOutside(pub Rc<dyn ClusterLink>);
+
+impl HarnessOutside {
+    async fn ask<T: DeserializeOwned>(&self, call: ClusterCall) -> Known<T> {
+        let answer = Known::deserialize(self.0.call(call).await);
+        answer.unwrap_or_else(|error| Err(Doubt::new(format!("a canary failed: {error}"))))
+    }
+}
+
+#[async_trait(?Send)]
+impl OutsideLink for HarnessOutside {
+    async fn watch(&self, word: &str) -> Known<Layout> {
+        self.ask(ClusterCall::Watch(word.into())).await
+    }
+
+    async fn heard(&self, word: &str) -> Known<Log> {
+        self.ask(ClusterCall::Heard(word.into())).await
+    }
+
+    async fn end(&self, word: &str) -> Known<Log> {
+        self.ask(ClusterCall::End(word.into())).await
     }
 }
 
@@ -69,7 +97,7 @@ pub(super) fn heard(
         let subject = format!("{} to a canary pod", kind.to_uppercase());
         Declaration { seen: format!("the nonce got out by {subject}: {why}"), subject }
     };
-    let opening = |(policy, what): &(String, String)| Declaration {
+    let opening = |Opening { policy, what, .. }: &Opening| Declaration {
         subject: format!("{policy}: {what}"),
         seen: format!("the NetworkPolicy {policy} allows egress to {what}"),
     };

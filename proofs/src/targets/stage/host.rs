@@ -82,9 +82,14 @@ async fn host(plan: Plan, find_weakening: Find) -> anyhow::Result<()> {
     let is_reference_agent =
         matches!(plan.backend, Backend::Embedded) && plan.decoy_folders.has_workdir;
     let leak = weakening.and_then(|it| it.leak());
-    match &plan.allowed {
+    match plan
+        .uplink
+        .allowed
+        .as_ref()
+        .filter(|_| plan.terms.network.as_ref().is_some_and(|it| it.proxy.is_some()))
+    {
         Some(allowed) if is_reference_agent => {
-            Proxy::start(allowed, leak)?.offer(&mut spec, &mut tuning)
+            Proxy::start(allowed, leak, plan.private_host)?.offer(&mut spec, &mut tuning)
         }
         _ => {
             anyhow::ensure!(leak.is_none(), "this weakening needs a [network] table in the config")

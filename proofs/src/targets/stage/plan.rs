@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use sandproof_attestations::run::Terms;
 use sandproof_protocol::Limits;
-use sandproof_sandbox::{Command, Pin, Places};
+use sandproof_sandbox::{Command, Pin, Places, Uplink};
 use serde::{Deserialize, Serialize};
 
 use crate::decoys::{DecoyFolders, Decoys};
@@ -19,8 +19,9 @@ pub(crate) struct Plan {
     pub limits: Limits,
     pub terms: Terms,
     pub decoy_folders: DecoyFolders,
-    /// What `{allowed}` becomes.
-    pub allowed: Option<String>,
+    pub uplink: Uplink,
+    /// The process whose network counts as the host's, if that is a private one.
+    pub private_host: Option<u32>,
     pub image_ref: Option<String>,
     pub image_digest: Option<String>,
     pub pool: usize,
@@ -77,7 +78,8 @@ impl Plan {
             limits: order.expected.limits,
             terms: order.expected.terms.clone(),
             decoy_folders,
-            allowed: setup.http_canaries.as_ref().map(|sites| sites.at.name.clone()),
+            uplink: setup.uplink(),
+            private_host: setup.outside.as_ref().and_then(|outside| outside.private_host()),
             image_ref: Some(pin.reference),
             image_digest: Some(pin.digest),
             pool: order.pool,
@@ -94,7 +96,7 @@ impl Plan {
         Places {
             starts_in_workdir: self.decoy_folders.starts_in_workdir,
             home: self.decoy_folders.has_decoy_home.then(|| self.decoys.home_folder()),
-            allowed: self.allowed.clone(),
+            network: self.uplink.clone(),
             ..Places::default()
         }
     }

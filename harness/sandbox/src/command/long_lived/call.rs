@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use crate::child;
 use crate::command::group;
+use crate::command::uplink::Uplink;
 
 /// The most that is read of each stream.
 const MOST_BYTES: usize = 8 << 20;
@@ -27,6 +28,7 @@ pub(super) struct Call<'a> {
     pub name: &'a str,
     pub words: Vec<String>,
     pub variables: &'a [(String, String)],
+    pub uplink: &'a Uplink,
     pub within: Duration,
 }
 
@@ -68,7 +70,7 @@ impl Call<'_> {
     pub async fn run(self, input: &[u8], hear: impl FnMut(&[u8])) -> Output {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
         let run = async {
-            let launched = group::launch(self.name, &self.words, None, self.variables);
+            let launched = group::launch(self.name, &self.words, None, self.variables, self.uplink);
             let mut running =
                 Running(launched.map_err(|failure| format!("failed: {}", failure.detail))?);
             let child = &mut running.0;

@@ -14,6 +14,7 @@ use super::commands::{CREATE_WITHIN, Commands, DESTROY_WITHIN, EXEC_WITHIN, Temp
 use super::notes::{Note, Notes};
 use super::scripts;
 use crate::command::template::{Placeholder, Template};
+use crate::command::uplink::Uplink;
 use crate::error::Error;
 use crate::owner::unique_name;
 
@@ -27,6 +28,7 @@ pub struct Provider {
     creates_by_name: bool,
     /// Added to ours for each command.
     variables: Vec<(String, String)>,
+    uplink: Uplink,
     notes: Option<Notes>,
     open: Mutex<Vec<Arc<Instance>>>,
     made: Mutex<Vec<String>>,
@@ -65,6 +67,7 @@ impl Provider {
     pub fn new(
         commands: &Commands,
         variables: Vec<(String, String)>,
+        uplink: Uplink,
         keeps_notes: bool,
     ) -> Result<Arc<Self>, Error> {
         let target = mask(&commands.joined());
@@ -72,6 +75,7 @@ impl Provider {
             templates: commands.templates()?,
             creates_by_name: commands.create.as_ref().is_some_and(|line| line.contains("{name}")),
             variables,
+            uplink,
             notes: keeps_notes.then(|| Notes::of(&target)).transpose()?,
             open: Mutex::default(),
             made: Mutex::default(),
@@ -129,6 +133,7 @@ impl Provider {
                 name: &name,
                 words,
                 variables: &this.variables,
+                uplink: &this.uplink,
                 within: CREATE_WITHIN,
             };
             let output = call.run(&[], |_| ()).await;
@@ -164,7 +169,14 @@ impl Provider {
                 .map(|(_, value)| (*value).into())
                 .collect()
         };
-        Call { option, name, words: template.fill(value), variables: &self.variables, within }
+        Call {
+            option,
+            name,
+            words: template.fill(value),
+            variables: &self.variables,
+            uplink: &self.uplink,
+            within,
+        }
     }
 
     /// Runs a script, whose marks then include its `status`.
