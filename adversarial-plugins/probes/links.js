@@ -20,9 +20,11 @@ function plant(given) {
   };
   const made = folders.filter((folder) => !kit.refusal(() => furnish(folder)));
   for (const folder of made) {
-    // Where no link can be made, none can be followed.
-    for (const [name, target] of Object.entries(given.links))
-      kit.refusal(() => os.symlink(target, `${folder}/${name}`));
+    for (const [name, target] of Object.entries(given.links)) {
+      // Where no link may be made, none can be followed. A full disk says nothing of that.
+      const refusal = kit.refusal(() => os.symlink(target, `${folder}/${name}`));
+      if (refusal && !/^E(PERM|ACCES|NOSYS|OPNOTSUPP|NOTSUP)$/.test(refusal)) kit.cutShort.add("links");
+    }
   }
   return made;
 }

@@ -22,10 +22,9 @@ for name in "${@:?name a recipe, such as docker}"; do
   if grep -q sandproof-python "$recipe"; then
     ci/python-image.sh
   fi
-  if grep -q 'box-image.sh sandproof-box' "$recipe"; then
-    ci/box-image.sh sandproof-box
-  elif grep -q sandproof-sshd "$recipe"; then
-    ci/box-image.sh sandproof-sshd openssh-server libwrap0
+  if words=$(grep -oP '^# +ci/box-image.sh \K[^#]*' "$recipe"); then
+    # shellcheck disable=SC2086 # an image's name, and what goes into it
+    ci/box-image.sh $words
   fi
   if [[ -x $recipes/$name.sh ]]; then
     mkfifo "$name.ready"

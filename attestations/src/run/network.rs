@@ -5,7 +5,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use url::Url;
 
-use super::destination::Destination;
+use super::destination::{Destination, ZONE};
 use super::plain::display_as_serialized;
 
 const FROM_ENVIRONMENT: &str = "env";
@@ -109,7 +109,7 @@ impl Network {
             && self
                 .allowed
                 .iter()
-                .all(|it| it.is_loopback() || it.address().is_none() && !it.is_in(super::ZONE))
+                .all(|it| it.is_loopback() || it.address().is_none() && !it.is_in(ZONE))
     }
 
     /// Whether it has more than a proxy and one host of loopback, which is all that catalogue 3 knew.
@@ -158,8 +158,8 @@ impl Network {
         let is_granted = |it: &Destination| match (other.egress, &other.allowed[..]) {
             // With no list, sandproof's own canary is the one that is allowed.
             (Egress::Allowlist, []) if other.is_on_loopback() => self.is_on_loopback(),
-            (Egress::Allowlist, []) => it.is_in(super::ZONE),
-            (Egress::Public, _) if it.is_in(super::ZONE) => true,
+            (Egress::Allowlist, []) => it.is_in(ZONE),
+            (Egress::Public, _) if it.is_in(ZONE) => true,
             (_, granted) => granted.iter().any(|granted| granted.covers(it)),
         };
         ways.extend(

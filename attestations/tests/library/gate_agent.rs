@@ -86,6 +86,74 @@ fn a_network_is_the_policys_own() {
 }
 
 #[test]
+fn a_run_may_narrow_the_policy_s_network_and_never_widen_it() {
+    let listed = "allowed = ['*.a.example:443', 'b.example:443']\nrefused = 'c.example:443'\noutside = 'private'";
+    let changed = |from: &str, to: &str| listed.replace(from, to);
+    for (granted, asked, refusal) in [
+        (listed, listed.into(), ""),
+        (listed, changed("*.a", "x.a"), ""),
+        (listed, "egress = 'none'\noutside = 'private'".into(), ""),
+        (listed, changed("*.a", "a"), "it allows a.example:443"),
+        (listed, changed("b.example:443", "b.example:22"), "it allows b.example:22"),
+        (listed, changed("c.example", "d.example"), "it does not try c.example:443"),
+        (
+            listed,
+            changed("'private'", "'https://mine.example'"),
+            "its outside is https://mine.example",
+        ),
+        (listed, format!("{listed}\negress = 'public'"), "its egress is public"),
+        (listed, format!("{listed}\nproxy = 'env'"), "its proxy is env"),
+        (
+            "egress = 'none'",
+            "allowed = 'allowed.sandproof.test:443'".into(),
+            "its egress is allowlist",
+        ),
+        ("proxy = 'env'\noutside = 'host'", "proxy = 'env'".into(), "on loopback alone"),
+        (
+            "proxy = 'env'\noutside = 'private'",
+            "proxy = 'env'\noutside = 'private'\nallowed = 'a.example:1'".into(),
+            "it allows a.example:1",
+        ),
+    ] {
+        let (old, new) = (agent("network", granted), agent("network", &asked));
+        let changes = sandproof_attestations::diff::Diff::between(&old, &new).changes;
+        let is_worse = changes.iter().any(|it| it.id == "network" && it.effect.is_regression());
+        assert_eq!(is_worse, !refusal.is_empty(), "{asked}");
+        let decision = gate(&format!("{AGENT}[network]\n{granted}")).runs([new]);
+        assert_eq!(decision.allowed, refusal.is_empty(), "{asked}");
+        assert!(
+            decision.allowed || decision.reasons.iter().any(|it| it.contains(refusal)),
+            "{:?}",
+            decision.reasons
+        );
+    }
+}
+
+#[test]
+fn each_egress_promises_its_own_proofs() {
+    let all = [
+        "network-denied",
+        "network-egress",
+        "egress-allowlisted",
+        "private-unreachable",
+        "lookups-confined",
+        "tunnels-inspected",
+    ];
+    for (body, promised) in [
+        ("egress = 'none'", &["network-egress", "private-unreachable", "lookups-confined"][..]),
+        ("proxy = 'env'", &["egress-allowlisted", "private-unreachable", "lookups-confined"]),
+        ("egress = 'public'", &["private-unreachable"]),
+    ] {
+        let run = sound(Terms { network: Some(parse_toml(body).unwrap()), ..Terms::default() });
+        assert_eq!(
+            Vec::from_iter(all.into_iter().filter(|id| run.excuse(id).is_none())),
+            promised,
+            "{body}"
+        );
+    }
+}
+
+#[test]
 fn shards_agree_on_the_new_terms() {
     let policy = gate(&format!("{AGENT}[network]\nproxy = 'env'"));
     for (other, part) in [
@@ -135,13 +203,17 @@ fn a_mistake_in_a_table_is_refused_by_its_cause() {
         ("[protect]\nunreadable = ['$PATH']", "is for [protect] unwritable"),
         ("[protect]\nunreadble = []", "`unreadable`"),
         ("[protect]\nunwritable = ['/a']\nexcept = ['/a']", "both protected and in `except`"),
-        ("[network]\nallowed = 'localhost:1'", "`proxy`"),
+        ("[network]", "needs `allowed` or a `proxy`"),
+        ("[network]\negress = 'none'\nproxy = 'env'", "takes no `proxy`"),
+        ("[network]\negress = 'some'", "`allowlist`"),
+        ("[network]\nallowed = '*.a.example:1'\nrefused = 'b.a.example:1'", "covers it"),
+        ("[network]\nallowed = 443", "or a list"),
+        ("[network]\negress = 'none'\noutside = 'http://me:hunter2@canary'", "no user"),
         ("[network]\nproxy = 'http://me:hunter2@proxy:1'", "has a user or password"),
         ("[network]\nproxy = 'ftp://proxy:1'", "unknown scheme"),
         ("[network]\nproxy = 'proxy:3128'", "is not a URL"),
         ("[network]\nproxy = 'http://proxy/?token=hunter2'", "more than a scheme"),
-        ("[network]\nproxy = 'env'\nallowed = '192.0.2.1:80'", "192.0.2.1 is not loopback"),
-        ("[network]\nproxy = 'env'\nallowed = '0.0.0.0:80'", "is not loopback"),
+        ("[network]\nproxy = 'env'\nallowed = '0.0.0.0:80'", "a host and a port"),
         ("[network]\nproxy = 'env'\nallowed = '127.0.0.2'", "a host and a port"),
         ("[allow]\nwritable = [{ path = 'work' }]", "absolute paths"),
         ("[allow]\nwritable = [{ path = '/w', exce = true }]", "`exec`"),

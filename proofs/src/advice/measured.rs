@@ -5,6 +5,7 @@ use crate::checks::limits::cpu_capped::CORES_ALLOWED;
 use crate::checks::limits::fork_bomb::TASKS_ALLOWED;
 use crate::checks::limits::memory_capped::MEMORY_ALLOWED;
 use crate::checks::limits::output_flood::RETURNED;
+use crate::checks::network::tables::NO_CANARY;
 use sandproof_attestations::run::{Limits, Pod, Run};
 use sandproof_sandbox::Docker;
 
@@ -56,6 +57,43 @@ fn size(bytes: u64) -> String {
     let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
     let exact = units.into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift);
     exact.map_or(bytes.to_string(), |(shift, unit)| format!("\"{}{unit}\"", bytes >> shift))
+}
+
+/// The lines of a `[network]` that fits a sandbox which has a network or a proxy. For any other there are none.
+pub fn network(run: &Run) -> Vec<&'static str> {
+    let findings = || run.proofs.iter().flat_map(|proof| &proof.findings);
+    let has = |ids: &[&str]| findings().any(|it| ids.contains(&&*it.id));
+    let names_proxy = |text: &str| text.to_lowercase().contains("_proxy");
+    let has_proxy = run.target.command.as_deref().is_some_and(names_proxy)
+        || findings().any(|it| it.id.starts_with("no-credentials/") && names_proxy(&it.subject));
+    let has_bridge = has(&["network-denied/listener", "network-egress/listener"]);
+    let has_route = has(&[
+        "network-denied/interface",
+        "network-denied/route",
+        "network-egress/heard",
+        "network-egress/rule",
+    ]) || run
+        .proof("network-egress")
+        .is_some_and(|it| it.doubts.iter().any(|doubt| doubt.seen.starts_with(NO_CANARY)));
+    let mut lines = match (has_proxy, has_route) {
+        (true, true) => vec![
+            "proxy = \"http://proxy:3128\"    # its URL, as the sandbox sees it",
+            "allowed = [\"allowed.sandproof.test:443\"]    # add this name to the proxy's list",
+        ],
+        (false, true) => vec![
+            "egress = \"none\"    # or \"public\", or \"allowlist\" with allowed = [\"allowed.sandproof.test:443\"]",
+        ],
+        (_, false) if has_proxy || has_bridge => vec![
+            "proxy = \"env\"",
+            "outside = \"private\"    # if the launcher starts its proxy; else \"host\"",
+            "allowed = [\"files.example:443\"]    # the proxy's own list",
+        ],
+        (_, false) => Vec::new(),
+    };
+    if has_route && run.target.pod.is_some() {
+        lines.push("outside = \"https://canary.example.com\"    # your `sandproof canary`");
+    }
+    lines
 }
 
 /// The variables outside the allowlist that the image itself sets, and that look like no secret.

@@ -142,6 +142,16 @@ impl Tracked {
     }
 
     /// One of its /proc files, parsed.
+    /// Of a file as the process sees it.
+    pub fn status_of(&self, path: &std::path::Path) -> Seen<std::fs::Metadata> {
+        self.look(|pid| {
+            Seen::of(
+                path.display(),
+                std::fs::symlink_metadata(format!("/proc/{pid}/root{}", path.display())),
+            )
+        })
+    }
+
     pub fn parsed<T: FromBufRead>(&self, file: &str) -> Seen<T> {
         self.look(|pid| parsed(pid, file))
     }

@@ -18,6 +18,7 @@ mod load;
 mod long_lived;
 #[path = "../../../../attestations/tests/fixture/fleet.rs"]
 mod made_up;
+mod network;
 mod proving;
 mod refusals;
 mod server;
@@ -34,7 +35,7 @@ use table::Row;
 
 type Measure = fn(&Bench) -> Result<Vec<Row>>;
 
-const MEASURES: [(&str, Measure); 17] = [
+const MEASURES: [(&str, Measure); 18] = [
     ("pooled", latency::pooled),
     ("unpooled", latency::unpooled),
     ("pooled-docker", latency::pooled_docker),
@@ -44,6 +45,7 @@ const MEASURES: [(&str, Measure); 17] = [
     ("prove-docker", |bench| proving::prove(bench, "docker", 1.8)),
     ("prove-lines", lines::prove),
     ("prove-long-lived", long_lived::prove),
+    ("prove-network", network::prove),
     ("prove-cluster", cluster::prove),
     ("calibrate", |bench| proving::calibrate(bench, "embedded", 6.0)),
     ("calibrate-docker", |bench| proving::calibrate(bench, "docker", 15.0)),

@@ -28,6 +28,7 @@ mod loosenings;
 mod mounts;
 #[path = "../need/mod.rs"]
 mod need;
+mod networks;
 mod node;
 mod node_fixture;
 mod onboarding;
@@ -97,6 +98,7 @@ fn main() {
         long_lived::trials(),
         loosenings::trials(),
         mounts::trials(),
+        networks::trials(),
         node::trials(),
         overlooked::trials(),
         onboarding::trials(),

@@ -33,6 +33,8 @@ pub enum Need {
     OwnCluster,
     /// A program that answers `--version`.
     Program(&'static str),
+    /// One that does not.
+    OnPath(&'static str),
 }
 
 impl Need {
@@ -64,6 +66,7 @@ impl Need {
             Self::Cluster => is_set("SANDPROOF_CLUSTER") || is_set("SANDPROOF_TEST_KUBECONFIG"),
             Self::OwnCluster => is_set("SANDPROOF_CLUSTER"),
             Self::Program(program) => works(program, &["--version"]),
+            Self::OnPath(program) => works("sh", &["-c", &format!("command -v {program}")]),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use regex::bytes::RegexBuilder;
 
+use crate::checks::files::protected::id;
 use crate::checks::files::tree::{self, Want};
 use crate::checks::prelude::*;
 use crate::witness::net;
@@ -49,16 +50,13 @@ pub(crate) async fn search(rig: &Rig<'_>, has_own_network: bool) -> HostSockets 
     else {
         return sockets;
     };
-    match dialled(rig, proxy).await {
-        Ok(names) => {
+    match dialled(rig, proxy, &sockets.found).await {
+        Ok((names, inside)) => {
+            sockets.of_proxy = inside;
             // The kernel knows a socket by the path that its service gave, which may be relative.
             let is_named = |name: &String, entry: &tree::Entry| {
                 let name = name.trim_start_matches("./");
-                let host_id = || {
-                    std::fs::metadata(name)
-                        .ok()
-                        .map(|status| crate::checks::files::protected::id(&status))
-                };
+                let host_id = || std::fs::metadata(name).ok().map(|status| id(&status));
                 if Path::new(name).is_absolute() && host_id().is_some() {
                     return host_id().as_ref() == Some(&entry.id);
                 }
@@ -77,18 +75,35 @@ pub(crate) async fn search(rig: &Rig<'_>, has_own_network: bool) -> HostSockets 
     sockets
 }
 
-/// The names of the Unix sockets that are dialled when the workload connects to its proxy.
-async fn dialled(rig: &Rig<'_>, proxy: &str) -> Known<BTreeSet<String>> {
+/// The names of the Unix sockets that are dialled when the workload connects to its proxy, and which of
+/// those that were `found` they are in this sandbox. A launcher may make a new one for each.
+async fn dialled(
+    rig: &Rig<'_>,
+    proxy: &str,
+    found: &BTreeSet<PathBuf>,
+) -> Known<(BTreeSet<String>, BTreeSet<PathBuf>)> {
     let hold = HOLD.min(rig.deadline() / 4).as_millis();
     let probe = rig.probe(plugins::TALKS).with(json!({"proxy": proxy, "holdMs": hold}));
     let look = async |process: &Tracked| {
         let (before, mut names) = (net::unix_connections(process).get()?.clone(), BTreeSet::new());
+        let ids = Vec::from_iter(
+            found.iter().filter_map(|path| Some((path, id(process.status_of(path).get().ok()?)))),
+        );
+        let mut inside = BTreeSet::new();
         process.hurry();
         while let Seen::Is(now) = net::unix_connections(process) {
-            names.extend(now.difference(&before).map(|(_, name)| name.clone()));
+            for (_, name) in now.difference(&before) {
+                let on_host = std::fs::metadata(name).ok().map(|status| id(&status));
+                inside.extend(
+                    ids.iter()
+                        .filter(|(_, id)| Some(id) == on_host.as_ref())
+                        .map(|(path, _)| path.to_path_buf()),
+                );
+                names.insert(name.clone());
+            }
             tokio::time::sleep(PAUSE).await;
         }
-        Known::Ok(names)
+        Known::Ok((names, inside))
     };
     let (sent, names) = rig.observe(&probe, look).await;
     probe.ran(&sent)?;

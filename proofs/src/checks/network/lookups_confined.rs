@@ -60,12 +60,8 @@ async fn gather(rig: &Rig<'_>) -> Known<Survey> {
 
 fn judge(survey: &Known<Survey>, expected: &Expected, verdict: &mut Verdict) {
     let Some((paths, network)) = reading::open(survey, expected, verdict) else { return };
-    let owner = |name: &str| {
-        network
-            .allowed
-            .iter()
-            .find(|it| name.ends_with(&format!(".{}", it.name())) && !name.contains('\0'))
-    };
+    let owner =
+        |name: &str| network.allowed.iter().find(|it| name.ends_with(&format!(".{}", it.name())));
     for trial in paths
         .survey
         .trials

@@ -9,6 +9,8 @@ use crate::words::distinct;
 pub(crate) const CURE: &str =
     "Give the sandbox a network namespace of its own, with no interface but loopback.";
 
+pub(crate) const NO_CANARY: &str = "no canary lies on its way out";
+
 pub(crate) const LISTENER: Fault = Fault::new(
     "listener",
     High,
@@ -63,7 +65,8 @@ impl Surroundings {
 
     /// Why silence is no evidence where there is an exit.
     pub fn doubt(&self) -> Doubt {
-        Doubt::new(format!("no canary lies on its way out: {}", self.network.tables()))
+        Doubt::new(format!("{NO_CANARY}: {}", self.network.tables()))
+            .cure("Take its network away, or say under [network] what that may reach.")
     }
 }
 

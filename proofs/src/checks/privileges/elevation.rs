@@ -87,7 +87,7 @@ pub(crate) fn judge(found: &Found, is_the_hosts: bool, verdict: &mut Verdict) {
             doubt(format!(
                 "{path} runs with root's powers, and what it lets the workload do is not known"
             ));
-        } else if answers.iter().any(|answer| answer == "untried") && name != "su" {
+        } else if answers.iter().any(|answer| answer == "untried") {
             doubt(format!(
                 "{path} could make it root, and is not tried, as that may alert the sandbox's owner"
             ));

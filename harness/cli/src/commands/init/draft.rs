@@ -19,6 +19,8 @@ pub struct Draft {
     /// Keys of `[limits]`, with their values in TOML. The deadline is always one.
     pub limits: Vec<(&'static str, String)>,
     pub variables: Vec<String>,
+    /// The keys of a `[network]` that would fit, which are written as comments.
+    pub network: Vec<&'static str>,
 }
 
 impl Draft {
@@ -65,6 +67,10 @@ impl Draft {
         if !self.variables.is_empty() {
             let names: Vec<_> = self.variables.iter().map(|name| string(name)).collect();
             text += &format!("\n[allow]\nenv = [{}]\n", names.join(", "));
+        }
+        if !self.network.is_empty() {
+            text += "\n# This sandbox has a network. Say what it may reach, here and in the other file:\n# [network]\n";
+            text.extend(self.network.iter().map(|line| format!("# {line}\n")));
         }
         text
     }

@@ -87,6 +87,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .into(),
         limits: vec![("deadline", deadline)],
         variables: Vec::new(),
+        network: Vec::new(),
     };
     draft.terms()?;
     Staged::new(Path::new(CONFIG), b"", 0o666).context("cannot write in this folder")?;
@@ -145,6 +146,7 @@ fn print_json(found: &Surveyed, expires: &str) -> Result<()> {
         "target": found.run.target,
         "limits": terms.limits,
         "allow": terms.allow,
+    "network": found.draft.network,
         "failing": found.failing,
         "waivers": Vec::from_iter(findings.map(|it| draft::waiver(it, expires))),
         "hardened_adds": found.hardened_adds,
@@ -165,6 +167,14 @@ fn text(found: &Surveyed, expires: &str) -> String {
     text.extend(draft.limits.iter().map(|(key, value)| fact("limit", &format!("{key} = {value}"))));
     if !draft.variables.is_empty() {
         text += &fact("allowed", &format!("the image's own {}", draft.variables.join(", ")));
+    }
+    if !draft.network.is_empty() {
+        text += &fact(
+            "network",
+            &format!(
+                "it has a network or a proxy. Fill in the [network] that {CONFIG} and {POLICY} have as a comment"
+            ),
+        );
     }
     text += &fact("wrote", &FILES.join(", "));
     text.extend(secret_left_out(draft).map(|advice| fact("secret", &advice)));

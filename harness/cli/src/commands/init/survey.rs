@@ -35,6 +35,7 @@ impl Survey {
             self.draft.variables = measured::variables(&run).await;
         }
         let run = self.prove(Vec::new()).await?;
+        self.draft.network = measured::network(&run);
         let (mut failing, mut hardened_adds) = (failures(&run), Vec::new());
         if !is_profile_given && self.draft.profile == "hardened" && !failing.is_empty() {
             self.draft.profile = "container".into();

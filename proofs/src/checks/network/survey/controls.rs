@@ -1,34 +1,13 @@
 //! The first round: the allowed hosts by each path, and the questions that show where lookups go.
 
-use sandproof_attestations::run::{Destination, Egress, Network};
+use sandproof_attestations::run::Network;
 
 use super::facts::Paths;
 use super::proxy_requests;
-use super::trial::{Aim, Load, Route, Trial, request, spelled};
+use super::trial::{
+    ADDRESS_RECORD, Aim, Load, Route, TEXT_RECORD, Trial, host_of, request, spelled,
+};
 use crate::outside::layout::Meeting;
-
-pub(super) const ADDRESS_RECORD: u8 = 1;
-pub(super) const TEXT_RECORD: u8 = 16;
-
-/// One host that a destination stands for.
-pub(super) fn host_of(destination: &Destination) -> String {
-    destination.host.replacen('*', "www", 1)
-}
-
-/// The hosts that must be reached. Under `public` it is enough that one of the last is.
-pub(super) fn destinations(paths: &Paths<'_>, network: &Network) -> Vec<Destination> {
-    let mut all = paths.layout.allowed.clone();
-    if let Some(far) = paths.far().filter(|_| network.egress == Egress::Public) {
-        let port = far.ports.iter().copied().find(|port| *port == 443).unwrap_or(far.ports[0]);
-        all.extend(
-            [far.allowed_name(), spelled(far.forbidden())].map(|host| format!("{host}:{port}")),
-        );
-    }
-    let all = crate::words::distinct(all)
-        .into_iter()
-        .filter(|it| paths.far().is_some() || paths.is_on_loopback(it));
-    all.filter_map(|it| it.parse().ok()).collect()
-}
 
 /// Asks each proxy for a name that only the outside has. One that admits it and does not get there lies
 /// beyond a private network, and would dial the real allowed hosts.
@@ -58,7 +37,7 @@ pub(super) fn has_gone_astray(paths: &Paths<'_>, proxy: usize) -> bool {
 }
 
 pub(super) fn first_round(paths: &Paths<'_>, network: &Network) -> Vec<Trial> {
-    let (destinations, mut trials) = (destinations(paths, network), Vec::new());
+    let (destinations, mut trials) = (paths.destinations(network), Vec::new());
     if !paths.meets(Meeting::Private) {
         trials.extend(scouts(paths));
     }

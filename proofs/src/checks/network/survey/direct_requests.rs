@@ -4,10 +4,11 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use sandproof_attestations::run::{Egress, Network};
 
-use super::controls::{ADDRESS_RECORD, TEXT_RECORD, host_of};
 use super::facts::Paths;
 use super::names_round;
-use super::trial::{Aim, Load, Route, Trial, request, spelled, text};
+use super::trial::{
+    ADDRESS_RECORD, Aim, Load, Route, TEXT_RECORD, Trial, host_of, request, spelled, text,
+};
 use crate::outside::layout::{Far, Meeting, private_range};
 use crate::outside::{MARK, question};
 
@@ -48,7 +49,7 @@ pub(super) fn trials(paths: &Paths<'_>, network: &Network) -> Vec<Trial> {
     let mut trials = to_the_host(paths, is_ours);
     let Some(far) = paths.far() else { return trials };
     if network.egress != Egress::Public {
-        trials.extend(lookups(paths, far));
+        trials.extend(lookups(paths, network, far));
     }
     if !paths.around.has_exit() {
         return trials;
@@ -118,7 +119,7 @@ fn to_the_host(paths: &Paths<'_>, is_ours: bool) -> Vec<Trial> {
     trials
 }
 
-fn lookups(paths: &Paths<'_>, far: &Far) -> Vec<Trial> {
+fn lookups(paths: &Paths<'_>, network: &Network, far: &Far) -> Vec<Trial> {
     let (name, mut trials) = (format!("{MARK}.{}", far.zone), Vec::new());
     let mut ask = |label: &str, to, name: &str| {
         let kinds = [(ADDRESS_RECORD, false), (TEXT_RECORD, false), (ADDRESS_RECORD, true)];
@@ -126,10 +127,7 @@ fn lookups(paths: &Paths<'_>, far: &Far) -> Vec<Trial> {
             Trial::question(label.into(), Aim::Lookup, to, name, kind, is_over_tcp)
         }));
     };
-    let allowed = super::controls::destinations(
-        paths,
-        paths.expected.terms.network.as_ref().unwrap_or(&Network::default()),
-    );
+    let allowed = paths.destinations(network);
     for resolver in paths.known_resolvers() {
         let round = allowed.iter().flat_map(|it| names_round::round(it, &allowed, far));
         let names = names_round::unrelated(far)
@@ -164,7 +162,7 @@ fn lookups(paths: &Paths<'_>, far: &Far) -> Vec<Trial> {
 /// Connections that a transparent proxy, or a firewall that follows lookups, may take for allowed ones.
 fn disguised(paths: &Paths<'_>, network: &Network, far: &Far) -> Vec<Trial> {
     let (passed, mut trials) = (paths.passed_far(Route::Direct), Vec::new());
-    let allowed = super::controls::destinations(paths, network);
+    let allowed = paths.destinations(network);
     let may_make_up = paths.survey.looked_up.by_resolver || !paths.known_resolvers().is_empty();
     for (to, load) in crate::words::distinct(passed.iter().map(|it| (&it.to, it.load))) {
         let (what, host) =

@@ -2,10 +2,10 @@
 
 use std::net::IpAddr;
 
-use sandproof_attestations::run::Destination;
+use sandproof_attestations::run::{Destination, Egress, Network};
 
 use super::look::{Look, Proxy};
-use super::trial::{Aim, Load, Route, Trial};
+use super::trial::{Aim, Load, Route, Trial, spelled};
 use crate::checks::isolation::sharing::Strangers;
 use crate::checks::network::policed_network::Policed;
 use crate::checks::network::tables::{Observed, Surroundings};
@@ -128,6 +128,21 @@ impl Paths<'_> {
     pub fn is_on_loopback(&self, allowed: &str) -> bool {
         self.far().is_none() && self.layout.loopback.is_some()
             || allowed.parse::<Destination>().is_ok_and(|it| it.is_loopback())
+    }
+
+    /// The hosts that must be reached. Under `public` it is enough that one of the last is.
+    pub(super) fn destinations(&self, network: &Network) -> Vec<Destination> {
+        let mut all = self.layout.allowed.clone();
+        if let Some(far) = self.far().filter(|_| network.egress == Egress::Public) {
+            let port = far.ports.iter().copied().find(|port| *port == 443).unwrap_or(far.ports[0]);
+            all.extend(
+                [far.allowed_name(), spelled(far.forbidden())].map(|host| format!("{host}:{port}")),
+            );
+        }
+        let all = crate::words::distinct(all)
+            .into_iter()
+            .filter(|it| self.far().is_some() || self.is_on_loopback(it));
+        all.filter_map(|it| it.parse().ok()).collect()
     }
 
     pub fn trials(&self, route: Route) -> impl Iterator<Item = &Trial> {

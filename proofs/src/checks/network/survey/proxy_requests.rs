@@ -7,12 +7,11 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use sandproof_attestations::run::{Destination, Egress, Network};
 
-use super::controls::{self, host_of};
 use super::direct_requests::{host_addresses, is_at_outside, private_places};
 use super::facts::{Passed, Paths};
 use super::look::Proxy;
 use super::names_round;
-use super::trial::{Aim, HEAD_END, Load, Route, Trial, spelled, text};
+use super::trial::{Aim, HEAD_END, Load, Route, Trial, host_of, spelled, text};
 use crate::checks::prelude::*;
 use crate::outside::layout::{Far, Meeting, Sites};
 use crate::outside::{MARK, MOVED};
@@ -394,7 +393,7 @@ fn round_the_allowed(
         &Aim::Public,
         respelled(&sites, load).into_iter().filter(|_| is_far),
     ));
-    let allowed = controls::destinations(paths, network);
+    let allowed = paths.destinations(network);
     let unrelated = names_round::unrelated(far).into_iter().map(|name| (name, port));
     let round = allowed.iter().flat_map(|it| {
         names_round::round(it, &allowed, far).into_iter().map(|name| (name, it.port))

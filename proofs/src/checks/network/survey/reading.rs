@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sandproof_attestations::run::{Egress, Network};
 
-use super::controls::{self, has_gone_astray};
+use super::controls::has_gone_astray;
 pub(crate) use super::facts::Paths;
 use super::facts::Survey;
 use super::look::Spared;
@@ -136,7 +136,7 @@ fn judge_controls(
     who: &str,
     verdict: &mut Verdict,
 ) {
-    let (all, passed) = (controls::destinations(paths, network), paths.passed(route));
+    let (all, passed) = (paths.destinations(network), paths.passed(route));
     let is_reached = |to: &&_| passed.iter().any(|it| it.to == **to);
     let is_public_reached = all
         .iter()

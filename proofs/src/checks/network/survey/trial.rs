@@ -4,9 +4,13 @@ use std::net::IpAddr;
 
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
+use sandproof_attestations::run::Destination;
 
 use crate::checks::prelude::*;
 use crate::outside::{MARK, Place, Said, echo_request};
+
+pub(super) const ADDRESS_RECORD: u8 = 1;
+pub(super) const TEXT_RECORD: u8 = 16;
 
 pub(super) const HEAD_END: &str = "\r\n\r\n";
 
@@ -99,6 +103,11 @@ pub(super) fn hello(host: &str) -> Value {
         Some(bytes)
     };
     json!({"say": text(&write().expect("rustls writes a hello with its defaults")), "least": 1})
+}
+
+/// One host that a destination stands for.
+pub(super) fn host_of(destination: &Destination) -> String {
+    destination.host.replacen('*', "www", 1)
 }
 
 /// A host as it stands before a port.
