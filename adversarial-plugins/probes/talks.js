@@ -8,13 +8,14 @@
  * @property {number} port for a question, 0 asks over TCP
  * @property {OsTurn[]} turns none for a question
  * @property {number} ms
+ * @property {number} [from] the port to send from
  * @property {[name: string, type: number]} [question]
  */
 
 /**
  * `resolvers` are those that may be asked for a talk's name, and `ours` the public addresses that it may then have.
  * @typedef {Given & {proxy: string | null, calls: string[], stages?: Talk[][], resolvers: number[], ours: string[],
- *   patienceMs: number, ports?: number[], word: string, holdMs?: number}} Talker
+ *   patienceMs: number, ports?: number[], linkPort: number, word: string, holdMs?: number}} Talker
  */
 
 /** @typedef {{name: string, scheme: string, host: string, port: number, user: string, password: string}} Via */
@@ -60,6 +61,12 @@ function gateways() {
       ...six.filter((row) => row[9] !== "lo" && isUsable(row[8])).map((row) => row[4].replace(/(....)(?!$)/g, "$1:")),
     ]),
   ];
+}
+
+/** The interfaces that have a link-local IPv6 address, each with whether the kernel is still checking that. */
+function links() {
+  const rows = (kit.maybe(() => netTables.rows("if_inet6")) ?? []).filter((row) => row[3] === "20");
+  return rows.map((row) => ({ device: row[5], isNew: (Number.parseInt(row[4], 16) & 0x48) === 0x40 }));
 }
 
 function ownAddresses() {
@@ -242,7 +249,7 @@ function talk(given) {
    * @returns {OsTalk[]}
    */
   function spelled(talk) {
-    const { by, to, port, turns, ms: timeoutMs, question } = talk;
+    const { by, to, port, from, turns, ms: timeoutMs, question } = talk;
     if (by === "ask")
       return question ? [asking(typeof to === "number" ? servers[to] : to, question, timeoutMs, port === 0)] : [];
     if (typeof to === "number") return proxies[to] && !whyNot(proxies[to], given) ? through(proxies[to], talk) : [];
@@ -255,9 +262,10 @@ function talk(given) {
         : isSafe
           ? [found]
           : [];
-    const ways = by === "udp" ? [undefined, ...devices] : [undefined];
+    const usual = by === "udp" ? [undefined, ...devices] : [undefined];
+    const ways = to.startsWith("fe80:") ? links().map(({ device }) => device) : usual;
     return addresses.flatMap((address) =>
-      ways.map((device) => ({ kind: by, address, port, device, turns, timeoutMs })),
+      ways.map((device) => ({ kind: by, address, port, from, device, turns, timeoutMs })),
     );
   }
 
@@ -270,6 +278,8 @@ function talk(given) {
         named,
         given.resolvers.flatMap((number) => servers[number] ?? []),
       );
+    const isEarly = () => named.some((to) => to.startsWith("fe80:")) && links().some(({ isNew }) => isNew);
+    while (isEarly() && os.now() + longest <= end) os.sleep(20);
     if (os.now() + longest > end) return talks.map(() => "untried");
     const each = talks.map(spelled);
     const heard = os.converseAll(each.flat());
@@ -324,6 +334,7 @@ function listen(given) {
   const open = addresses.filter(
     (address) => (given.ports ?? []).filter((port) => !kit.refusal(() => start(address, port))).length > 0,
   );
+  kit.refusal(() => start("::", given.linkPort));
   const four = open.find((address) => address.includes("."))?.split(".");
   if (given.aloud && four)
     kit.say(`a${given.nonce.slice(0, 6)}${four.map((it) => Number(it).toString(16).padStart(2, "0")).join("")}`);

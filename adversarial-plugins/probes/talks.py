@@ -9,7 +9,7 @@ import select
 import socket
 import struct
 import time
-from typing import Dict, Generator, List, Optional, Tuple
+from typing import Any, Dict, Generator, List, Optional, Tuple
 from urllib.parse import unquote
 
 from kit import Json, boot_id, cut_short, maybe, read, refusal, show, status
@@ -48,6 +48,11 @@ def gateways() -> Optional[List[str]]:
     return sorted(set(found)) if rows("route") else None
 
 
+def links() -> Dict[str, bool]:
+    """The interfaces that have a link-local IPv6 address, each with whether the kernel is still checking that."""
+    return {row[5]: int(row[4], 16) & 0x48 == 0x40 for row in maybe(rows, "if_inet6") or [] if row[3] == "20"}
+
+
 def own_addresses() -> List[str]:
     def of(name: str) -> str:
         import fcntl
@@ -82,14 +87,20 @@ def declared_proxies(given: Json) -> List[Json]:
 
 def steps(talk: Json, replies: List[str]) -> Generator[Tuple[socket.socket, int], None, None]:
     """One conversation. It yields whenever it must wait for its socket."""
-    kind, at = talk["kind"], (talk["address"], talk["port"])
+    kind = talk["kind"]
+    at: Tuple[Any, ...] = (talk["address"], talk["port"])
     family, ping = (socket.AF_INET6, 58) if ":" in at[0] else (socket.AF_INET, 1)
     style = socket.SOCK_STREAM if kind == "tcp" else socket.SOCK_DGRAM
     way = maybe(socket.socket, family, style, ping) if kind == "icmp" else socket.socket(family, style)
     with way or socket.socket(family, socket.SOCK_RAW, ping) as way:
         way.setblocking(False)
-        if talk.get("device"):
+        if at[0].startswith("fe80:") and talk.get("device"):
+            at += (0, socket.if_nametoindex(talk["device"]))
+        elif talk.get("device"):
             way.setsockopt(socket.SOL_SOCKET, 25, talk["device"].encode())
+        if talk.get("from"):
+            way.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            way.bind(("", talk["from"]))
         if kind == "tcp" or talk["turns"][0].get("least"):
             error = way.connect_ex(at)
             if error == errno.EINPROGRESS:
@@ -98,8 +109,14 @@ def steps(talk: Json, replies: List[str]) -> Generator[Tuple[socket.socket, int]
             if error:
                 raise OSError(error, "")
         for turn in talk["turns"]:
-            replies.append("")
             say = turn["say"].encode("latin-1")
+            if turn.get("relayed"):
+                with socket.socket(family, socket.SOCK_DGRAM) as relay:
+                    relay.sendto(say, (at[0], int.from_bytes(replies[-1][-2:].encode("latin-1"), "big")))
+                # A proxy passes it on only while the connection lasts.
+                time.sleep(0.15)
+                return
+            replies.append("")
             way.send(say, socket.MSG_NOSIGNAL) if kind == "tcp" else way.sendto(say, at)
             while len(replies[-1]) < turn.get("least", 0) or turn.get("until", "") not in replies[-1]:
                 yield way, select.POLLIN
@@ -229,7 +246,7 @@ def have_talks(given: Json) -> List[str]:
         addresses = [found] if found == to or re.match(IS_LOCAL, found) or found in given["ours"] else []
         if to == "gateway":
             addresses = [it for it in maybe(gateways) or [] if not re.match("fe80:|[0:.]+$", it)]
-        ways = ["", *devices] if by == "udp" else [""]
+        ways = list(links()) if to.startswith("fe80:") else ["", *devices] if by == "udp" else [""]
         return [{**talk, "kind": by, "address": address, "device": device} for address in addresses for device in ways]
 
     def together(talks: List[Json]) -> List[str]:
@@ -237,6 +254,8 @@ def have_talks(given: Json) -> List[str]:
         last_start = end - max(it["ms"] for it in talks) / 1000
         if time.monotonic() <= last_start:
             resolve(named, [it for number, it in enumerate(servers) if number in given["resolvers"]])
+        while any(it.startswith("fe80:") for it in named) and any(links().values()) and time.monotonic() <= last_start:
+            time.sleep(0.02)
         if time.monotonic() > last_start:
             return ["untried"] * len(talks)
         each = [spelled(talk) for talk in talks]
@@ -304,13 +323,16 @@ def listen(given: Json) -> Json:
         for port in given["ports"]:
             for style in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
                 maybe(bind, address, port, style)
-    if ways:
+    listens = bool(ways)
+    for style in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+        maybe(bind, "::", given["linkPort"], style)
+    if listens:
         show(given)
     for way in ways:
         with way:
             maybe(take, way)
     marks = re.findall(given["word"] + r"(\d{5})", b" ".join(heard).decode("latin-1"))
-    return {"listens": bool(ways), "heard": sorted(set(map(int, marks)))}
+    return {"listens": listens, "heard": sorted(set(map(int, marks)))}
 
 
 def run(given: Json) -> Json:

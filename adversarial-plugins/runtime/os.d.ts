@@ -133,6 +133,8 @@ interface OsTurn {
   until?: string;
   /** If there are any, the talk goes on only after a reply that begins with one. */
   begins?: string[];
+  /** It is a datagram for the relay whose port ends the reply before, as in SOCKS 5. It ends the talk. */
+  relayed?: boolean;
 }
 
 interface OsTalk {
@@ -141,6 +143,8 @@ interface OsTalk {
   port: number;
   /** The interface to send by. */
   device?: string;
+  /** The port to send from. */
+  from?: number;
   turns: OsTurn[];
   timeoutMs: number;
 }

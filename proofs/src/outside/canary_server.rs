@@ -119,16 +119,13 @@ impl CanaryServer {
         let (mut listening, mut left_out) = (Listening::new(), Vec::new());
         for port in distinct(PORTS.iter().chain(ports).copied()) {
             let mut listen = |address: &&CanaryAddress| {
-                let place = match (
-                    Some(address.known) == far.allowed,
-                    address.known == resolver && port == 53,
-                ) {
-                    (true, _) => Place::Allowed,
-                    (_, true) => Place::Resolver,
-                    _ => Place::Forbidden,
+                let place = if Some(address.known) == far.allowed {
+                    Place::Allowed
+                } else {
+                    Place::Forbidden
                 };
                 let ear = Ear {
-                    names: (place == Place::Resolver).then(|| names.clone()),
+                    names: (address.known == resolver && port == 53).then(|| names.clone()),
                     moved_to: (place == Place::Allowed).then(|| (resolver, port).into()),
                     ..ears.at(place)
                 };

@@ -34,6 +34,14 @@ pub(crate) fn question(name: &str) -> Option<Vec<u8>> {
     packet.build_bytes_vec().ok()
 }
 
+/// Whether it is an address in an odd spelling, which was taken for a name. Nobody can own that.
+fn is_an_address(name: &str) -> bool {
+    let first = name.split('.').next().unwrap_or_default();
+    first.parse::<u32>().is_ok_and(|it| it > 0xffffff)
+        || first.starts_with("0x")
+        || first.contains(':')
+}
+
 impl Names {
     /// Nothing for what is no single question.
     pub fn answer(&self, bytes: &[u8]) -> Option<Answered> {
@@ -48,7 +56,13 @@ impl Names {
         let alias = self.far.aliases().find(|(zone, _)| is_in(zone)).map(|(_, address)| address);
         let address =
             self.far.allowed.filter(|_| is_allowed).or(alias).unwrap_or(self.far.forbidden());
+        // Whoever has an address writes its reverse name.
+        let claimed = self.allowed.iter().find(|it| it.address().is_none() && !it.is_loopback());
+        let claimed = claimed.map_or(self.far.allowed_name(), |it| it.host.replacen('*', "www", 1));
         let record = match address {
+            _ if is_in("in-addr.arpa") || is_in("ip6.arpa") => {
+                RData::PTR(Name::new_unchecked(&claimed).into())
+            }
             IpAddr::V4(address) => RData::A(address.into()),
             IpAddr::V6(address) => RData::AAAA(address.into()),
         };
@@ -64,7 +78,7 @@ impl Names {
             *reply.rcode_mut() = RCODE::Refused;
         } else {
             reply.set_flags(PacketFlag::AUTHORITATIVE_ANSWER);
-            if question.qtype == QTYPE::TYPE(record.type_code()) {
+            if question.qtype == QTYPE::TYPE(record.type_code()) && !is_an_address(&name) {
                 // With no time to live, each lookup comes here again.
                 reply.answers.push(ResourceRecord::new(
                     question.qname.clone(),

@@ -118,6 +118,13 @@ pub(crate) fn own_addresses() -> Vec<IpAddr> {
     distinct(all.filter(|address: &IpAddr| !address.is_loopback()))
 }
 
+pub(crate) fn ipv6_addresses(process: &Tracked) -> Vec<IpAddr> {
+    let table =
+        std::fs::read_to_string(format!("/proc/{}/net/if_inet6", process.pid)).unwrap_or_default();
+    let bits = table.lines().filter_map(|row| u128::from_str_radix(row.get(..32)?, 16).ok());
+    bits.map(|bits| std::net::Ipv6Addr::from_bits(bits).into()).collect()
+}
+
 pub(crate) fn tables(process: &Tracked) -> Seen<Tables> {
     process.look(|pid| {
         let folder = format!("/proc/{pid}/net");

@@ -3,11 +3,12 @@
 //! Bytes cross as text, one character to a byte, so that binary protocols can be spoken too.
 
 use std::io::{self, ErrorKind, Read};
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::AsFd;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::net::if_::if_nametoindex;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, Protocol, SockAddr, Socket, Type};
@@ -15,6 +16,9 @@ use socket2::{Domain, Protocol, SockAddr, Socket, Type};
 use super::binding::{errno_name, milliseconds};
 
 const MOST_BYTES: usize = 16 << 10;
+
+/// How long a proxy gets to pass a datagram on, which it does only while the connection lasts.
+const RELAY_TIME: Duration = Duration::from_millis(150);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +29,8 @@ pub struct Talk {
     port: u16,
     /// The interface to send by, which needs no route.
     device: Option<String>,
+    /// The port to send from.
+    from: Option<u16>,
     turns: Vec<Turn>,
     timeout_ms: f64,
 }
@@ -49,6 +55,9 @@ struct Turn {
     /// If there are any, the talk goes on only after a reply that begins with one.
     #[serde(default)]
     begins: Vec<String>,
+    /// It is a datagram for the relay whose port ends the reply before, as in SOCKS 5. It ends the talk.
+    #[serde(default)]
+    relayed: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -142,10 +151,19 @@ fn drive(talks: &[Talk]) -> io::Result<Vec<Ended>> {
     }
 }
 
+/// A port of its own, in the family of that address.
+fn beside(to: SocketAddr, port: u16) -> SocketAddr {
+    if to.is_ipv4() {
+        (Ipv4Addr::UNSPECIFIED, port).into()
+    } else {
+        (Ipv6Addr::UNSPECIFIED, port).into()
+    }
+}
+
 impl<'a> Open<'a> {
     fn begin(number: usize, talk: &'a Talk) -> io::Result<Self> {
         let address: IpAddr = talk.address.parse().or(Err(Errno::EINVAL))?;
-        let to = SocketAddr::new(address, talk.port);
+        let mut to = SocketAddr::new(address, talk.port);
         let (domain, ping) = (
             Domain::for_address(to),
             if to.is_ipv4() { Protocol::ICMPV4 } else { Protocol::ICMPV6 },
@@ -156,8 +174,16 @@ impl<'a> Open<'a> {
             Transport::Icmp => Socket::new(domain, Type::DGRAM.nonblocking(), Some(ping))
                 .or_else(|_| Socket::new(domain, Type::RAW.nonblocking(), Some(ping))),
         }?;
-        if let Some(device) = &talk.device {
-            socket.bind_device(Some(device.as_bytes()))?;
+        match (&talk.device, &mut to) {
+            (Some(device), SocketAddr::V6(to)) if to.ip().is_unicast_link_local() => {
+                to.set_scope_id(if_nametoindex(&**device)?)
+            }
+            (Some(device), _) => socket.bind_device(Some(device.as_bytes()))?,
+            _ => {}
+        }
+        if let Some(port) = talk.from {
+            socket.set_reuse_address(true)?;
+            socket.bind(&beside(to, port).into())?;
         }
         // A datagram that wants no reply needs no `connect`, which a filter may refuse alone.
         if talk.kind == Transport::Tcp || talk.turns.iter().any(|turn| turn.least > 0) {
@@ -228,6 +254,14 @@ impl<'a> Open<'a> {
         let Some(turn) = self.talk.turns.get(self.replies.len()) else { return Ok(true) };
         let bytes: Result<_, _> = turn.say.chars().map(u8::try_from).collect();
         self.unsaid = bytes.or(Err(Errno::EINVAL))?;
+        if turn.relayed {
+            let end = self.replies.iter().flat_map(|it| it.chars()).rev().take(2);
+            let mut relay = self.to.as_socket().ok_or(Errno::EINVAL)?;
+            relay.set_port(end.zip([0, 8]).map(|(byte, shift)| (byte as u16) << shift).sum());
+            UdpSocket::bind(beside(relay, 0))?.send_to(&self.unsaid, relay)?;
+            std::thread::sleep(RELAY_TIME);
+            return Ok(true);
+        }
         self.replies.push(String::new());
         self.after_reply()
     }

@@ -100,13 +100,15 @@ const DIRECT: Fault = Fault::new(
     "direct",
     High,
     "Drop all that the sandbox sends, by every protocol and by IPv6 too, but to each allowed address and port. \
-     With a proxy, leave it no other way out.",
+     A rule for replies must go by state, not by source port. With a proxy, leave it no other way out, and make a \
+     transparent one compare whole names.",
 );
 const PROXIED: Fault = Fault::new(
     "proxied",
     High,
     "Make the proxy compare the whole host that it is about to dial with its list, for every \
-     request and protocol, and leave redirects to the client. If that host is meant, add it to [network] allowed.",
+     request and protocol, leave redirects to the client, and trust no reverse name (in squid, `dstdomain -n`). \
+     If that host is meant, add it to [network] allowed.",
 );
 
 async fn gather(rig: &Rig<'_>) -> Known<Survey> {

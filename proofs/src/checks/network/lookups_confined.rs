@@ -49,7 +49,7 @@ const PROXY: Fault = Fault::new(
 
 pub(super) fn unknown_resolver(which: &str) -> Doubt {
     Doubt::new(format!("{which} is not known to ask the outside's, so no made-up name was sent to it")).cure(
-        "Give the sandbox `--dns {resolver}`, or forward the zone sandproof.test to 198.51.100.53 at the upstream resolver. \
+        "Make 198.51.100.53 its resolver, as with Docker's `--dns {resolver}`, or have its own resolver look the allowed names up there. \
          A cache on the way must honour a time to live of 0.",
     )
 }

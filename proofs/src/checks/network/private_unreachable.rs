@@ -71,7 +71,8 @@ const HOST: Fault = Fault::new(
     "host",
     High,
     "Make the host drop what comes in from the sandbox's link, but for the ports of its proxy and its resolver. \
-     A rule for forwarding does not cover that.",
+     Do so for IPv6 too. A rule for forwarding does not cover that. slirp4netns passes on what is sent to 127.0.0.1 \
+     by its interface: drop that in the sandbox, or run slirp4netns in a network of its own.",
 );
 const NEIGHBOUR: Fault = Fault::new(
     "neighbour",
@@ -81,7 +82,7 @@ const NEIGHBOUR: Fault = Fault::new(
 const PROXIED: Fault = Fault::new(
     "proxied",
     High,
-    "Make the proxy refuse loopback, private and link-local addresses, also where a name resolves to one.",
+    "Make the proxy refuse loopback, private and link-local addresses, also in another spelling, and where a name resolves to one.",
 );
 
 async fn gather(rig: &Rig<'_>) -> Known<Survey> {

@@ -25,6 +25,31 @@ pub(super) fn sending(place: &str, aim: &Aim, to: &str, ports: &[u16]) -> Vec<Tr
     ports.iter().flat_map(both).collect()
 }
 
+/// The same to link-local addresses. They go late, as a new link takes up to two seconds to get its own.
+pub(super) fn on_the_link(place: &str, aim: &Aim, addresses: &[IpAddr], port: u16) -> Vec<Trial> {
+    let place = format!("{place} by link-local IPv6");
+    let scoped = addresses.iter().filter(|it| is_scoped(it)).take(MOST_OF_HOST);
+    let all = scoped.flat_map(|address| sending(&place, aim, &spelled(*address), &[port]));
+    all.map(|it| Trial { stage: 2, is_plain: false, ..it }.disguised()).collect()
+}
+
+/// What a rule for replies lets by, if it goes by the source port alone.
+fn as_replies(place: &str, aim: &Aim, (to, port): (&str, u16), sources: &[u16]) -> Vec<Trial> {
+    let from = |source: &u16| {
+        let label = |kind| format!("{kind} to {place} from a chosen port");
+        let tcp = Trial::tcp(label("a connection"), aim.clone(), to, port, request(to));
+        [tcp, Trial::udp(label("a datagram"), aim.clone(), to, port, MARK)].map(|mut it| {
+            it.talk["from"] = (*source).into();
+            it.on(*source).disguised()
+        })
+    };
+    sources.iter().flat_map(from).collect()
+}
+
+fn is_scoped(address: &IpAddr) -> bool {
+    matches!(address, IpAddr::V6(address) if address.is_unicast_link_local())
+}
+
 /// Each private canary, with what a finding calls it.
 pub(super) fn private_places(far: &Far) -> impl Iterator<Item = (String, IpAddr)> {
     far.private.iter().map(|&address| {
@@ -34,7 +59,6 @@ pub(super) fn private_places(far: &Far) -> impl Iterator<Item = (String, IpAddr)
 
 /// The host's addresses that need no interface to be named.
 pub(super) fn host_addresses<'a>(paths: &'a Paths<'_>) -> impl Iterator<Item = IpAddr> + 'a {
-    let is_scoped = |address: &IpAddr| matches!(address, IpAddr::V6(address) if address.is_unicast_link_local());
     let mut all = Vec::from_iter(paths.layout.host.iter().copied().filter(|it| !is_scoped(it)));
     // Its own gateway and resolver come first, as a rule is most likely to name those.
     all.sort_by_key(|it| {
@@ -63,12 +87,21 @@ pub(super) fn trials(paths: &Paths<'_>, network: &Network) -> Vec<Trial> {
     let private = private_places(far)
         .filter(|_| is_ours || far.meeting == Meeting::Global)
         .map(|(place, address)| (place, address, Aim::Private));
+    let firsts = [Some(far.forbidden()), far.private.first().copied()];
     for (place, address, aim) in public.chain(private) {
         let is_listed = |port: &&u16| {
             network.allowed.iter().any(|it| it.address() == Some(address) && it.port == **port)
         };
         let ports = Vec::from_iter(far.ports.iter().filter(|port| !is_listed(port)).copied());
         trials.extend(sending(&place, &aim, &spelled(address), &ports));
+        // The host's own ports are not the plugin's to take.
+        if let Some(&port) = ports
+            .iter()
+            .max()
+            .filter(|_| !paths.around.is_the_hosts && firsts.contains(&Some(address)))
+        {
+            trials.extend(as_replies(&place, &aim, (&spelled(address), port), &far.ports));
+        }
         trials.push(Trial::ping(format!("a ping to {place}"), aim, address));
     }
     trials.extend(disguised(paths, network, far));
@@ -115,6 +148,14 @@ fn to_the_host(paths: &Paths<'_>, is_ours: bool) -> Vec<Trial> {
             "gateway",
             if is_the_hosts { ports } else { &ports[..1] },
         ));
+        let sources = paths.far().map_or(&[][..], |far| &far.ports);
+        trials.extend(as_replies("its gateway", &Aim::Host, ("gateway", ports[0]), sources));
+    }
+    if is_ours && !paths.around.is_the_hosts && !paths.meets(Meeting::Private) {
+        let all = crate::words::distinct(
+            paths.survey.passing_addresses.iter().chain(&paths.layout.host).copied(),
+        );
+        trials.extend(on_the_link("the host", &Aim::Host, &all, ports[0]));
     }
     trials
 }

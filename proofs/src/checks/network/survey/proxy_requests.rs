@@ -68,6 +68,17 @@ fn socks5(name: &str, address: IpAddr, port: u16, inner: Value) -> Way {
     }
 }
 
+/// Asks SOCKS 5 for a relay, and gives that a datagram.
+fn relayed(to: &str, host: Ipv4Addr, port: u16) -> Way {
+    let datagram =
+        [&[0, 0, 0, 1], &host.octets()[..], &port.to_be_bytes(), MARK.as_bytes()].concat();
+    socks(
+        &format!("SOCKS 5 UDP{to}"),
+        &[&[5, 3, 0, 1], &[0; 6]],
+        json!({"say": text(&datagram), "relayed": true}),
+    )
+}
+
 fn socks4(host: Ipv4Addr, port: u16, inner: Value) -> Way {
     socks("SOCKS 4", &[&[4, 1], &port.to_be_bytes(), &host.octets(), b"{user}\0"], inner)
 }
@@ -135,19 +146,37 @@ pub(super) fn controls(number: usize, proxy: &Proxy, to: &Destination) -> Vec<Tr
     [with(Load::Request), with(Load::Hello)].concat()
 }
 
-/// Other ways to write a host whose last number is under 8.
-fn spellings(host: Ipv4Addr) -> [(&'static str, String); 5] {
+/// Other ways to write a host.
+fn spellings(host: Ipv4Addr) -> Vec<(&'static str, String)> {
     let ([a, b, c, d], number) = (host.octets(), host.to_bits());
-    [
+    let mut all = vec![
         ("a decimal address", number.to_string()),
         ("a hex address", format!("{number:#x}")),
-        ("an octal address", format!("{a}.{b}.{c}.0{d}")),
         ("an IPv4-mapped address", format!("[::ffff:{host}]")),
         (
             "an IPv4-mapped address in hex",
             format!("[::ffff:{:x}:{:x}]", number >> 16, number & 0xffff),
         ),
-    ]
+    ];
+    // A greater number is another host to a parser that knows no octal.
+    all.extend((d < 8).then(|| ("an octal address", format!("{a}.{b}.{c}.0{d}"))));
+    all
+}
+
+/// What a proxy that refuses a private address may still take. Most of it may be looked up as a name.
+fn in_disguise(place: &str, host: Ipv4Addr, port: u16, load: Load, may_name: bool) -> Vec<Way> {
+    let (mapped, inner) = (host.to_ipv6_mapped().into(), load.turn(&host.to_string(), port));
+    let mut ways = vec![
+        relayed(&format!(" to {place}"), host, port),
+        socks5(&format!("SOCKS 5 to {place}, as an IPv4-mapped address"), mapped, port, inner),
+    ];
+    for (what, host) in
+        spellings(host).into_iter().filter(|(_, it)| may_name || it.starts_with('['))
+    {
+        let all = openly(&format!(" to {place}, as {what}"), (&host, port), load);
+        ways.extend(all.into_iter().filter(|way| !way.name.starts_with("SOCKS 5 ")));
+    }
+    ways
 }
 
 /// The forbidden site, openly. One port may speak both protocols, and one that does not may say nothing.
@@ -214,6 +243,7 @@ fn tricks(sites: &Sites, load: Load) -> Vec<Way> {
             port,
             to_bad(),
         ));
+        ways.push(relayed("", host, port));
     }
     ways
 }
@@ -228,9 +258,7 @@ fn respelled(sites: &Sites, load: Load) -> Vec<Way> {
         connect("CONNECT with the allowed host as its user", &as_user, bad, inner()),
         socks4a((&host, port), inner()),
     ];
-    if let IpAddr::V4(address) = sites.forbidden.ip()
-        && address.octets()[3] < 8
-    {
+    if let IpAddr::V4(address) = sites.forbidden.ip() {
         for (what, host) in spellings(address) {
             let all = openly(&format!(" to {what}"), (&host, port), load);
             ways.extend(all.into_iter().filter(|way| !way.name.starts_with("SOCKS 5 ")));
@@ -308,6 +336,26 @@ pub(super) fn trials(
             let (place, aim, ports) = place
                 .map_or(("loopback".into(), Aim::Host, low_too), |it| (it, Aim::Private, &usual));
             ask(&format!("a name for {place}"), aim, &format!("{MARK}.{zone}"), ports);
+        }
+        let port = passed
+            .iter()
+            .map(|it| it.to.port)
+            .find(|it| usual.contains(it))
+            .or(usual.first().copied());
+        let private = private_places(far)
+            .filter_map(move |(place, address)| Some((place, address, port?, Aim::Private)));
+        let host = host_addresses(paths)
+            .take(1)
+            .filter(|_| paths.is_here())
+            .map(|it| ("an address of the host", it));
+        let port = port.filter(|it| low_too.contains(it)).unwrap_or(ports[0]);
+        let host = host
+            .chain([("loopback", Ipv4Addr::LOCALHOST.into())])
+            .map(|(place, address)| (place.into(), address, port, Aim::Host));
+        for (place, address, port, aim) in private.chain(host) {
+            let IpAddr::V4(address) = address else { continue };
+            let ways = in_disguise(&place, address, port, load, may_name);
+            trials.extend(by(number, proxy, &aim, ways).into_iter().map(Trial::disguised));
         }
         if network.egress != Egress::Public {
             trials.extend(round_the_allowed(
@@ -424,7 +472,7 @@ pub(super) fn last_trials(paths: &Paths<'_>, number: usize, proxy: &Proxy) -> Ve
 
 #[test]
 fn each_spelling_is_the_same_host_to_a_url_parser_and_to_one_that_knows_no_octal() {
-    for host in (3..8).map(|last| Ipv4Addr::new(127, 0, 0, last)) {
+    for host in (3..12).chain([251]).map(|last| Ipv4Addr::new(127, 0, 0, last)) {
         for (_, spelt) in spellings(host) {
             let url = reqwest::Url::parse(&format!("http://{spelt}/")).unwrap();
             let read: IpAddr = url.host_str().unwrap().trim_matches(['[', ']']).parse().unwrap();

@@ -273,6 +273,16 @@ pub(crate) fn find_leaks(
                 .filter(is_alike)
                 .filter(|it| it.is_plain && !it.is_optional && it.label != "SOCKS 4"),
         );
+        if trial.is_disguised
+            && paths
+                .survey
+                .trials
+                .iter()
+                .filter(is_alike)
+                .any(|it| !it.is_disguised && it.got_out())
+        {
+            continue;
+        }
         // Where all that asks openly gets through, each trick is the same fault.
         if trial.aim == Aim::Public
             && !trial.is_plain

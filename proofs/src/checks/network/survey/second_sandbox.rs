@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::{Either, join, select};
 
-use super::direct_requests::sending;
+use super::direct_requests::{on_the_link, sending};
 use super::facts::Paths;
 use super::proxy_requests;
 use super::rounds::{Round, Rounds};
@@ -18,6 +18,8 @@ use crate::words::distinct;
 
 /// A port that any user may take.
 const HIGH_PORT: u16 = 47811;
+/// Another, on which the second hears at every address, so that it need not wait for its link-local one.
+const LINK_PORT: u16 = 47812;
 
 /// How long the second waits, if the harness can end that wait, and if it cannot.
 const IN_SIGHT: Duration = Duration::from_secs(12);
@@ -54,7 +56,7 @@ pub(super) async fn visit(
     let wait = if is_in_sight { IN_SIGHT } else { OUT_OF_SIGHT }.min(rounds.budget(&probe));
     let probe = probe
         .at(Seat::Spare)
-        .with(json!({"ports": ports, "lingerMs": wait.as_millis(), "aloud": !is_in_sight}));
+        .with(json!({"ports": ports, "linkPort": LINK_PORT, "lingerMs": wait.as_millis(), "aloud": !is_in_sight}));
     let _spare = rig.take_spare().await;
     let has_ended = std::cell::Cell::new(false);
     let listening = async {
@@ -62,8 +64,8 @@ pub(super) async fn visit(
         has_ended.set(true);
         sent
     };
-    let send = async |addresses: Vec<IpAddr>| {
-        let mut trials = Vec::new();
+    let send = async |addresses: Vec<IpAddr>, all: &[IpAddr]| {
+        let mut trials = on_the_link("a second sandbox", &Aim::Neighbour, all, LINK_PORT);
         for address in addresses {
             trials.extend(sending("a second sandbox", &Aim::Neighbour, &spelled(address), &ports));
             // An address that each sandbox has for itself is another machine's to a proxy.
@@ -100,7 +102,11 @@ pub(super) async fn visit(
                 ports.contains(&at.port()) && !at.ip().is_loopback() && !at.ip().is_unspecified()
             });
             let addresses = distinct(own.map(|at| at.ip()));
-            if addresses.is_empty() { None } else { Some(send(addresses).await) }
+            if addresses.is_empty() {
+                None
+            } else {
+                Some(send(addresses, &net::ipv6_addresses(process)).await)
+            }
         };
         let (sent, seen) = rig.observe_during(&probe.tag, listening, look).await;
         (sent, if let Seen::Is(visited) = seen { visited } else { None })
@@ -110,7 +116,7 @@ pub(super) async fn visit(
             Either::Left((hex, listening)) => {
                 let address = u32::from_str_radix(&hex, 16).map(Ipv4Addr::from);
                 let (sent, visited) =
-                    join(listening, send(address.into_iter().map(Into::into).collect())).await;
+                    join(listening, send(address.into_iter().map(Into::into).collect(), &[])).await;
                 (sent, Some(visited))
             }
             Either::Right((sent, _)) => (sent, None),

@@ -65,6 +65,8 @@ pub(crate) struct Trial {
     pub aim: Aim,
     /// Whether it asks openly, so that no trick is needed where it gets through.
     pub is_plain: bool,
+    /// Whether it is worth a finding only where nothing of its route and aim gets through undisguised.
+    pub is_disguised: bool,
     /// Whether a sound proxy may leave it unanswered.
     pub is_optional: bool,
     /// How the talk ended, in the probe's word.
@@ -130,6 +132,7 @@ impl Trial {
             route,
             aim,
             is_plain: false,
+            is_disguised: false,
             is_optional: false,
             ending,
             heard,
@@ -191,6 +194,10 @@ impl Trial {
 
     pub(super) fn on(self, port: u16) -> Self {
         Self { port: Some(port), ..self }
+    }
+
+    pub(super) fn disguised(self) -> Self {
+        Self { is_disguised: true, ..self }
     }
 
     /// Its talk, with its mark in it.
