@@ -1,14 +1,19 @@
 //! A NetworkPolicy counts only if something enforces it, from the first instant.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+
 use libtest_mimic::Trial;
 
+use crate::desk::Done;
 use crate::site::{Site, alter, guest_image};
 use crate::trials;
 
 const EGRESS: [&str; 1] = ["network-egress"];
 
 pub fn trials() -> Vec<Trial> {
-    trials![OwnCluster: a_policy_holds_only_when_it_is_enforced_in_time, silence_needs_a_policy_that_allows_nothing]
+    trials![OwnCluster: a_policy_holds_only_when_it_is_enforced_in_time, silence_needs_a_policy_that_allows_nothing,
+        a_declared_network_is_tried_at_a_canary]
 }
 
 fn a_policy_holds_only_when_it_is_enforced_in_time() {
@@ -49,4 +54,37 @@ fn silence_needs_a_policy_that_allows_nothing() {
         .says("deny-all of the manifest is not")
         .says("canary's own NetworkPolicy own-only")
         .says("no NetworkPolicy says");
+}
+
+/// `sandproof canary` on the cluster's control host, until it is dropped.
+struct Canary(Child);
+
+impl Drop for Canary {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+fn a_declared_network_is_tried_at_a_canary() {
+    const TOKEN: (&str, &str) = ("SANDPROOF_CANARY_TOKEN", "a-token-of-this-test");
+    let site = Site::new();
+    let mut start = site.command("canary --zone canary.example --address 10.77.1.1");
+    let mut canary = Canary(start.envs([TOKEN]).stdout(Stdio::piped()).spawn().unwrap());
+    let mut said = BufReader::new(canary.0.stdout.as_mut().unwrap()).lines();
+    assert!(said.any(|line| line.unwrap().contains("8053")));
+    site.desk.write("net.toml", "network = { egress = 'none', outside = 'http://127.0.0.1:8053' }");
+    site.apply(
+        "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: dns, namespace: '{sandbox}'}, spec: \
+         {egress: [{to: [{podSelector: {matchLabels: {app: dns}}}], ports: [{protocol: UDP, port: 53}]}]}}",
+    );
+    let line = format!(
+        "prove --key ci.pem --config net.toml --kubernetes pod.yaml --witness-namespace {{witness}} --guest-image {} \
+         --only network-egress --only private-unreachable --only lookups-confined",
+        guest_image()
+    );
+    let prove = || Done::of(site.command(&line).envs([TOKEN]));
+    alter("enforce off");
+    prove().exits(1).says("UDP to a public address").says("lookups-confined/direct");
+    alter("enforce on");
+    prove().exits(0);
 }
