@@ -41,12 +41,15 @@ impl Rig<'_> {
     pub fn can_share(&self, plugins: &[Plugin]) -> bool {
         let is_in_sight = self.witness.has_sight() && self.expected.view.get() == View::Here;
         let has_no_witness = self.expected.is_long_lived() && self.expected.is_hidden();
+        let is_surveyed =
+            plugins.contains(&plugins::TALKS) && self.expected.terms.network.is_some();
+        // Those are asked later, and in a lane of their own.
+        let is_later = |plugin| [plugins::ELEVATION, plugins::TALKS].contains(plugin);
         (is_in_sight || has_no_witness)
             && self.client.can_join_plugins()
             && !plugins.is_empty()
-            && !(plugins.contains(&plugins::TALKS) && self.expected.terms.network.is_some()) &&
-// Those are asked later, and in a lane of their own.
-plugins.iter().all(|it| turn_of(it).is_some() || [plugins::ELEVATION, plugins::TALKS].contains(it))
+            && !is_surveyed
+            && plugins.iter().all(|it| turn_of(it).is_some() || is_later(it))
     }
 
     /// Does some work. The plugins that it asks for before it first waits run in one sandbox.
