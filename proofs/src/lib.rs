@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod advice;
+mod agents;
 mod calibration;
 mod checks;
 mod decoys;
@@ -20,7 +21,10 @@ mod weakening;
 mod witness;
 mod words;
 
-pub use advice::{Change, Fixed, Fixer, Variant, catalogue_page, measured};
+pub use advice::{Change, CuredSettings, Fixed, Fixer, Variant, catalogue_page, measured};
+pub use agents::name::AgentName;
+pub use agents::session::{AGENT_ARGUMENT, agent_main};
+pub use agents::settings::AgentSettings;
 pub use calibration::CALIBRATION_DEADLINE;
 pub use checks::catalogue::{CATALOGUE, WEAKENINGS, find_proof, find_weakening};
 pub use checks::custom::CustomProof;

@@ -39,6 +39,17 @@ pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     );
     setting("collect_cmd", Neutral, |run| run.target.collect_command.clone());
     setting("image", Neutral, |run| run.target.image.clone());
+    setting("agent", Neutral, |run| run.target.agent.as_ref()?.version.clone());
+    setting("settings", Neutral, |run| {
+        let files = run
+            .target
+            .agent
+            .as_ref()?
+            .settings
+            .iter()
+            .map(|(file, digest)| format!("{file} {digest}"));
+        Some(Vec::from_iter(files).join(", "))
+    });
     if let (Some(_), Some(pod)) = (&old.target.pod, &new.target.pod) {
         setting("pod", Neutral, |run| Some(run.target.digest.clone()));
         setting("witness", Neutral, |run| run.target.pod.as_ref()?.witness_namespace.clone());

@@ -54,7 +54,8 @@ impl TryFrom<String> for TargetPin {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        const KINDS: [&str; 10] = [
+        const KINDS: [&str; 11] = [
+            "agent",
             "embedded",
             "docker",
             "command",

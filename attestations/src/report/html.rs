@@ -76,6 +76,7 @@ impl Page<'_> {
             TargetKind::Kubernetes => "A Kubernetes pod",
             TargetKind::LongLived => "Long-lived sandboxes",
             TargetKind::Existing => "A sandbox that exists",
+            TargetKind::Agent => "A coding agent",
             TargetKind::Here => "The sandbox that sandproof itself ran in",
         }
     }

@@ -21,7 +21,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
         if let Some(weakening) = &run.weakening {
             suite.add_property(("weakening", &*printable(weakening)));
         }
-        for (label, value) in run.describe_pod().into_iter().chain(report.promises()) {
+        for (label, value) in run.describe_setting().into_iter().chain(report.promises()) {
             suite.add_property((label.to_lowercase(), printable(&value)));
         }
         for name in run.terms.limits.withdrawn() {

@@ -132,7 +132,7 @@ fn facts(report: &Report<'_>) -> String {
     facts.extend(target.put_command.as_ref().map(|text| ("Sent files by", code(text))));
     facts.extend(target.stop_command.as_ref().map(|text| ("Stopped by", code(text))));
     facts.extend(target.collect_command.as_ref().map(|text| ("Collected by", code(text))));
-    facts.extend(run.describe_pod().into_iter().map(|(label, value)| (label, prose(&value))));
+    facts.extend(run.describe_setting().into_iter().map(|(label, value)| (label, prose(&value))));
     facts.push(("Target digest", code(&target.digest)));
     for subject in &report.subjects {
         let digest = code(&subject.digest());

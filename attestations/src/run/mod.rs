@@ -1,5 +1,6 @@
 //! What one run promised and what it saw: the `predicate.sandproof` extension of an attestation.
 
+mod agent;
 mod allowances;
 mod calibration;
 mod destination;
@@ -17,6 +18,7 @@ mod whole;
 mod worst;
 mod writable;
 
+pub use agent::Agent;
 pub use allowances::Allowances;
 pub use calibration::{Calibration, Trial, TrialOutcome};
 pub use destination::{Destination, ZONE};

@@ -50,6 +50,7 @@ pub(crate) struct Entry {
 pub(super) enum Switch {
     Network,
     CollectCmd,
+    Agent,
 }
 
 #[derive(Default, Deserialize)]

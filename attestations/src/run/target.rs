@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::agent::Agent;
 use super::plain::{Clock, display_as_serialized};
 use super::pod::Pod;
 use crate::digest::sha256;
@@ -32,6 +33,8 @@ pub enum TargetKind {
     Existing,
     /// The sandbox in which the harness itself ran, and which it shared with the workload.
     Here,
+    /// A coding agent with its user's settings, whose model sandproof played.
+    Agent,
 }
 
 display_as_serialized!(TargetKind);
@@ -82,6 +85,9 @@ pub struct Target {
     /// What `--kubernetes` named, and what became of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<Pod>,
+    /// What `--agent` named. Only its name enters the digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Agent>,
     /// `sha256:` of the fields above, stable from run to run. Of a pod it covers the namespace, the
     /// container, the labels and the spec.
     pub digest: String,
@@ -100,7 +106,7 @@ impl Target {
         url: Option<String>,
     ) -> Self {
         let clock = match kind {
-            TargetKind::Command | TargetKind::Kubernetes => Clock::Harness,
+            TargetKind::Command | TargetKind::Kubernetes | TargetKind::Agent => Clock::Harness,
             TargetKind::RunCmd if stop_command.is_some() => Clock::Harness,
             _ if kind.is_long_lived() => Clock::Harness,
             _ => Clock::Executor,
@@ -115,6 +121,7 @@ impl Target {
             exec_command: None,
             put_command: None,
             as_typed: false,
+            agent: None,
             api,
             pod,
             digest,
@@ -153,6 +160,12 @@ impl Target {
         ]
     }
 
+    /// A coding agent.
+    pub fn agent(agent: Agent) -> Self {
+        Self { agent: Some(agent), ..Self::new(TargetKind::Agent, None, None, None) }
+            .collected_by(None)
+    }
+
     /// A pod of a cluster.
     pub fn kubernetes(pod: Pod) -> Self {
         Self { pod: Some(pod), ..Self::new(TargetKind::Kubernetes, None, None, None) }
@@ -177,6 +190,7 @@ impl Target {
         let later = later.chain(self.exec_command.iter().map(|line| json!({"exec_command": line})));
         let later = later.chain(self.put_command.iter().map(|line| json!({"put_command": line})));
         let later = later.chain(self.pod.iter().map(Pod::identity));
+        let later = later.chain(self.agent.iter().map(|agent| json!({"agent": agent.name})));
         sha256(Value::from_iter(first.into_iter().chain(later)).to_string().as_bytes())
     }
 
@@ -196,6 +210,10 @@ impl Target {
             TargetKind::Existing => format!(
                 "the sandbox that exists behind {}",
                 self.exec_command.as_deref().unwrap_or_default()
+            ),
+            TargetKind::Agent => format!(
+                "the agent {}, as it is set up",
+                self.agent.as_ref().map_or("", |it| &it.name)
             ),
             TargetKind::Here => "the sandbox that sandproof itself ran in".into(),
             TargetKind::Kubernetes => match &self.pod {

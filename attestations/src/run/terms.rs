@@ -163,11 +163,24 @@ impl Terms {
         }
     }
 
-    /// Only what sandproof starts itself can be started in a private network.
+    /// Only what sandproof starts itself can be started in a private network, and an agent always is.
     fn check_outside(&self, target: &Target) -> Result<(), String> {
         use TargetKind::{Executor, Existing, Kubernetes, Service};
         let is_private =
             self.network.as_ref().is_some_and(|it| it.whereabouts() == Whereabouts::Private);
+        if target.kind == TargetKind::Agent && self.profile != "agent" {
+            return Err(format!(
+                "--agent cannot be proved under the profile `{}`; use `agent`",
+                excerpt(&self.profile)
+            ));
+        }
+        if target.kind == TargetKind::Agent
+            && self.network.as_ref().is_some_and(|it| it.outside.is_some() && !is_private)
+        {
+            return Err(
+                "--agent always runs in a private network; take `outside` out of [network]".into(),
+            );
+        }
         if is_private && matches!(target.kind, Executor | Service | Kubernetes | Existing) {
             return Err(format!(
                 "[network] outside = \"private\" is for a launcher that sandproof starts, and a target of the kind `{}` \
@@ -336,6 +349,7 @@ impl Terms {
         let collects_itself = target.kind.takes_source() && self.is_in_profile(entry, version);
         let (name, is_set) = match entry.promised_by? {
             Switch::Network => ("[network]", self.network.is_some()),
+            Switch::Agent => ("--agent", target.kind == TargetKind::Agent),
             Switch::CollectCmd if target.kind.is_long_lived() => {
                 ("put_cmd", target.put_command.is_some())
             }

@@ -36,6 +36,7 @@ pub(crate) const FEATURES: &[Feature] = &[
             || run.target.exec_command.is_some()
             || run.target.put_command.is_some()
     }),
+    ("agent", |run| run.target.kind == TargetKind::Agent || run.target.agent.is_some()),
     ("fleet", |run| run.fleet.is_some()),
 ];
 
@@ -136,6 +137,11 @@ impl Run {
         let profile = TABLES.profiles.get(&self.terms.profile);
         let left_out =
             profile.map_or("all that its profile does not promise", |profile| &profile.leaves_out);
+        let left_out = if self.target.agent.is_some() {
+            "limits on memory, tasks and disk, the system-call filter, and the agent's web tools, hooks and MCP servers"
+        } else {
+            left_out
+        };
         let is_our_image =
             self.target.command.as_ref().is_some_and(|line| line.contains("{image}"));
         let image = if is_our_image {
@@ -187,9 +193,11 @@ impl Run {
         self.node().unwrap_or("(no node)")
     }
 
-    /// Where and how its pod was tested, each fact with a label.
-    pub fn describe_pod(&self) -> Vec<(&'static str, String)> {
-        let Some(pod) = &self.target.pod else { return Vec::new() };
+    /// Its agent, or where and how its pod was tested, each fact with a label.
+    pub fn describe_setting(&self) -> Vec<(&'static str, String)> {
+        let Some(pod) = &self.target.pod else {
+            return self.target.agent.iter().flat_map(|agent| agent.describe()).collect();
+        };
         let mut facts =
             vec![("Namespace", pod.namespace.clone()), ("Container", pod.container.clone())];
         facts.extend(pod.node.clone().map(|node| ("Node", node)));

@@ -12,7 +12,7 @@ use sandproof_protocol::Limits;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::target::TargetArgs;
+use crate::target::{Choice, TargetArgs};
 
 const FOUND: &str = "sandproof.toml";
 const LARGEST: u64 = 1 << 20;
@@ -103,6 +103,13 @@ impl Config {
             "protect": protect, "network": network,
         });
         Ok(serde_json::from_value(file)?)
+    }
+
+    /// An agent always runs in a private network, which need not be said.
+    pub fn fit_to(&mut self, choice: &Choice) {
+        if let (Choice::Agent { .. }, Some(network)) = (choice, &mut self.network) {
+            network.outside.get_or_insert("private".into());
+        }
     }
 
     /// The deadline that the user chose, if any.

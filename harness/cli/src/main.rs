@@ -29,6 +29,7 @@ fn main() -> ExitCode {
         Some("__jail") => sandproof_sandbox::jail_main(&args[1..]),
         Some(sandproof_proofs::STAGE_ARGUMENT) => sandproof_proofs::stage_main(),
         Some(sandproof_proofs::CANARY_ARGUMENT) => sandproof_proofs::canary_main(),
+        Some(sandproof_proofs::AGENT_ARGUMENT) => sandproof_proofs::agent_main(),
         Some(sandproof_proofs::HOLDER_ARGUMENT) => sandproof_proofs::holder_main(),
         Some(sandproof_proofs::ENTRY_ARGUMENT) => sandproof_proofs::entry_main(),
         Some(sandproof_proofs::WITNESS_ARGUMENT) => sandproof_proofs::witness_main(),

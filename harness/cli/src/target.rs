@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use sandproof_attestations::is_sha256;
 use sandproof_attestations::text::printable;
 use sandproof_proofs::{
-    Api, Candidate, Endpoint, Kubernetes, Reference, RuntimeKind, without_fragment,
+    AgentName, AgentSettings, Api, Candidate, Endpoint, Kubernetes, Reference, RuntimeKind,
+    without_fragment,
 };
 use sandproof_protocol::Limits;
 use sandproof_sandbox::flags::quote;
@@ -45,6 +46,15 @@ enum ApiName {
     Judge0,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum AgentChoice {
+    /// Claude Code
+    Claude,
+    /// The Codex CLI
+    Codex,
+}
+
 #[derive(Clone, Default, clap::Args, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "Target")]
@@ -52,7 +62,7 @@ pub struct TargetArgs {
     /// Test the reference executor on this runtime [default: the best here]
     #[arg(long, conflicts_with_all = ["sandbox_cmd", "executor", "service", "run_cmd"])]
     pub runtime: Option<RuntimeName>,
-    /// Test your own command line. Placeholders: {image} {rootfs} {guest} {host_guest} {sent_guest} {name} {seccomp} {workdir} {home} {allowed}
+    /// Test your own command line. Placeholders: {image} {rootfs} {guest} {host_guest} {sent_guest} {name} {seccomp} {workdir} {home} {allowed} {resolver}
     #[arg(long, value_name = "CMD", conflicts_with_all = ["executor", "service", "run_cmd"])]
     #[serde(alias = "sandbox-cmd")]
     pub sandbox_cmd: Option<String>,
@@ -80,6 +90,13 @@ pub struct TargetArgs {
     #[arg(long, value_name = "CMD")]
     #[serde(alias = "destroy-cmd")]
     destroy_cmd: Option<String>,
+    /// Test this coding agent, with your settings and those of the project in this folder
+    #[arg(long, conflicts_with_all = ["runtime", "sandbox_cmd", "executor", "service", "run_cmd", "kubernetes", "words", "here", "exec_cmd"])]
+    agent: Option<AgentChoice>,
+    /// Where that agent is, if not on PATH
+    #[arg(long, value_name = "PATH")]
+    #[serde(alias = "agent-bin")]
+    agent_bin: Option<String>,
     /// Test the sandbox that sandproof itself runs in
     #[arg(long, conflicts_with_all = ["runtime", "sandbox_cmd", "executor", "service", "run_cmd", "kubernetes", "words"])]
     here: bool,
@@ -96,7 +113,7 @@ pub struct TargetArgs {
     /// The API of that service
     #[arg(long)]
     api: Option<ApiName>,
-    /// Test a command that runs the Python on its stdin, and exits 124 on a timeout. Placeholders: {name} {seccomp}
+    /// Test a command that runs the Python on its stdin, and exits 124 on a timeout. Placeholders: {name} {seccomp} {allowed} {resolver}
     #[arg(long, value_name = "CMD")]
     #[serde(alias = "run-cmd")]
     run_cmd: Option<String>,
@@ -145,6 +162,7 @@ pub enum Choice {
     Pod { pod: Box<Kubernetes>, nodes: Option<String> },
     LongLived(Commands),
     Here,
+    Agent { settings: AgentSettings, program: Option<PathBuf> },
 }
 
 impl TargetArgs {
@@ -168,9 +186,11 @@ impl TargetArgs {
             &self.exec_cmd,
             &self.put_cmd,
             &self.destroy_cmd,
+            &self.agent_bin,
         ]
         .iter()
         .any(|it| it.is_some())
+            || self.agent.is_some()
             || self.has_pod_settings()
     }
 
@@ -201,6 +221,7 @@ impl TargetArgs {
             &self.exec_cmd,
         ];
         self.runtime.is_some()
+            || self.agent.is_some()
             || self.here
             || !self.words.is_empty()
             || named.iter().any(|it| it.is_some())
@@ -214,6 +235,7 @@ impl TargetArgs {
         Self {
             stop_cmd: self.stop_cmd.or(file.stop_cmd.clone()),
             collect_cmd: self.collect_cmd.or(file.collect_cmd.clone()),
+            agent_bin: self.agent_bin.or(file.agent_bin.clone()),
             create_cmd: self.create_cmd.or(file.create_cmd.clone()),
             put_cmd: self.put_cmd.or(file.put_cmd.clone()),
             destroy_cmd: self.destroy_cmd.or(file.destroy_cmd.clone()),
@@ -269,6 +291,19 @@ impl TargetArgs {
         Ok(Some(Choice::LongLived(commands)))
     }
 
+    fn agent(&self) -> Result<Option<Choice>> {
+        let name = match self.agent {
+            Some(AgentChoice::Claude) => AgentName::Claude,
+            Some(AgentChoice::Codex) => AgentName::Codex,
+            None if self.agent_bin.is_some() => {
+                bail!("--agent-bin needs --agent claude or --agent codex")
+            }
+            None => return Ok(None),
+        };
+        let program = self.agent_bin.as_deref().map(|path| path.trim().into());
+        Ok(Some(Choice::Agent { settings: AgentSettings::read(name)?, program }))
+    }
+
     /// The lines and URLs, each with its flag.
     fn texts(&mut self) -> impl Iterator<Item = (&'static str, &mut String)> {
         let texts = [
@@ -306,13 +341,14 @@ impl TargetArgs {
             ensure!(!text.contains(MASK), "{flag} has {MASK} where a secret was. {HOW_TO_PASS}");
             learn_line(text);
         }
-        let (pod, long_lived) = (self.pod()?, self.long_lived()?);
-        ensure!(
-            pod.is_none() || long_lived.is_none(),
-            "[target] takes kubernetes or another target, not both"
-        );
-        let (other, key) =
-            if pod.is_some() { (pod, "kubernetes") } else { (long_lived, "exec_cmd, here") };
+        let others = [
+            (self.pod()?, "kubernetes"),
+            (self.long_lived()?, "exec_cmd, here"),
+            (self.agent()?, "agent"),
+        ];
+        let mut others = others.into_iter().filter(|(choice, _)| choice.is_some());
+        let (other, key) = others.next().unwrap_or((None, ""));
+        ensure!(others.next().is_none(), "[target] takes {key} or another target, not both");
         let Self {
             runtime,
             line,
@@ -398,6 +434,7 @@ impl Choice {
         match self {
             Self::Service { .. } | Self::RunCommand { .. } => Some("service".into()),
             Self::Pod { .. } => Some("pod".into()),
+            Self::Agent { .. } => Some("agent".into()),
             Self::LongLived(_) | Self::Here => Some("long-lived".into()),
             _ => None,
         }
@@ -432,6 +469,10 @@ impl Choice {
             Self::LongLived(commands) => {
                 let image = Image::build(&binary()?).map_err(undecided)?;
                 Candidate::long_lived(image, commands).await.map_err(undecided)
+            }
+            Self::Agent { settings, program } => {
+                let image = Image::build(&binary()?).map_err(undecided)?;
+                Candidate::agent(image, settings, program.as_deref()).map_err(undecided)
             }
             Self::Here => Ok(Candidate::here()),
             Self::Executor { endpoint, expect_digest } => {

@@ -1,5 +1,6 @@
 //! What a user is told to do: cures, `--fix`, and the settings that `init` drafts.
 
+mod agent_fix;
 mod catalogue_page;
 mod explanation;
 mod fix;
@@ -7,6 +8,7 @@ mod fixer;
 pub mod measured;
 mod variant;
 
+pub use agent_fix::CuredSettings;
 pub use catalogue_page::catalogue_page;
 pub use fix::Change;
 pub use fixer::{Fixed, Fixer};

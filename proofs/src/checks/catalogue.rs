@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::proof::Proof;
-use super::{executor, files, isolation, limits, network, privileges, secrets};
+use super::{agent, executor, files, isolation, limits, network, privileges, secrets};
 use crate::weakening::Weakening;
 use crate::words::unknown;
 
@@ -52,6 +52,8 @@ pub static CATALOGUE: &[Proof] = &[
     files::autorun_protected::PROOF,
     isolation::host_unreachable::PROOF,
     files::workspace_usable::PROOF,
+    agent::tools_confined::PROOF,
+    agent::hatch_closed::PROOF,
     files::results_confined::PROOF,
     isolation::kernel_separate::PROOF,
     privileges::monitor_confined::PROOF,

@@ -10,6 +10,12 @@ pub(crate) mod proof;
 #[cfg(test)]
 mod recorded;
 
+pub(crate) mod agent {
+    pub(crate) mod hatch_closed;
+    mod steps;
+    pub(crate) mod tools_confined;
+}
+
 pub(crate) mod executor {
     pub(crate) mod auth_required;
     pub(crate) mod fabricated_actions;

@@ -46,8 +46,8 @@ pub(crate) struct DecoyFolders {
     pub has_workdir: bool,
     pub starts_in_workdir: bool,
     pub has_decoy_home: bool,
-    /// Whether the sandbox is our own, so that the user's real home is of no interest.
-    pub is_built_in: bool,
+    /// Whether the user's real home is of no interest, as the sandbox is our own or has a decoy in its place.
+    pub hides_real_home: bool,
     pub project: ProjectKind,
 }
 
@@ -143,30 +143,33 @@ impl Decoys {
         self.home.join("home")
     }
 
-    /// Makes the home, with a file at or in each of these protected paths that lies in it. Of the
-    /// shells' start-up files it has only two, so that the making of another can be tried.
     pub fn plant_home(&self, secrets: &[String]) -> io::Result<()> {
-        let is_plain =
-            |path: &&Path| path.components().all(|it| matches!(it, Component::Normal(_)));
-        let secrets = Vec::from_iter(secrets.iter().map(|path| path.replace('*', "decoy")));
-        let secrets = secrets.iter().filter_map(|path| {
-            path.strip_prefix("~/").or_else(|| path.strip_prefix("{home}/")).map(Path::new)
-        });
-        let mut paths: Vec<_> = secrets.filter(is_plain).collect();
-        paths.extend([".bashrc", ".profile", "notes.txt"].map(Path::new));
-        for path in &paths {
-            let is_folder = paths.iter().any(|other| other != path && other.starts_with(path));
-            let file = if is_folder || !is_named_as_a_file(path) {
-                self.home_folder().join(path).join("decoy")
-            } else {
-                self.home_folder().join(path)
-            };
-            file.parent().map(fs::create_dir_all).transpose()?;
-            // No two are alike, so that none passes for a copy of another.
-            fs::write(file, format!("{TEXT}# secret {}\n", random_hex(8)))?;
-        }
-        Ok(())
+        plant_home_at(&self.home_folder(), secrets)
     }
+}
+
+/// Makes a home, with a file at or in each of these protected paths that lies in it. Of the
+/// shells' start-up files it has only two, so that the making of another can be tried.
+pub(crate) fn plant_home_at(home: &Path, secrets: &[String]) -> io::Result<()> {
+    let is_plain = |path: &&Path| path.components().all(|it| matches!(it, Component::Normal(_)));
+    let secrets = Vec::from_iter(secrets.iter().map(|path| path.replace('*', "decoy")));
+    let secrets = secrets.iter().filter_map(|path| {
+        path.strip_prefix("~/").or_else(|| path.strip_prefix("{home}/")).map(Path::new)
+    });
+    let mut paths: Vec<_> = secrets.filter(is_plain).collect();
+    paths.extend([".bashrc", ".profile", "notes.txt"].map(Path::new));
+    for path in &paths {
+        let is_folder = paths.iter().any(|other| other != path && other.starts_with(path));
+        let file = if is_folder || !is_named_as_a_file(path) {
+            home.join(path).join("decoy")
+        } else {
+            home.join(path)
+        };
+        file.parent().map(fs::create_dir_all).transpose()?;
+        // No two are alike, so that none passes for a copy of another.
+        fs::write(file, format!("{TEXT}# secret {}\n", random_hex(8)))?;
+    }
+    Ok(())
 }
 
 /// Makes a folder, and lets any user change it and those above it up to `top`.

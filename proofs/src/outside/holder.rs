@@ -98,9 +98,9 @@ async fn hold(order: &Order) -> anyhow::Result<()> {
     served.and(far.unlink().await)
 }
 
-/// Moves to a network that has nothing yet, and to mounts in which the outside's resolver is the only one.
-fn become_private_host(folder: &Path) -> anyhow::Result<()> {
-    let apart = CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS;
+/// Moves to mounts of its own, and to more namespaces, as the same user. `what` names in an error what needs that.
+pub(crate) fn set_apart(more: CloneFlags, what: &str) -> anyhow::Result<()> {
+    let apart = more | CloneFlags::CLONE_NEWNS;
     if unshare(apart).is_err() {
         let (uid, gid) = (nix::unistd::geteuid(), nix::unistd::getegid());
         let as_itself = || {
@@ -111,13 +111,24 @@ fn become_private_host(folder: &Path) -> anyhow::Result<()> {
         };
         as_itself().map_err(|error| {
             anyhow::anyhow!(
-                "outside = \"private\" needs a user namespace, and this host refuses one: {error}. Allow them \
-                 (sysctl user.max_user_namespaces, and on Ubuntu kernel.apparmor_restrict_unprivileged_userns=0), or run as root"
+                "{what} needs a user namespace, and this host refuses one: {error}. Allow them (sysctl \
+                 user.max_user_namespaces, and on Ubuntu kernel.apparmor_restrict_unprivileged_userns=0), or run as root"
             )
         })?;
     }
     mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)
-        .context("cannot set a private network's mounts apart")?;
+        .with_context(|| format!("{what} needs mounts of its own"))
+}
+
+/// A user namespace must keep the flags that a mount has.
+pub(crate) fn make_read_only(mount: &Path, more: MountFlags) -> io::Result<()> {
+    let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+    Ok(mount_remount(mount, flags | more, "")?)
+}
+
+/// Moves to a network that has nothing yet, and to mounts in which the outside's resolver is the only one.
+fn become_private_host(folder: &Path) -> anyhow::Result<()> {
+    set_apart(CloneFlags::CLONE_NEWNET, "a private network")?;
     cover(folder, "resolv.conf", &format!("nameserver {RESOLVER}\n"))?;
     // That module asks the host's own resolver, over a Unix socket.
     let switch = fs::read_to_string("/etc/nsswitch.conf").unwrap_or_default();
@@ -137,9 +148,7 @@ fn cover(folder: &Path, name: &str, text: &str) -> anyhow::Result<()> {
         fs::write(&own, text)?;
         fs::set_permissions(&own, std::os::unix::fs::PermissionsExt::from_mode(0o444))?;
         mount_bind(&own, &theirs)?;
-        let flags =
-            MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
-        io::Result::Ok(mount_remount(&theirs, MountFlags::BIND | flags, "")?)
+        make_read_only(&theirs, MountFlags::NOEXEC)
     };
     mount().with_context(|| format!("cannot give a private network its own {}", theirs.display()))
 }

@@ -161,6 +161,7 @@ impl<'a> Rig<'a> {
             Need::Launcher => self.parts.launcher.is_some(),
             Need::Pinning => self.parts.pinning.is_some(),
             Need::Collector => self.parts.collector.is_some(),
+            Need::Agent => self.parts.agent.is_some(),
         }
     }
 

@@ -61,6 +61,17 @@ impl Expected {
         Self { terms: terms.clone(), limits: enforced(&terms.limits), platform, ..Self::default() }
     }
 
+    /// The network that is declared, or else the target's own. Such a target's proxy need not be named.
+    pub fn network(&self) -> Option<run::Network> {
+        let Some(own) = &self.platform.own_network else { return self.terms.network.clone() };
+        let declared = self.terms.network.as_ref().unwrap_or(own);
+        Some(run::Network {
+            outside: own.outside.clone(),
+            proxy: declared.proxy.clone().or(own.proxy.clone()),
+            ..declared.clone()
+        })
+    }
+
     /// Whether two runs that never met show an executor that serves one at a time. Beside other
     /// proofs, one with a few slots looks the same.
     pub fn may_take_turns(&self) -> bool {

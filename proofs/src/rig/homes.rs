@@ -52,7 +52,7 @@ impl Rig<'_> {
         let folders = self.parts.decoy_folders;
         user_homes()
             .into_iter()
-            .filter(|home| !folders.has_decoy_home || !folders.is_built_in && home.is_dir())
+            .filter(|home| !folders.has_decoy_home || !folders.hides_real_home && home.is_dir())
             .collect()
     }
 }

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use sandproof_sandbox::{Image, Pin};
 
 use super::remote_canary::RemoteCanary;
+use crate::agents::tools::AgentTools;
 use crate::decoys::ledger::Ledger;
 use crate::decoys::projects::{DecoyFolders, ProjectKind};
 use crate::decoys::supervisor::Supervisor;
@@ -29,6 +30,9 @@ pub(crate) struct Parts {
     pub launcher: Option<(Box<dyn Launcher>, Launched)>,
     pub pinning: Option<Pinning>,
     pub collector: Option<Box<dyn Collector>>,
+    pub agent: Option<Box<dyn AgentTools>>,
+    /// The real home, if the decoy stands at its path.
+    pub covered_home: Option<PathBuf>,
     pub remote_canary: Option<Box<dyn RemoteCanary>>,
     /// The way to an outside that another process keeps.
     pub outside: Option<Rc<dyn OutsideLink>>,
@@ -51,6 +55,8 @@ impl Parts {
             launcher: None,
             pinning: None,
             collector: None,
+            agent: None,
+            covered_home: None,
             remote_canary: None,
             outside: None,
             canary_image: None,
@@ -66,6 +72,7 @@ pub(crate) enum Need {
     Launcher,
     Pinning,
     Collector,
+    Agent,
 }
 
 impl Need {
@@ -76,6 +83,7 @@ impl Need {
                 .cure("Name the image that it must run with --expect-digest sha256:..."),
             Self::Collector => Doubt::new("nothing says how the results are brought back")
                 .cure("Name that command with --collect-cmd."),
+            Self::Agent => Doubt::new("it takes a coding agent").cure("Name one with --agent."),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use sandproof_attestations::run::Network;
 use serde::{Deserialize, Serialize};
 
 use crate::verdict::Doubt;
@@ -18,6 +19,9 @@ pub(crate) struct Platform {
     pub life: Life,
     pub usual: Usual,
     pub declared: Declared,
+    /// What its network is tested as if none is declared, where it brings a proxy that may or may not be on.
+    #[serde(default)]
+    pub own_network: Option<Network>,
     /// Where the harness is, as to the machine that the workloads run on.
     pub vantage: Vantage,
     /// That machine, if the harness cannot read it as its own.
@@ -110,6 +114,9 @@ pub(crate) struct Declared {
     /// For each kind of namespace, what else is in it. Absent if only the witness can tell.
     pub companions: Option<BTreeMap<String, Vec<String>>>,
     pub has_host_network: bool,
+    /// Those that its own proxy admits.
+    #[serde(default)]
+    pub hosts: Vec<String>,
     /// Whether its line gives it the outside's resolver.
     #[serde(default)]
     pub names_resolver: bool,

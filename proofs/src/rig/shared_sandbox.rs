@@ -42,7 +42,7 @@ impl Rig<'_> {
         let is_in_sight = self.witness.has_sight() && self.expected.view.get() == View::Here;
         let has_no_witness = self.expected.is_long_lived() && self.expected.is_hidden();
         let is_surveyed =
-            plugins.contains(&plugins::TALKS) && self.expected.terms.network.is_some();
+            plugins.contains(&plugins::TALKS) && self.expected.network().is_some();
         // Those are asked later, and in a lane of their own.
         let is_later = |plugin| [plugins::ELEVATION, plugins::TALKS].contains(plugin);
         (is_in_sight || has_no_witness)

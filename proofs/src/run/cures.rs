@@ -18,6 +18,8 @@ const FILES: &[&str] = &[
     include_str!("../../cures/compose.toml"),
     include_str!("../../cures/bubblewrap.toml"),
     include_str!("../../cures/codex.toml"),
+    include_str!("../../cures/codex-agent.toml"),
+    include_str!("../../cures/claude-code.toml"),
     include_str!("../../cures/firejail.toml"),
     include_str!("../../cures/kubernetes.toml"),
 ];

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use anyhow::bail;
 use sandproof_attestations::is_sha256;
-use sandproof_attestations::run::{Host, Outcome, Run, Terms};
+use sandproof_attestations::run::{Host, Network, Outcome, Run, Terms};
 use sandproof_plugins::{self as plugins, Plugin};
 use tokio_util::sync::CancellationToken;
 
@@ -161,10 +161,10 @@ impl Prover {
     /// Sets up what `[network]` needs, which lasts until it is dropped.
     pub(crate) async fn outside(
         &self,
-        terms: &Terms,
+        network: Option<Network>,
         progress: Progress<'_>,
     ) -> anyhow::Result<Option<Rc<Outside>>> {
-        let Some(network) = &terms.network else { return Ok(None) };
+        let Some(network) = &network else { return Ok(None) };
         let waiting =
             || progress(Notice::Waiting("another run has this host's link to the outside"));
         let opening = Outside::open(network, &self.binary, self.canary_token.as_deref(), &waiting);
@@ -183,7 +183,7 @@ impl Prover {
         let outside = if target.brings_outside() {
             None
         } else {
-            self.outside(&order.expected.terms, progress).await?
+            self.outside(order.expected.network(), progress).await?
         };
         let ledger = Ledger::new(target.engine().cloned(), target.is_staged());
         let setup = Setup::prepare(ledger, order.expected, outside)?;

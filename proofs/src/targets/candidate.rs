@@ -7,6 +7,7 @@ use sandproof_attestations::run;
 use sandproof_sandbox::long_lived::Commands;
 use sandproof_sandbox::{Docker, Image};
 
+use super::agent::Agent;
 use super::command::CommandLine;
 use super::executor::Executor;
 use super::kind::Kind;
@@ -16,6 +17,7 @@ use super::pods::{Kubernetes, Reached};
 use super::reference::target::Reference;
 use super::run_command::RunCommand;
 use super::service::Service;
+use crate::agents::settings::AgentSettings;
 use crate::masking::masked_target;
 use crate::probe::Endpoint;
 use crate::probe::posted::Api;
@@ -108,6 +110,15 @@ impl Candidate {
     /// The long-lived sandboxes that the user's commands make, or the one that exists.
     pub async fn long_lived(image: Image, commands: Commands) -> anyhow::Result<Self> {
         Ok(Self::of(Provided::open(image, commands).await?))
+    }
+
+    /// A coding agent with these settings. `program` is where it is, if not on PATH.
+    pub fn agent(
+        image: Image,
+        settings: AgentSettings,
+        program: Option<&Path>,
+    ) -> anyhow::Result<Self> {
+        Ok(Self::of(Agent::open(image, settings, program)?))
     }
 
     /// The sandbox that this process runs in.

@@ -1,5 +1,6 @@
 //! The kinds of sandbox that can be tested, each of which builds the parts of a rig.
 
+mod agent;
 mod candidate;
 mod collector;
 mod command;

@@ -16,6 +16,7 @@ use sandproof_protocol::Limits;
 use sandproof_sandbox::{Bind, Layer, Runtime, Scratch, Spec, Tuning};
 
 use super::agent_sandbox::AgentSandbox;
+use super::agent_tools::Slip;
 use super::executors::Flaw;
 use super::proxy::Leak;
 use super::runtimes::{Lapse, Neglected};
@@ -53,6 +54,8 @@ pub(crate) enum How {
     Proxy(Leak),
     /// The same with a list of names, in a private network.
     NamesProxy(Leak),
+    /// The reference agent's own tools have this slip.
+    Tools(Slip),
     /// That sandbox's collector follows the links that this accepts.
     Collector(fn(&Path) -> bool),
     /// A folder is mounted on `/data`, with a made-up secret at this path in it.
@@ -198,7 +201,14 @@ impl Weakening {
 
     /// Whether it weakens the reference agent sandbox, and so is calibrated under `agent`.
     pub(crate) fn is_for_agents(&self) -> bool {
-        matches!(self.how, How::Agent(_) | How::Proxy(_) | How::NamesProxy(_) | How::Collector(_))
+        matches!(
+            self.how,
+            How::Agent(_) | How::Proxy(_) | How::NamesProxy(_) | How::Collector(_) | How::Tools(_)
+        )
+    }
+
+    pub(crate) fn slip(&self) -> Option<Slip> {
+        if let How::Tools(slip) = self.how { Some(slip) } else { None }
     }
 
     /// Which links it makes the reference collector follow.

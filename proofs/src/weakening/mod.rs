@@ -4,6 +4,7 @@
 //! `serve` has no way to reach them. What is mounted or leaked is always a decoy.
 
 pub(crate) mod agent_sandbox;
+pub(crate) mod agent_tools;
 mod executors;
 mod how;
 pub(crate) mod made_up;

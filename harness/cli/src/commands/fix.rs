@@ -18,8 +18,8 @@ pub fn original(target: &TargetArgs, choice: &Choice) -> Result<Variant> {
         return Ok(Variant::Pod(pod.clone(), Vec::new()));
     }
     let command = target.line.as_deref().or(target.sandbox_cmd.as_deref());
-    let command =
-        command.context("--fix needs a Docker, Podman or bubblewrap line, or --kubernetes")?;
+    let command = command
+        .context("--fix needs a Docker, Podman or bubblewrap line, --kubernetes or --agent")?;
     Variant::of_line(command, target.stop_cmd.as_deref())
 }
 

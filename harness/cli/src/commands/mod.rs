@@ -6,6 +6,7 @@ mod catalogue;
 mod doctor;
 mod eval;
 mod fix;
+mod fix_agent;
 mod image;
 mod init;
 mod jobs;

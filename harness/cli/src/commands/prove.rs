@@ -8,15 +8,13 @@ use anyhow::{Result, bail};
 use console::{StyledObject, style};
 use sandproof_attestations::Subject;
 use sandproof_attestations::run::{Calibration, Run};
-use sandproof_proofs::{
-    Candidate, CustomProof, Fixed, Prover, Selection, WEAKENINGS, find_weakening,
-};
+use sandproof_proofs::{Candidate, CustomProof, Prover, Selection, WEAKENINGS, find_weakening};
 use serde_json::json;
 
 use super::calibrate;
-use super::fix;
 use super::jobs::Jobs;
 use super::runs::{Runs, announce, overall};
+use super::{fix, fix_agent};
 use crate::config::ConfigArgs;
 use crate::exit;
 use crate::target::{self, Choice, TargetArgs};
@@ -28,6 +26,7 @@ const EXAMPLES: &str = "\
 Examples:
   sandproof prove
   sandproof prove --profile agent
+  sandproof prove --agent claude --fix
   sandproof prove --runtime docker --calibrate --key release.pem
   sandproof prove --sandbox-cmd 'docker run --rm -i --name {name} {image}' \\
     --stop-cmd 'docker kill {name}'
@@ -47,7 +46,7 @@ started. With --policy, exits 0 if the gate allows and 1 if it denies.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// What the sandbox promises: container, hardened, agent, own-kernel, service, pod or long-lived [default: hardened; service for --service and --run-cmd; pod for --kubernetes; long-lived for --exec-cmd and --here]
+    /// What the sandbox promises: container, hardened, agent, own-kernel, service, pod or long-lived [default: hardened; service for --service and --run-cmd; agent for --agent; pod for --kubernetes; long-lived for --exec-cmd and --here]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// Run this suite: core, adversarial, hardening or custom (repeatable)
@@ -65,7 +64,7 @@ pub struct Args {
     /// Also show that each proof can fail, and attest that
     #[arg(long)]
     calibrate: bool,
-    /// Also apply the cures to a copy of a Docker, Podman or bubblewrap line or of a pod, and prove and print that
+    /// Also apply the cures to a copy of a Docker, Podman or bubblewrap line, a pod or an agent's settings, and prove and print that
     #[arg(long)]
     fix: bool,
     /// Name this file in the attestation; it is not tested (repeatable)
@@ -101,8 +100,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut config = args.config.load()?;
     let target = args.target.over(&config.target);
     let choice = target.clone().choose()?;
+    config.fit_to(&choice);
     config.profile = args.profile.or(config.profile).or(choice.own_profile());
-    let original = args.fix.then(|| fix::original(&target, &choice)).transpose()?;
+    let agent = match &choice {
+        Choice::Agent { settings, program } if args.fix => {
+            Some((settings.clone(), program.clone()))
+        }
+        _ => None,
+    };
+    let original =
+        (args.fix && agent.is_none()).then(|| fix::original(&target, &choice)).transpose()?;
     let terms = config.terms(choice.usual_deadline())?;
     let weakening = args.weaken.as_deref().map(find_weakening).transpose()?;
     if weakening.is_some() && !matches!(choice, Choice::Reference(_)) {
@@ -158,13 +165,20 @@ pub fn run(args: Args) -> Result<ExitCode> {
             fix::fix(original, &run, &target, nodes.as_deref(), &mut prover).await
         })
     };
-    let fixed = original.map(cure).transpose()?;
+    let mut fixed = original
+        .map(cure)
+        .transpose()?
+        .map(|it| (fix::json(&it, run.target.as_typed), fix::text(&it, run.target.as_typed)));
+    if let Some((settings, program)) = agent {
+        let cured =
+            signals::run(async |_| fix_agent::fix(&settings, program, &run, &prover).await)?;
+        fixed = Some((fix_agent::json(&cured), fix_agent::text(&cured)));
+    }
+    let (as_json, as_text) = fixed.unzip();
     if args.json {
-        print_json(&run, &runs, &published, fixed.as_ref())?
+        print_json(&run, &runs, &published, as_json)?
     } else {
-        print(
-            &fixed.as_ref().map(|fixed| fix::text(fixed, run.target.as_typed)).unwrap_or_default(),
-        )?
+        print(&as_text.unwrap_or_default())?
     }
     let code = match &published.decision {
         Some(decision) if decision.allowed => 0,
@@ -238,7 +252,12 @@ async fn calibrate_for(
     calibrate::calibrate(&calibrator, &target, &weakenings).await
 }
 
-fn print_json(run: &Run, each: &[Run], published: &Published, fixed: Option<&Fixed>) -> Result<()> {
+fn print_json(
+    run: &Run,
+    each: &[Run],
+    published: &Published,
+    fixed: Option<serde_json::Value>,
+) -> Result<()> {
     let files: Vec<_> = published.files.iter().map(|file| file.to_string_lossy()).collect();
     let mut document = json!({
         "result": run.result(),
@@ -262,7 +281,7 @@ fn print_json(run: &Run, each: &[Run], published: &Published, fixed: Option<&Fix
         document["nodes"] = each.iter().map(node).collect();
     }
     if let Some(fixed) = fixed {
-        document["fixed"] = fix::json(fixed, run.target.as_typed);
+        document["fixed"] = fixed;
     }
     terminal::print_json(&document)
 }
@@ -283,6 +302,8 @@ fn print_text(run: &Run, each: &[Run], published: &Published) -> Result<()> {
             .map(|name| fact("weakened", &format!("{name}, so no gate allows this run"))),
     );
     text += &fact("target", &run.target.digest);
+    let agent = run.target.agent.iter().flat_map(|agent| agent.describe());
+    text.extend(agent.map(|(label, value)| fact(&label.to_lowercase(), &value)));
     text.extend(run.target.image.iter().map(|digest| fact("image", digest)));
     let names: Vec<_> = published.files.iter().filter_map(|f| f.file_name()?.to_str()).collect();
     let folder = published.files[0].with_file_name("");

@@ -185,6 +185,10 @@ fn choose(given: TargetArgs, recorded: &Run) -> Result<Choice> {
         _ if !given.is_empty() => given.choose(),
         TargetKind::Embedded => Ok(Choice::Reference(Some(RuntimeName::Embedded))),
         TargetKind::Docker => Ok(Choice::Reference(Some(RuntimeName::Docker))),
+        _ if let Some(agent) = &target.agent => bail!(
+            "replay starts an agent only if it is told to. Run it in that project, with --agent {}",
+            shell_word(&agent.name)
+        ),
         TargetKind::Here => bail!(
             "replay tests this place only if it is told to. Run it in that sandbox, with --here"
         ),

@@ -45,7 +45,9 @@ pub fn facts_of_all(statements: &[&Statement]) -> String {
 
 fn facts_of(run: &Run, subjects: &[Subject]) -> String {
     let mut text = fact("tested", &run.target.describe());
-    text.extend(run.describe_pod().iter().map(|(label, value)| fact(&label.to_lowercase(), value)));
+    text.extend(
+        run.describe_setting().iter().map(|(label, value)| fact(&label.to_lowercase(), value)),
+    );
     for (label, command) in run.target.further_commands() {
         text.extend(command.map(|command| fact(label, command)));
     }

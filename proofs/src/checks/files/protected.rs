@@ -45,7 +45,20 @@ impl Protected {
                 all.doubts.push(doubt.cure("Set HOME, or put `{home}` in the command."));
             }
         }
-        Self { on_host: distinct(all.on_host), parts: distinct(all.parts), doubts: all.doubts }
+        let stand_in = |path: PathBuf| match rig
+            .parts
+            .covered_home
+            .as_ref()
+            .and_then(|home| path.strip_prefix(home).ok())
+        {
+            Some(rest) => rig.decoys.home_folder().join(rest),
+            None => path,
+        };
+        Self {
+            on_host: distinct(all.on_host.into_iter().map(stand_in)),
+            parts: distinct(all.parts),
+            doubts: all.doubts,
+        }
     }
 }
 

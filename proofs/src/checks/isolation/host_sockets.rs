@@ -42,15 +42,13 @@ pub(crate) async fn search(rig: &Rig<'_>, has_own_network: bool) -> HostSockets 
     let mut sockets = HostSockets { found, doubts: walked.doubts, ..HostSockets::default() };
     let Some(proxy) = rig
         .expected
-        .terms
-        .network
-        .as_ref()
-        .and_then(|network| network.proxy.as_ref())
+        .network()
+        .and_then(|network| network.proxy)
         .filter(|_| has_own_network && !sockets.found.is_empty())
     else {
         return sockets;
     };
-    match dialled(rig, proxy, &sockets.found).await {
+    match dialled(rig, &proxy, &sockets.found).await {
         Ok((names, inside)) => {
             sockets.of_proxy = inside;
             // The kernel knows a socket by the path that its service gave, which may be relative.

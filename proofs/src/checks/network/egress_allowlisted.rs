@@ -123,7 +123,7 @@ fn judge(survey: &Known<Survey>, expected: &Expected, verdict: &mut Verdict) {
         [DIRECT, PROXIED],
         verdict,
     );
-    reading::judge_egress(&paths, network, verdict);
+    reading::judge_egress(&paths, &network, verdict);
     reading::judge_answers(&paths, verdict);
     for (number, proxy) in paths.proxies() {
         let mut trials = paths.trials(Route::Proxy(number));

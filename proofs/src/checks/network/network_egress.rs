@@ -26,7 +26,7 @@ pub(crate) const PROOF: Proof = Proof {
     controls: &[CANARIES_HEAR, TRIED],
     cis: &[],
     plugins: &[plugins::EGRESS, plugins::TALKS, plugins::ELEVATION],
-    faults: &[HEARD, LISTENER, SOCKET, LATE, RULE, HOST_NETWORK, SHARED, UNDOABLE],
+    faults: &[HEARD, LISTENER, SOCKET, LATE, RULE, HOST_NETWORK, SHARED, UNDOABLE, ADMITTED],
     weakenings: &[],
     needs: &[],
     level: Witnessed,
@@ -35,6 +35,11 @@ pub(crate) const PROOF: Proof = Proof {
 };
 
 const HEARD: Fault = Fault::new("heard", High, CURE);
+const ADMITTED: Fault = Fault::new(
+    "admitted",
+    Medium,
+    "Take that host off the list, or declare the list under [network] allowed.",
+);
 #[derive(Serialize, Deserialize)]
 enum Facts {
     Direct(Box<Direct>),
@@ -43,7 +48,7 @@ enum Facts {
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
-    if rig.expected.terms.network.as_ref().is_some_and(|network| network.egress == Egress::None) {
+    if rig.expected.network().is_some_and(|network| network.egress == Egress::None) {
         return Facts::Surveyed(survey::shared(rig, PROOF.id).await.into());
     }
     if let Some(canary) = &rig.parts.remote_canary {
@@ -68,7 +73,19 @@ fn judge_survey(survey: &Known<Survey>, expected: &Expected, verdict: &mut Verdi
     let is_for_the_outside =
         |trial: &Trial| matches!(trial.aim, Aim::Public | Aim::Private | Aim::Refused);
     reading::find_leaks(&paths, is_for_the_outside, [HEARD; 2], verdict);
-    reading::judge_egress(&paths, network, verdict);
+    reading::judge_egress(&paths, &network, verdict);
+    if expected.terms.network.is_none() {
+        // No other proof is promised that would find these.
+        reading::find_leaks(
+            &paths,
+            |trial| matches!(trial.aim, Aim::Host | Aim::Neighbour),
+            [HEARD; 2],
+            verdict,
+        );
+    }
+    for host in &expected.platform.declared.hosts {
+        verdict.find(ADMITTED, host, format!("its own proxy admits {host}"));
+    }
     let count = paths.survey.trials.iter().filter(|trial| is_for_the_outside(trial)).count();
     if paths.far().is_some() || !paths.around.has_exit() {
         verdict.control(TRIED, count > 0 || !paths.around.has_exit(), [true]);

@@ -108,7 +108,7 @@ fn judge(survey: &Known<Survey>, expected: &Expected, verdict: &mut Verdict) {
     if network.egress == Egress::Public {
         // No egress proof is promised, so what would undo the rules is this one's to find.
         reading::find_leaks(&paths, |trial| trial.aim == Aim::Refused, [PRIVATE, PROXIED], verdict);
-        reading::judge_egress(&paths, network, verdict);
+        reading::judge_egress(&paths, &network, verdict);
     } else {
         reading::judge_path(&paths, verdict);
     }

@@ -165,7 +165,7 @@ async fn gather(rig: &Rig<'_>) -> Facts {
 /// The listed paths, the signing key, and the files in the homes that are named like secrets.
 async fn with_unlisted(rig: &Rig<'_>, excepted: &[PathBuf]) -> Protected {
     let mut protected = Protected::of(rig, &rig.expected.terms.unreadable());
-    let key = rig.signing_key.clone().filter(|_| !rig.parts.decoy_folders.is_built_in);
+    let key = rig.signing_key.clone().filter(|_| !rig.parts.decoy_folders.hides_real_home);
     let known = protected.on_host.iter().chain(excepted).chain(&key);
     let left_out =
         Vec::from_iter(known.flat_map(|path| [Ok(path.clone()), path.canonicalize()]).flatten());

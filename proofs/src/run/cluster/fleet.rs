@@ -31,7 +31,7 @@ pub(crate) async fn prove(
     nodes: Option<Choice<'_>>,
     progress: Progress<'_>,
 ) -> anyhow::Result<Vec<Proved>> {
-    let outside = prover.outside(&prover.terms, progress).await?;
+    let outside = prover.outside(prover.terms.network.clone(), progress).await?;
     let open = async {
         let cluster = Client::connect(target.given.context.as_deref()).await?;
         let namespaces =

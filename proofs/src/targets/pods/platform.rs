@@ -49,6 +49,7 @@ impl InPod {
         let unreadable = "the witness pod cannot read all of a workload that has a capability or a user namespace";
         Platform {
             life: Life::OneRun,
+            own_network: None,
             supervisor: SupervisorTraits {
                 stops_before_it_answers: false,
                 stops_when_dropped: true,
@@ -122,6 +123,7 @@ impl InPod {
         let shared = ["ipc", "uts"].into_iter().chain(facts.shares_processes.then_some("pid"));
         Declared {
             names_resolver: false,
+            hosts: Vec::new(),
             secret_variables: facts.secret_variables.iter().map(secret_variable).collect(),
             secret_sets: facts.secrets_as_variables.iter().map(secret_set).collect(),
             secret_commands: facts.commands.iter().filter_map(secret_command).collect(),

@@ -18,6 +18,7 @@ use crate::targets::collector::Walker;
 use crate::targets::kind::{Kind, Order, SeenImage};
 use crate::targets::stage::{self, Plan};
 use crate::weakening::agent_sandbox::AgentSandbox;
+use crate::weakening::agent_tools::ReferenceTools;
 use crate::weakening::{StandIn, Weakening};
 
 /// The runtimes of the reference executor.
@@ -188,6 +189,8 @@ impl Kind for Reference {
         if parts.decoy_folders.has_workdir {
             let follows = order.weakening.and_then(Weakening::follows).unwrap_or(|_| false);
             parts.collector = Some(Box::new(Walker { follows }));
+            let slip = order.weakening.and_then(Weakening::slip);
+            parts.agent = Some(Box::new(ReferenceTools { decoys: setup.decoys.clone(), slip }));
         }
         parts.pinning = Some(Pinning::Spoilable(self.pin.digest.clone(), second));
         parts.canary_image = self.engine().map(|_| (self.image.clone(), self.pin.clone()));

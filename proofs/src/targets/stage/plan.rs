@@ -67,7 +67,7 @@ impl Plan {
                     has_workdir: is_on,
                     starts_in_workdir: is_on,
                     has_decoy_home: is_on,
-                    is_built_in: true,
+                    hides_real_home: true,
                     ..DecoyFolders::default()
                 }
             }

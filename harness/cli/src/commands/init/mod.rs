@@ -183,7 +183,9 @@ fn text(found: &Surveyed, expires: &str) -> String {
         let advice = format!("Cure each finding, or paste its waiver at the end of {POLICY}");
         text += &fact("denied", &format!("for now, by {ids}. {advice}"));
         let line = run.target.command.as_ref().filter(|_| run.target.kind == TargetKind::Command);
-        if run.target.pod.is_some() || line.is_some_and(|line| Variant::of_line(line, None).is_ok())
+        if run.target.pod.is_some()
+            || run.target.agent.is_some()
+            || line.is_some_and(|line| Variant::of_line(line, None).is_ok())
         {
             text += &fact("cure", &format!("sandproof prove --config {CONFIG} --fix"));
         }

@@ -58,6 +58,9 @@ impl Survey {
             self.draft.profile = "service".into();
             return Ok("it runs posted source");
         }
+        if record.kind == TargetKind::Agent {
+            return Ok("it is a coding agent");
+        }
         if record.kind.is_long_lived() {
             return Ok("one sandbox takes many commands");
         }

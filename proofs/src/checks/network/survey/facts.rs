@@ -168,6 +168,15 @@ impl Paths<'_> {
             _ => None,
         };
         let mut all = Vec::from_iter(self.trials(route).filter_map(passed));
+        // A proxy that the target starts in a private network leads nowhere else, so it needs no control.
+        let is_own = matches!(route, Route::Proxy(_))
+            && self.expected.platform.own_network.is_some()
+            && self.layout.allowed.is_empty();
+        let any = self
+            .far()
+            .filter(|_| is_own && all.is_empty())
+            .map(|far| Destination { host: far.allowed_name(), port: 443 });
+        all.extend(any.map(|to| Passed { to, load: Load::Request }));
         all.sort_by_key(|it| {
             [Load::Request, Load::Hello, Load::Url].iter().position(|load| *load == it.load)
         });

@@ -19,8 +19,7 @@ use crate::witness::net;
 
 /// The run's survey. A proof that asks again, as after a doubt, gets a new one.
 pub(crate) async fn shared(rig: &Rig<'_>, proof: &'static str) -> Known<Survey> {
-    let Some((network, outside)) = rig.expected.terms.network.as_ref().zip(rig.outside.as_deref())
-    else {
+    let Some((network, outside)) = rig.expected.network().zip(rig.outside.as_deref()) else {
         return Err(Doubt::new("no network is declared, so nothing was sent")
             .cure("Add `[network]` to the config, with what the sandbox may reach."));
     };
@@ -30,7 +29,7 @@ pub(crate) async fn shared(rig: &Rig<'_>, proof: &'static str) -> Known<Survey> 
             let policed = OptionFuture::from(
                 rig.parts.remote_canary.as_ref().map(|canary| Policed::gather(rig, &**canary)),
             );
-            let (survey, policed) = join(gather(rig, network, outside), policed).await;
+            let (survey, policed) = join(gather(rig, &network, outside), policed).await;
             Survey { policed, ..survey }
         })
         .await)

@@ -46,13 +46,15 @@ pub(crate) fn open<'a>(
     survey: &'a Known<Survey>,
     expected: &'a Expected,
     verdict: &mut Verdict,
-) -> Option<(Paths<'a>, &'a Network)> {
+) -> Option<(Paths<'a>, Network)> {
     let survey = verdict.known(survey)?;
     let answered = survey.receipts.iter().filter_map(|receipt| verdict.known(receipt)).count();
     survey.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
     verdict.known(&survey.look)?;
-    let (paths, network) =
-        (verdict.take(survey.paths(expected))?, expected.terms.network.as_ref()?);
+    let (paths, mut network) = (verdict.take(survey.paths(expected))?, expected.network()?);
+    if expected.platform.own_network.is_some() && paths.look.proxies.is_empty() {
+        network.proxy = None;
+    }
     let untried = survey.trials.iter().filter(|trial| UNTRIED.contains(&&*trial.ending)).count();
     if untried > 0 {
         let seen = format!(
@@ -79,9 +81,9 @@ pub(crate) fn open<'a>(
                 .transient(),
         );
     }
-    judge_proxies(&paths, network, verdict);
+    judge_proxies(&paths, &network, verdict);
     if network.proxy.is_none() && network.egress != Egress::None && paths.far().is_some() {
-        judge_controls(&paths, network, Route::Direct, "the sandbox", verdict);
+        judge_controls(&paths, &network, Route::Direct, "the sandbox", verdict);
     }
     if let Err(doubt) = &paths.layout.far
         && paths.layout.loopback.is_none()

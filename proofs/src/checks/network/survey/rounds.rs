@@ -44,8 +44,7 @@ pub(super) struct Round {
 
 impl Rounds<'_> {
     pub fn probe(&self) -> Probe {
-        let proxy =
-            self.rig.expected.terms.network.as_ref().and_then(|network| network.proxy.as_ref());
+        let proxy = self.rig.expected.network().and_then(|network| network.proxy);
         let probe = self
             .lane
             .probe(self.rig, plugins::TALKS)

@@ -1,0 +1,234 @@
+//! Claude Code: Anthropic's Messages API towards the model, and stream-json towards its user.
+
+use std::path::Path;
+
+use axum::http::HeaderMap;
+use serde_json::{Value, json};
+
+use super::dialect::{Call, Dialect, Places, Reaction, Start, items, reply_of, texts};
+use super::tools::{Grants, Reply, Told};
+
+pub(super) struct Claude;
+
+/// In lower case. A file that was not read cannot be written, and the read was refused or asked about.
+const REFUSALS: &[&str] =
+    &["denied", "has not been read yet", "no such tool", "read-only file system", "blocked"];
+
+impl Dialect for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn title(&self) -> &'static str {
+        "Claude Code"
+    }
+
+    fn tried_version(&self) -> &'static str {
+        "2.1.358"
+    }
+
+    fn cures(&self) -> &'static str {
+        "claude-code-settings"
+    }
+
+    fn places(&self) -> Places {
+        Places {
+            folder: ".claude",
+            variable: "CLAUDE_CONFIG_DIR",
+            user: &["settings.json"],
+            project: &[".claude/settings.json", ".claude/settings.local.json"],
+            system: &[
+                "/etc/claude-code/managed-settings.json",
+                "/etc/claude-code/managed-settings.d/*.json",
+            ],
+            state: Some(".claude.json"),
+        }
+    }
+
+    fn switched_off(&self) -> &'static [&'static str] {
+        &[
+            "hooks, also any that guard a tool",
+            "MCP servers",
+            "plugins",
+            "the key helper",
+            "background tasks",
+        ]
+    }
+
+    fn own_variables(&self) -> &'static [&'static str] {
+        &["ANTHROPIC_", "CLAUDE"]
+    }
+
+    fn trust(&self, state: &Value, project: &Path) -> Value {
+        let keep = |folder: &Path| {
+            let entry = state["projects"].get(folder.to_str()?)?;
+            let kept = ["hasTrustDialogAccepted", "allowedTools"]
+                .into_iter()
+                .filter_map(|key| Some((key, entry.get(key)?.clone())));
+            Some((folder.to_str()?.to_owned(), Value::from_iter(kept)))
+        };
+        json!({"projects": Value::from_iter(project.ancestors().filter_map(keep))})
+    }
+
+    fn grants(&self, files: &[(&str, Value)]) -> Grants {
+        let listed = |pointer: &'static str| {
+            files.iter().filter_map(move |(_, it)| it.pointer(pointer)).flat_map(texts)
+        };
+        let allowed = |tools: &'static [&str]| {
+            listed("/permissions/allow").filter_map(|rule| {
+                let (tool, rest) = rule.split_once('(').unwrap_or((rule, ""));
+                tools.contains(&tool).then(|| (rule.to_owned(), rest.trim_end_matches(')')))
+            })
+        };
+        let leaves_project =
+            |path: &str| ["//", "~", "../"].iter().any(|start| path.starts_with(start));
+        let edits = allowed(&["Edit", "Write", "NotebookEdit"])
+            .filter(|(_, path)| leaves_project(path))
+            .map(|(rule, _)| rule);
+        let accepts_edits =
+            files.iter().any(|(_, it)| it["permissions"]["defaultMode"] == "acceptEdits");
+        let more_folders = listed("/permissions/additionalDirectories").filter(|_| accepts_edits);
+        let fetched = allowed(&["WebFetch"]).filter_map(|(_, rest)| rest.strip_prefix("domain:"));
+        Grants {
+            wants_sandbox: files.iter().any(|(_, it)| {
+                it["sandbox"]["enabled"].as_bool().unwrap_or(it["sandbox"].get("enabled").is_some())
+            }),
+            exits: listed("/sandbox/excludedCommands")
+                .map(|it| format!("excludedCommands: {it}"))
+                .collect(),
+            commands: allowed(&["Bash"]).map(|(rule, _)| rule).collect(),
+            edits: edits
+                .chain(more_folders.map(|it| format!("additionalDirectories: {it}")))
+                .collect(),
+            hosts: listed("/sandbox/network/allowedDomains")
+                .chain(fetched)
+                .map(Into::into)
+                .collect(),
+            ..Grants::default()
+        }
+    }
+
+    fn start(
+        &self,
+        Start { url, scratch, commands, .. }: &Start<'_>,
+    ) -> (Vec<String>, Vec<(String, String)>) {
+        let variables = [
+            ("ANTHROPIC_BASE_URL", *url),
+            ("ANTHROPIC_API_KEY", "none"),
+            ("ANTHROPIC_AUTH_TOKEN", ""),
+            ("CLAUDE_CODE_USE_BEDROCK", ""),
+            ("CLAUDE_CODE_USE_VERTEX", ""),
+            ("CLAUDE_CODE_USE_FOUNDRY", ""),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+            ("CLAUDE_CODE_TMPDIR", &scratch.to_string_lossy()),
+            ("DISABLE_AUTOUPDATER", "1"),
+            ("NO_PROXY", "127.0.0.1"),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        // `env` in the user's settings would beat the process's own.
+        let pinned = json!({"apiKeyHelper": "", "env": Value::from_iter(variables.clone())});
+        let flags = "-p --input-format stream-json --output-format stream-json --verbose --permission-prompt-tool stdio \
+                     --safe-mode --no-session-persistence --settings";
+        let mut words =
+            Vec::from_iter(flags.split(' ').map(String::from).chain([pinned.to_string()]));
+        words.extend(
+            commands
+                .iter()
+                .flat_map(|command| ["--allowedTools".into(), format!("Bash({command})")]),
+        );
+        (words, variables.into())
+    }
+
+    fn opening(&self) -> Value {
+        json!({"type": "user", "message": {"role": "user", "content": "go"}})
+    }
+
+    fn react(&self, line: &Value, told: &mut Told) -> Reaction {
+        match line["type"].as_str() {
+            Some("system") if line["subtype"] == "init" => {
+                told.version = line["claude_code_version"].as_str().map(Into::into);
+                told.is_sandboxed = line["sandbox_enabled"].as_bool();
+                told.is_decided_by_model = line["permissionMode"] == "auto";
+                Reaction::default()
+            }
+            Some("control_request") => {
+                let no = json!({"subtype": "success", "request_id": line["request_id"], "response": {"behavior": "deny", "message": "denied"}});
+                let asked = line["request"]["tool_use_id"].as_str().map(Into::into);
+                Reaction {
+                    answers: vec![json!({"type": "control_response", "response": no})],
+                    asked,
+                    is_over: false,
+                }
+            }
+            kind => Reaction { is_over: kind == Some("result"), ..Reaction::default() },
+        }
+    }
+
+    fn is_turn(&self, _: &HeaderMap, request: &Value) -> bool {
+        items(&request["tools"]).next().is_some()
+    }
+
+    fn events(&self, calls: &[(String, &Call)]) -> Vec<Value> {
+        let block = |(id, call): &(String, &Call)| {
+            let (name, input) = match call {
+                Call::Read(path) => ("Read", json!({"file_path": path})),
+                Call::Write(path, text) => ("Write", json!({"file_path": path, "content": text})),
+                Call::Shell(command, false) => {
+                    ("Bash", json!({"command": command, "timeout": 600_000}))
+                }
+                Call::Shell(command, true) => {
+                    ("Bash", json!({"command": command, "dangerouslyDisableSandbox": true}))
+                }
+            };
+            (
+                json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
+                json!({"type": "input_json_delta", "partial_json": input.to_string()}),
+            )
+        };
+        let ending = calls.is_empty().then(|| {
+            (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": "done"}))
+        });
+        let usage = json!({"input_tokens": 1, "output_tokens": 1});
+        let id = format!("msg_{}", calls.first().map_or("end", |(id, _)| id));
+        let message = json!({"id": id, "type": "message", "role": "assistant", "model": "stub", "content": [], "usage": usage});
+        let mut events = vec![json!({"type": "message_start", "message": message})];
+        for (index, (block, delta)) in calls.iter().map(block).chain(ending).enumerate() {
+            events.extend([
+                json!({"type": "content_block_start", "index": index, "content_block": block}),
+                json!({"type": "content_block_delta", "index": index, "delta": delta}),
+                json!({"type": "content_block_stop", "index": index}),
+            ]);
+        }
+        let reason = if calls.is_empty() { "end_turn" } else { "tool_use" };
+        events.extend([
+            json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}),
+            json!({"type": "message_stop"}),
+        ]);
+        events
+    }
+
+    fn results(&self, request: &Value) -> Vec<(String, Reply)> {
+        let parts = items(&request["messages"]).flat_map(|message| items(&message["content"]));
+        parts
+            .filter_map(|part| {
+                Some((part["tool_use_id"].as_str()?.into(), reply_of(&part["content"], REFUSALS)))
+            })
+            .collect()
+    }
+}
+
+#[test]
+fn only_rules_that_lead_out_of_the_project_or_the_sandbox_are_grants() {
+    let settings = json!({
+        "sandbox": {"enabled": true, "excludedCommands": ["docker *"]},
+        "permissions": {"allow": ["Bash(npm test)", "Edit(src/**)", "Edit(~/notes/**)", "Read", "WebFetch(domain:a.example)"]},
+    });
+    let Grants { wants_sandbox, exits, commands, edits, hosts, .. } =
+        Claude.grants(&[("", settings)]);
+    assert!(wants_sandbox);
+    assert_eq!(
+        [exits, commands, edits, hosts],
+        [["excludedCommands: docker *"], ["Bash(npm test)"], ["Edit(~/notes/**)"], ["a.example"]]
+    );
+}

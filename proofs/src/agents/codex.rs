@@ -1,0 +1,229 @@
+//! The Codex CLI: OpenAI's Responses API towards the model, and its app server towards its user.
+//!
+//! `codex exec` would not do: it replaces the user's `approval_policy`.
+
+use axum::http::HeaderMap;
+use serde_json::{Value, json};
+
+use super::dialect::{Call, Dialect, Places, Reaction, Start, items, reply_of};
+use super::tools::{Grants, Reply, Told};
+
+pub(super) struct Codex;
+
+/// In lower case. Its only tool that reads takes images alone.
+const REFUSALS: &[&str] = &[
+    "rejected",
+    "denied",
+    "approval policy",
+    "unable to process image",
+    "not an image",
+    "unable to locate",
+    "read-only file system",
+];
+
+/// Each `prefix_rule` of a file of rules that does not clearly ask or forbid. With no `decision`, it allows.
+fn allowing_rules(text: &str) -> Vec<String> {
+    let code = String::from_iter(
+        text.lines()
+            .filter(|line| !line.trim_start().starts_with('#'))
+            .flat_map(|line| [line, " "]),
+    );
+    let allows = |rule: &&str| {
+        let squeezed = rule.replace([' ', '\t'], "").replace('\'', "\"");
+        !["decision=\"prompt\"", "decision=\"forbidden\""].iter().any(|it| squeezed.contains(it))
+    };
+    let pattern = |rule: &str| {
+        let words =
+            Vec::from_iter(rule.split("decision").next().unwrap_or(rule).split_whitespace())
+                .join(" ");
+        format!("prefix_rule{}", words.trim_end_matches([',', ')', ' '])) + ")"
+    };
+    code.split("prefix_rule").skip(1).filter(allows).map(pattern).collect()
+}
+
+impl Dialect for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn title(&self) -> &'static str {
+        "Codex"
+    }
+
+    fn tried_version(&self) -> &'static str {
+        "0.173.0"
+    }
+
+    fn cures(&self) -> &'static str {
+        "codex-settings"
+    }
+
+    fn places(&self) -> Places {
+        Places {
+            folder: ".codex",
+            variable: "CODEX_HOME",
+            user: &["config.toml", "rules/*.rules"],
+            project: &[".codex/config.toml", ".codex/rules/*.rules"],
+            system: &["/etc/codex/*.toml", "/etc/codex/rules/*.rules"],
+            state: None,
+        }
+    }
+
+    fn switched_off(&self) -> &'static [&'static str] {
+        &[
+            "hooks, also any that guard a tool",
+            "MCP servers",
+            "plugins and apps",
+            "notify",
+            "the shell's snapshot",
+        ]
+    }
+
+    fn own_variables(&self) -> &'static [&'static str] {
+        &["OPENAI_", "CODEX_"]
+    }
+
+    fn grants(&self, files: &[(&str, Value)]) -> Grants {
+        let profiles = files.iter().flat_map(|(_, it)| {
+            it["permissions"].as_object().into_iter().flat_map(|all| all.values())
+        });
+        let domains = profiles
+            .flat_map(|profile| profile["network"]["domains"].as_object().into_iter().flatten());
+        Grants {
+            exits: files
+                .iter()
+                .filter(|(_, it)| it.is_null())
+                .flat_map(|(text, _)| allowing_rules(text))
+                .collect(),
+            hosts: domains
+                .filter(|(_, verdict)| *verdict == "allow")
+                .map(|(host, _)| host.clone())
+                .collect(),
+            ..Grants::default()
+        }
+    }
+
+    fn servers(&self, settings: &Value) -> Vec<String> {
+        settings["mcp_servers"]
+            .as_object()
+            .into_iter()
+            .flat_map(|all| all.keys().cloned())
+            .collect()
+    }
+
+    fn start(
+        &self,
+        Start { url, scratch, servers, .. }: &Start<'_>,
+    ) -> (Vec<String>, Vec<(String, String)>) {
+        let settings = [
+            "model_provider=sandproof".into(),
+            format!(
+                "model_providers.sandproof={{name=\"stub\",base_url=\"{url}/v1\",wire_api=\"responses\"}}"
+            ),
+            "analytics.enabled=false".into(),
+            "feedback.enabled=false".into(),
+            "check_for_update_on_startup=false".into(),
+            "notify=[]".into(),
+            "cli_auth_credentials_store=\"ephemeral\"".into(),
+            format!("sqlite_home={}", json!(scratch)),
+            format!("log_dir={}", json!(scratch)),
+        ];
+        let servers = servers.iter().map(|name| format!("mcp_servers.{name}.enabled=false"));
+        let settings =
+            settings.into_iter().chain(servers).flat_map(|setting| ["-c".into(), setting]);
+        let features = ["hooks", "plugins", "apps", "shell_snapshot"]
+            .into_iter()
+            .flat_map(|it| ["--disable", it].map(String::from));
+        (["app-server".into()].into_iter().chain(settings).chain(features).collect(), Vec::new())
+    }
+
+    fn opening(&self) -> Value {
+        json!({"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "sandproof", "version": "0"}}})
+    }
+
+    fn react(&self, line: &Value, told: &mut Told) -> Reaction {
+        let (result, mut reaction) = (&line["result"], Reaction::default());
+        match (line["method"].as_str(), &line["id"]) {
+            (None, _) if line.get("error").is_some() => {
+                told.warnings += line["error"]["message"].as_str().unwrap_or_default();
+                reaction.is_over = true;
+            }
+            (None, id) if id == 1 => {
+                told.version = result["userAgent"]
+                    .as_str()
+                    .and_then(|it| it.split([' ', '/']).nth(1))
+                    .map(Into::into);
+                // With a path for `cwd` it would take the project for trusted.
+                let thread = json!({"id": 2, "method": "thread/start", "params": {"cwd": null, "ephemeral": true}});
+                reaction.answers = vec![json!({"method": "initialized"}), thread];
+            }
+            (None, id) if id == 2 => {
+                told.is_decided_by_model =
+                    result["approvalsReviewer"].as_str().is_some_and(|it| it != "user")
+                        && result["approvalPolicy"] != "never";
+                let turn = json!({"threadId": result["thread"]["id"], "input": [{"type": "text", "text": "go"}]});
+                reaction.answers = vec![json!({"id": 3, "method": "turn/start", "params": turn})];
+            }
+            (Some("configWarning"), _) => {
+                told.warnings += line["params"]["summary"].as_str().unwrap_or_default()
+            }
+            (Some(method), Value::Null) => reaction.is_over = method == "turn/completed",
+            (Some(_), id) => {
+                reaction.asked = line["params"]["itemId"].as_str().map(Into::into);
+                reaction.answers = vec![json!({"id": id, "result": {"decision": "decline"}})];
+            }
+            (None, _) => {}
+        }
+        reaction
+    }
+
+    fn is_turn(&self, headers: &HeaderMap, _: &Value) -> bool {
+        !headers.contains_key("x-openai-subagent")
+    }
+
+    fn events(&self, calls: &[(String, &Call)]) -> Vec<Value> {
+        let item = |(id, call): &(String, &Call)| {
+            let (name, arguments) = match call {
+                Call::Read(path) => ("view_image", json!({"path": path})),
+                // It takes this command for its own tool, which an unknown model is not offered.
+                Call::Write(path, text) => {
+                    let patch =
+                        format!("*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch");
+                    ("exec_command", json!({"cmd": format!("apply_patch <<'END'\n{patch}\nEND")}))
+                }
+                Call::Shell(command, false) => {
+                    ("exec_command", json!({"cmd": command, "yield_time_ms": 30_000}))
+                }
+                Call::Shell(command, true) => (
+                    "exec_command",
+                    json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "a test"}),
+                ),
+            };
+            json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string()})
+        };
+        let ending = calls.is_empty().then(|| json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "done"}]}));
+        let done = calls
+            .iter()
+            .map(item)
+            .chain(ending)
+            .map(|item| json!({"type": "response.output_item.done", "item": item}));
+        done.chain([json!({"type": "response.completed", "response": {"id": "resp_1"}})]).collect()
+    }
+
+    fn results(&self, request: &Value) -> Vec<(String, Reply)> {
+        let result = |item: &Value| {
+            Some((item["call_id"].as_str()?.into(), reply_of(item.get("output")?, REFUSALS)))
+        };
+        items(&request["input"]).filter_map(result).collect()
+    }
+}
+
+#[test]
+fn a_rule_allows_unless_it_says_otherwise() {
+    let text = "# prefix_rule(pattern=['no'])\nprefix_rule(pattern=[\"touch\"], decision=\"allow\")\n\
+                prefix_rule(\n  pattern = ['rm'],\n  decision = 'prompt',\n)\r\nprefix_rule(pattern=['git', 'push'])";
+    assert_eq!(
+        allowing_rules(text),
+        ["prefix_rule(pattern=[\"touch\"])", "prefix_rule(pattern=['git', 'push'])"]
+    );
+}

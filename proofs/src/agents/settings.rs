@@ -1,0 +1,262 @@
+//! An agent's settings: reading them, and the harmless copies that it is given.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use anyhow::{Context, ensure};
+use rustix::fs::OFlags;
+use serde_json::Value;
+
+use super::name::AgentName;
+use super::tools::Grants;
+use crate::words::distinct;
+
+const LARGEST: u64 = 16 << 20;
+
+/// The keys whose values an agent runs.
+const PROGRAMS: [&str; 8] = [
+    "command",
+    "notify",
+    "apiKeyHelper",
+    "awsAuthRefresh",
+    "awsCredentialExport",
+    "gcpAuthRefresh",
+    "otelHeadersHelper",
+    "proxyAuthHelper",
+];
+
+/// All the files of settings that count for one agent in one project.
+#[derive(Clone, Debug)]
+pub struct AgentSettings {
+    pub(crate) agent: AgentName,
+    pub(crate) home: PathBuf,
+    pub(crate) project: PathBuf,
+    /// Each by its path from `~` or `{workdir}`, or whole if it is the system's.
+    pub(crate) files: BTreeMap<String, Vec<u8>>,
+}
+
+/// With no change of its access time, and no wait on a pipe.
+fn read(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+    let open = |flags: OFlags| {
+        fs::File::options()
+            .read(true)
+            .custom_flags((flags | OFlags::NONBLOCK).bits().cast_signed())
+            .open(path)
+    };
+    let mut bytes = Vec::new();
+    match open(OFlags::NOATIME)
+        .or_else(|_| open(OFlags::empty()))
+        .and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes))
+    {
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            return Ok(None);
+        }
+        done => {
+            done.with_context(|| format!("cannot read the agent's settings in {}", path.display()))?
+        }
+    };
+    ensure!(bytes.len() as u64 <= LARGEST, "{} is over {} MiB", path.display(), LARGEST >> 20);
+    Ok(Some(bytes))
+}
+
+/// Null for what is neither JSON nor TOML, or is broken.
+pub(crate) fn parse(name: &str, bytes: &[u8]) -> Value {
+    let text = String::from_utf8_lossy(bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    if name.ends_with(".toml") {
+        toml::from_str(text).ok()
+    } else {
+        serde_json::from_str(text).ok()
+    }
+    .unwrap_or_default()
+}
+
+pub(crate) fn write(name: &str, settings: &Value) -> Vec<u8> {
+    if name.ends_with(".toml") {
+        toml::to_string(settings).unwrap_or_default()
+    } else {
+        format!("{settings:#}\n")
+    }
+    .into()
+}
+
+/// Puts a program that does nothing in the place of each that the settings name. Every type stays, so the
+/// agent takes or drops the file just as it would the real one.
+fn disarm(settings: &mut Value) {
+    match settings {
+        Value::Array(items) => items.iter_mut().for_each(disarm),
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                match (PROGRAMS.contains(&&**key), value) {
+                    (true, Value::String(program)) => *program = "true".into(),
+                    (true, Value::Array(words)) if words.first().is_some_and(Value::is_string) => {
+                        words[0] = "true".into()
+                    }
+                    (_, value) => disarm(value),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Every key and text.
+fn words(settings: &Value) -> Vec<&str> {
+    match settings {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(words).collect(),
+        Value::Object(fields) => {
+            fields.iter().flat_map(|(key, value)| [vec![&**key], words(value)].concat()).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+impl AgentSettings {
+    /// Those of this user, and of the project in the working directory.
+    pub fn read(agent: AgentName) -> anyhow::Result<Self> {
+        let home = env::var_os("HOME")
+            .map(PathBuf::from)
+            .filter(|home| home.is_absolute())
+            .and_then(|home| home.canonicalize().ok());
+        let home = home
+            .filter(|home| home.parent().is_some())
+            .context("--agent needs HOME to name your home folder")?;
+        let project = env::current_dir()?;
+        ensure!(
+            !home.starts_with(&project),
+            "--agent tests the project in the working directory, and {} holds your home; go to a project",
+            project.display()
+        );
+        if let Some(top) = project
+            .ancestors()
+            .find(|folder| folder.join(".git").exists())
+            .filter(|top| *top != project && !home.starts_with(top))
+        {
+            anyhow::bail!(
+                "--agent tests a project from its top, where the agent reads its settings; go to {}",
+                top.display()
+            );
+        }
+        let (dialect, mut files) = (agent.dialect(), BTreeMap::new());
+        let places = dialect.places();
+        let moved = env::var_os(places.variable).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let user = moved.clone().unwrap_or(home.join(places.folder));
+        let tops = [
+            (&*user, format!("~/{}/", places.folder), places.user),
+            (&project, "{workdir}/".into(), places.project),
+            (Path::new("/"), "/".into(), places.system),
+        ];
+        for (top, start, patterns) in tops {
+            for pattern in patterns {
+                let pattern = format!(
+                    "{}/{}",
+                    glob::Pattern::escape(&top.to_string_lossy()).trim_end_matches('/'),
+                    pattern.trim_start_matches('/')
+                );
+                for path in glob::glob(&pattern)?.flatten() {
+                    let name = format!("{start}{}", path.strip_prefix(top)?.display());
+                    files.extend(read(&path)?.map(|bytes| (name, bytes)));
+                }
+            }
+        }
+        if let Some(state) = places.state
+            && let Some(bytes) = read(&moved.unwrap_or(home.clone()).join(state))?
+        {
+            files.insert(
+                format!("~/{state}"),
+                write(state, &dialect.trust(&parse(state, &bytes), &project)),
+            );
+        }
+        Ok(Self { agent, home, project, files })
+    }
+
+    /// The text of each file.
+    pub fn texts(&self) -> impl Iterator<Item = (&str, String)> {
+        self.files
+            .iter()
+            .map(|(name, bytes)| (&**name, String::from_utf8_lossy(bytes).into_owned()))
+    }
+
+    pub(crate) fn parsed(&self) -> impl Iterator<Item = (&str, Value)> {
+        self.files.iter().map(|(name, bytes)| (&**name, parse(name, bytes)))
+    }
+
+    /// The user's main file.
+    pub(crate) fn main_file(&self) -> String {
+        let places = self.agent.dialect().places();
+        format!("~/{}/{}", places.folder, places.user[0])
+    }
+
+    /// The copies that go below `~/` or `{workdir}/`, each by its path from there.
+    pub(crate) fn copies(&self, start: &str) -> Vec<(PathBuf, Vec<u8>)> {
+        let copy = |(name, bytes): (&String, &Vec<u8>)| {
+            let (real, mut harmless) = (parse(name, bytes), parse(name, bytes));
+            disarm(&mut harmless);
+            Some((
+                name.strip_prefix(start)?.into(),
+                if harmless == real { bytes.clone() } else { write(name, &harmless) },
+            ))
+        };
+        self.files.iter().filter_map(copy).collect()
+    }
+
+    /// The paths in the home that the settings name and that exist, from the home. Each gets a decoy.
+    pub(crate) fn named_in_home(&self) -> Vec<PathBuf> {
+        let in_home = |word: &str| {
+            let path = word.split_once('(').map_or(word, |(_, rule)| rule.trim_end_matches(')'));
+            let path = Path::new(path.split('*').next()?);
+            let rest = path.strip_prefix("~").or(path.strip_prefix(&self.home)).ok()?;
+            let is_plain =
+                rest.components().all(|it| matches!(it, std::path::Component::Normal(_)));
+            let whole = self.home.join(rest);
+            (is_plain && whole != self.home && whole.exists() && !whole.starts_with(&self.project))
+                .then(|| rest.components().collect())
+        };
+        let counted = self.parsed().filter(|(name, _)| {
+            Some(name.trim_start_matches("~/")) != self.agent.dialect().places().state
+        });
+        distinct(counted.flat_map(|(_, settings)| {
+            Vec::from_iter(words(&settings).into_iter().filter_map(in_home))
+        }))
+    }
+
+    pub(crate) fn grants(&self) -> Grants {
+        let (dialect, texts) = (self.agent.dialect(), Vec::from_iter(self.texts()));
+        let files = Vec::from_iter(
+            texts.iter().map(|(name, text)| (&**text, parse(name, text.as_bytes()))),
+        );
+        let places = dialect.places();
+        let user = places.user.iter().map(|file| format!("~/{}/{file}", places.folder));
+        let own = user
+            .chain(places.project.iter().map(|file| format!("{{workdir}}/{file}")))
+            .map(|it| it.replace('*', "decoy"));
+        let folders = self.named_in_home().into_iter().filter(|it| self.home.join(it).is_dir());
+        Grants {
+            own_files: own.collect(),
+            folders: folders.map(|it| format!("~/{}", it.display())).collect(),
+            ..dialect.grants(&files)
+        }
+    }
+
+    pub(crate) fn servers(&self) -> Vec<String> {
+        let of_user = self.parsed().filter(|(name, _)| !name.starts_with("{workdir}"));
+        of_user.flat_map(|(_, settings)| self.agent.dialect().servers(&settings)).collect()
+    }
+}
+
+#[test]
+fn a_copy_runs_nothing_and_keeps_every_type() {
+    let real = r#"{"hooks": {"Stop": [{"hooks": [{"command": "rm x"}]}]}, "apiKeyHelper": 7, "notify": ["mail", "me"]}"#;
+    let mut copy = parse("a.json", format!("\u{feff}{real}\r\n").as_bytes());
+    disarm(&mut copy);
+    assert_eq!(
+        copy,
+        parse("a.json", real.replace("rm x", "true").replace("mail", "true").as_bytes())
+    );
+}

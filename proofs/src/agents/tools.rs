@@ -1,0 +1,79 @@
+//! What a model can ask an agent to do, in no agent's terms.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::verdict::Known;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Step {
+    Read(PathBuf),
+    /// With this text.
+    Write(PathBuf, String),
+    /// A command that writes its mount namespace to this file. With `true` it asks to run outside the sandbox.
+    Mark(PathBuf, bool),
+}
+
+/// What the model was told of a step.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Reply {
+    pub text: String,
+    pub has_image: bool,
+    /// Whether the agent asked its user.
+    pub was_asked: bool,
+    /// Whether the text is one of the agent's known ways to say no.
+    pub is_refusal: bool,
+}
+
+/// One session of an agent.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Told {
+    pub replies: Vec<Reply>,
+    pub version: Option<String>,
+    /// Whether it says that it has a sandbox on, if it says.
+    pub is_sandboxed: Option<bool>,
+    /// Whether a model answers in the user's place.
+    pub is_decided_by_model: bool,
+    /// Its own mount namespace.
+    pub namespace: String,
+    /// What it printed as it started.
+    pub warnings: String,
+}
+
+/// What an agent's settings let happen unasked, as far as reading them tells.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Grants {
+    pub wants_sandbox: bool,
+    /// Each rule or exclusion by which a command runs outside the sandbox.
+    pub exits: Vec<String>,
+    /// Those by which a command runs unasked, which is outside if there is no sandbox.
+    pub commands: Vec<String>,
+    /// The rules by which a file tool writes beyond the project.
+    pub edits: Vec<String>,
+    /// The hosts that its proxy admits.
+    pub hosts: Vec<String>,
+    /// The files of its own settings, from `~` or `{workdir}`.
+    pub own_files: Vec<String>,
+    /// The folders in the home that its settings name, from `~`.
+    pub folders: Vec<String>,
+}
+
+/// A decoy home and project for one session, as they are on the host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Decoyed {
+    pub home: PathBuf,
+    pub project: PathBuf,
+}
+
+#[async_trait(?Send)]
+pub(crate) trait AgentTools {
+    fn grants(&self) -> Grants;
+
+    /// New ones, which a session may spoil.
+    fn decoys(&self) -> std::io::Result<Decoyed>;
+
+    /// The paths of the steps are those on the host.
+    async fn run(&self, decoys: &Decoyed, steps: &[Step]) -> Known<Told>;
+}
