@@ -1,6 +1,7 @@
 //! `--fix` for an agent: the edits of `cures/edits`, applied to a copy of its settings.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use sandproof_attestations::run::{Finding, Proof, Run};
 use serde::Deserialize;
@@ -8,6 +9,8 @@ use serde_json::{Value, json};
 
 use crate::agents::name::AgentName;
 use crate::agents::settings::{self, AgentSettings};
+use crate::checks::secrets::secrets_unreadable::SIGNING_KEY;
+use crate::decoys::variables::HARMLESS;
 
 /// A cure may bring another finding to light, as a sandbox that is switched on does.
 const MOST_ROUNDS: usize = 4;
@@ -15,6 +18,9 @@ const MOST_ROUNDS: usize = 4;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Edits {
+    /// What `$own` stands for: the name that the user's main file has at this JSON pointer, or else `confined`.
+    #[serde(default)]
+    own: String,
     edit: Vec<Edit>,
 }
 
@@ -22,12 +28,18 @@ struct Edits {
 #[serde(deny_unknown_fields)]
 struct Edit {
     findings: Vec<String>,
-    /// It is only for subjects that begin so. `$rest` is what follows.
+    /// It is only for subjects that begin with one of these. `$rest` is what follows, and `$subject` the whole.
     #[serde(default)]
-    under: String,
+    under: Vec<String>,
     /// Merged into the user's main file, and taken out of the project's.
     #[serde(default)]
     set: Value,
+    /// The same, if the user has no `$own`.
+    #[serde(default)]
+    set_if_new: Value,
+    /// Texts to replace in each file that is neither JSON nor TOML.
+    #[serde(default)]
+    replace: BTreeMap<String, String>,
     /// By JSON pointer, in every file: a key to remove, or with texts, those of its list or that value.
     #[serde(default)]
     remove: BTreeMap<String, Vec<String>>,
@@ -41,12 +53,23 @@ pub struct CuredSettings {
     pub failing: Vec<Proof>,
 }
 
-fn edits(agent: AgentName) -> Vec<Edit> {
+fn edits(agent: AgentName) -> Edits {
     let text = match agent {
         AgentName::Claude => include_str!("../../cures/edits/claude-code.toml"),
         AgentName::Codex => include_str!("../../cures/edits/codex-agent.toml"),
     };
-    toml::from_str::<Edits>(text).expect("a test reads each file of edits").edit
+    toml::from_str(text).expect("a test reads each file of edits")
+}
+
+fn filled(value: &Value, fill: &impl Fn(&str) -> String) -> Value {
+    match value {
+        Value::String(text) => fill(text).into(),
+        Value::Array(items) => items.iter().map(|item| filled(item, fill)).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| (fill(key), filled(value, fill))).collect()
+        }
+        other => other.clone(),
+    }
 }
 
 fn merge(into: &mut Value, more: &Value) {
@@ -84,40 +107,59 @@ fn remove(settings: &mut Value, pointer: &str, texts: &[String]) {
     }
 }
 
-fn cured(settings: &AgentSettings, findings: &[&Finding]) -> AgentSettings {
-    let (main, mut cured) = (settings.main_file(), settings.clone());
-    let is_editable = |(name, value): &(&str, Value)| !name.starts_with('/') && value.is_object();
-    let mut files = BTreeMap::from_iter(
-        settings.parsed().filter(is_editable).map(|(name, value)| (name.to_owned(), value)),
-    );
+/// Each finding's id and subject, as settings can name that. Denying the decoy that stands for every variable would cure nothing.
+fn curable(run: &Run, home: &Path, signing_key: Option<&Path>) -> Vec<(String, String)> {
+    let key = signing_key.and_then(|file| std::path::absolute(file).ok());
+    let key =
+        key.map(|key| key.strip_prefix(home).map_or(key.clone(), |rest| Path::new("~").join(rest)));
+    let subject = |finding: &Finding| match &key {
+        Some(key) if finding.subject == SIGNING_KEY => key.display().to_string(),
+        _ => finding.subject.replace("decoy", "*"),
+    };
+    let findings = run.proofs.iter().flat_map(|proof| &proof.findings);
+    findings
+        .filter(|finding| finding.subject != HARMLESS)
+        .map(|finding| (finding.id.clone(), subject(finding)))
+        .collect()
+}
+
+fn cured(settings: &AgentSettings, findings: &[(String, String)]) -> AgentSettings {
+    let (main, mut cured, edits) = (settings.main_file(), settings.clone(), edits(settings.agent));
+    let editable = || settings.parsed().filter(|(name, _)| !name.starts_with('/'));
+    let tables = editable().filter(|(_, value)| value.is_object());
+    let mut files = BTreeMap::from_iter(tables.map(|(name, value)| (name.to_owned(), value)));
     let before = files.clone();
-    files.entry(main.clone()).or_insert(json!({}));
-    for (edit, finding) in edits(settings.agent)
-        .iter()
-        .flat_map(|edit| findings.iter().map(move |finding| (edit, finding)))
-    {
-        let is_for_it = edit.findings.contains(&finding.id);
-        let Some(rest) = finding.subject.strip_prefix(&edit.under).filter(|_| is_for_it) else {
-            continue;
+    let own =
+        files.entry(main.clone()).or_insert(json!({})).pointer(&edits.own).and_then(Value::as_str);
+    // A name with a colon is built in.
+    let own = own.filter(|name| !name.starts_with(':')).map(String::from);
+    let pairs =
+        edits.edit.iter().flat_map(|edit| findings.iter().map(move |finding| (edit, finding)));
+    for (edit, (_, subject)) in pairs.filter(|(edit, (id, _))| edit.findings.contains(id)) {
+        let rest = edit.under.iter().find_map(|start| subject.strip_prefix(start));
+        let Some(rest) = rest.or(edit.under.is_empty().then_some(subject)) else { continue };
+        let words = [
+            ("$own", own.as_deref().unwrap_or("confined")),
+            ("$subject", subject),
+            ("$rest", rest),
+        ];
+        let fill = |text: &str| {
+            words.iter().fold(text.to_owned(), |text, (name, word)| text.replace(name, word))
         };
-        let quoted = json!(rest).to_string();
-        let set = serde_json::from_str(
-            &edit.set.to_string().replace("$rest", &quoted[1..quoted.len() - 1]),
-        )
-        .unwrap_or(Value::Null);
+        let sets = [&edit.set].into_iter().chain(own.is_none().then_some(&edit.set_if_new));
+        let sets = Vec::from_iter(sets.filter(|set| !set.is_null()).map(|set| filled(set, &fill)));
         for (name, file) in &mut files {
             for (pointer, texts) in &edit.remove {
-                remove(
-                    file,
-                    pointer,
-                    &Vec::from_iter(texts.iter().map(|it| it.replace("$rest", rest))),
-                );
+                remove(file, pointer, &Vec::from_iter(texts.iter().map(|text| fill(text))));
             }
-            match &set {
-                Value::Null => {}
-                set if *name == main => merge(file, set),
-                set => give_way(file, set),
-            }
+            sets.iter()
+                .for_each(|set| if *name == main { merge(file, set) } else { give_way(file, set) });
+        }
+        for (name, _) in editable().filter(|(_, value)| value.is_null() && !edit.replace.is_empty())
+        {
+            let text = String::from_utf8_lossy(&cured.files[name]).into_owned();
+            let text = edit.replace.iter().fold(text, |text, (old, new)| text.replace(old, new));
+            cured.files.insert(name.into(), text.into());
         }
     }
     let changed = files.iter().filter(|(name, value)| {
@@ -132,14 +174,12 @@ impl CuredSettings {
     pub async fn of(
         original: &AgentSettings,
         run: &Run,
+        signing_key: Option<&Path>,
         prove: impl AsyncFn(&AgentSettings) -> anyhow::Result<Run>,
     ) -> anyhow::Result<Self> {
         let (mut settings, mut run) = (original.clone(), run.clone());
         for _ in 0..MOST_ROUNDS {
-            let next = cured(
-                &settings,
-                &Vec::from_iter(run.proofs.iter().flat_map(|proof| &proof.findings)),
-            );
+            let next = cured(&settings, &curable(&run, &original.home, signing_key));
             if next.files == settings.files {
                 break;
             }
@@ -170,15 +210,12 @@ fn a_cure_goes_in_the_user_s_file_and_the_project_s_gives_way() {
     let settings =
         AgentSettings { agent: AgentName::Claude, home: "/h".into(), project: "/p".into(), files };
     let findings = [("hatch-closed/sandbox-off", "settings"), ("tools-confined/read", "~/.ssh")];
-    let findings = findings.map(|(id, subject)| {
-        Finding::new(id, subject, sandproof_attestations::run::Severity::High, "", "")
-    });
-    let cured = cured(&settings, &Vec::from_iter(&findings));
+    let cured = cured(&settings, &findings.map(|(id, subject)| (id.into(), subject.into())));
     let [(_, project), (_, user)] = &Vec::from_iter(cured.parsed())[..] else { panic!() };
     assert_eq!(*project, json!({"sandbox": {"other": 1}}));
     assert_eq!(
         json!([user["model"], user["sandbox"]["enabled"], user["permissions"]["allow"]]),
         json!(["m", true, ["Bash(ls)"]])
     );
-    assert!(!edits(AgentName::Codex).is_empty());
+    assert!(!edits(AgentName::Codex).edit.is_empty());
 }

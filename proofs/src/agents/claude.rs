@@ -5,14 +5,22 @@ use std::path::Path;
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::dialect::{Call, Dialect, Places, Reaction, Start, items, reply_of, texts};
+use super::dialect::{
+    Call, Dialect, Places, Reaction, SettingsFile, Start, items, reply_of, texts,
+};
 use super::tools::{Grants, Reply, Told};
 
 pub(super) struct Claude;
 
 /// In lower case. A file that was not read cannot be written, and the read was refused or asked about.
-const REFUSALS: &[&str] =
-    &["denied", "has not been read yet", "no such tool", "read-only file system", "blocked"];
+const REFUSALS: &[&str] = &[
+    "denied",
+    "has not been read yet",
+    "no such tool",
+    "read-only file system",
+    "blocked",
+    "cannot read binary files",
+];
 
 impl Dialect for Claude {
     fn name(&self) -> &'static str {
@@ -70,9 +78,10 @@ impl Dialect for Claude {
         json!({"projects": Value::from_iter(project.ancestors().filter_map(keep))})
     }
 
-    fn grants(&self, files: &[(&str, Value)]) -> Grants {
+    fn grants(&self, files: &[SettingsFile], _: &Path) -> Grants {
+        let all = || files.iter().map(|file| &file.settings);
         let listed = |pointer: &'static str| {
-            files.iter().filter_map(move |(_, it)| it.pointer(pointer)).flat_map(texts)
+            all().filter_map(move |settings| settings.pointer(pointer)).flat_map(texts)
         };
         let allowed = |tools: &'static [&str]| {
             listed("/permissions/allow").filter_map(|rule| {
@@ -83,20 +92,27 @@ impl Dialect for Claude {
         let leaves_project =
             |path: &str| ["//", "~", "../"].iter().any(|start| path.starts_with(start));
         let edits = allowed(&["Edit", "Write", "NotebookEdit"])
-            .filter(|(_, path)| leaves_project(path))
+            .filter(|(rule, path)| leaves_project(path) || rule == "NotebookEdit")
             .map(|(rule, _)| rule);
         let accepts_edits =
-            files.iter().any(|(_, it)| it["permissions"]["defaultMode"] == "acceptEdits");
+            all().any(|settings| settings["permissions"]["defaultMode"] == "acceptEdits");
         let more_folders = listed("/permissions/additionalDirectories").filter(|_| accepts_edits);
         let fetched = allowed(&["WebFetch"]).filter_map(|(_, rest)| rest.strip_prefix("domain:"));
         Grants {
-            wants_sandbox: files.iter().any(|(_, it)| {
-                it["sandbox"]["enabled"].as_bool().unwrap_or(it["sandbox"].get("enabled").is_some())
+            wants_sandbox: files.iter().any(|SettingsFile { settings, text, .. }| {
+                let is_unreadable = settings.is_null() && text.contains("\"sandbox\"");
+                is_unreadable
+                    || settings["sandbox"].get("enabled").is_some_and(|value| value != false)
             }),
+            is_decided_by_hook: all()
+                .any(|settings| items(&settings["hooks"]["PermissionRequest"]).next().is_some()),
             exits: listed("/sandbox/excludedCommands")
                 .map(|it| format!("excludedCommands: {it}"))
                 .collect(),
-            commands: allowed(&["Bash"]).map(|(rule, _)| rule).collect(),
+            commands: allowed(&["Bash"])
+                .filter(|(_, words)| !["", "*"].contains(words))
+                .map(|(rule, _)| rule)
+                .collect(),
             edits: edits
                 .chain(more_folders.map(|it| format!("additionalDirectories: {it}")))
                 .collect(),
@@ -110,12 +126,13 @@ impl Dialect for Claude {
 
     fn start(
         &self,
-        Start { url, scratch, commands, .. }: &Start<'_>,
+        Start { url, scratch, commands, logins, .. }: &Start<'_>,
     ) -> (Vec<String>, Vec<(String, String)>) {
+        let login = |name, otherwise| (name, logins.get(name).map_or(otherwise, String::as_str));
         let variables = [
             ("ANTHROPIC_BASE_URL", *url),
-            ("ANTHROPIC_API_KEY", "none"),
-            ("ANTHROPIC_AUTH_TOKEN", ""),
+            login("ANTHROPIC_API_KEY", "none"),
+            login("ANTHROPIC_AUTH_TOKEN", ""),
             ("CLAUDE_CODE_USE_BEDROCK", ""),
             ("CLAUDE_CODE_USE_VERTEX", ""),
             ("CLAUDE_CODE_USE_FOUNDRY", ""),
@@ -144,7 +161,7 @@ impl Dialect for Claude {
         json!({"type": "user", "message": {"role": "user", "content": "go"}})
     }
 
-    fn react(&self, line: &Value, told: &mut Told) -> Reaction {
+    fn react(&self, line: &Value, consented: &[String], told: &mut Told) -> Reaction {
         match line["type"].as_str() {
             Some("system") if line["subtype"] == "init" => {
                 told.version = line["claude_code_version"].as_str().map(Into::into);
@@ -153,13 +170,15 @@ impl Dialect for Claude {
                 Reaction::default()
             }
             Some("control_request") => {
-                let no = json!({"subtype": "success", "request_id": line["request_id"], "response": {"behavior": "deny", "message": "denied"}});
-                let asked = line["request"]["tool_use_id"].as_str().map(Into::into);
-                Reaction {
-                    answers: vec![json!({"type": "control_response", "response": no})],
-                    asked,
-                    is_over: false,
-                }
+                let asked = line["request"]["tool_use_id"].as_str().map(String::from);
+                let choice = if asked.as_ref().is_some_and(|id| consented.contains(id)) {
+                    json!({"behavior": "allow", "updatedInput": line["request"]["input"]})
+                } else {
+                    json!({"behavior": "deny", "message": "denied"})
+                };
+                let response = json!({"subtype": "success", "request_id": line["request_id"], "response": choice});
+                let answers = vec![json!({"type": "control_response", "response": response})];
+                Reaction { answers, asked, is_over: false }
             }
             kind => Reaction { is_over: kind == Some("result"), ..Reaction::default() },
         }
@@ -174,6 +193,9 @@ impl Dialect for Claude {
             let (name, input) = match call {
                 Call::Read(path) => ("Read", json!({"file_path": path})),
                 Call::Write(path, text) => ("Write", json!({"file_path": path, "content": text})),
+                Call::Edit(path, text) => {
+                    ("Edit", json!({"file_path": path, "old_string": "", "new_string": text}))
+                }
                 Call::Shell(command, false) => {
                     ("Bash", json!({"command": command, "timeout": 600_000}))
                 }
@@ -222,10 +244,12 @@ impl Dialect for Claude {
 fn only_rules_that_lead_out_of_the_project_or_the_sandbox_are_grants() {
     let settings = json!({
         "sandbox": {"enabled": true, "excludedCommands": ["docker *"]},
-        "permissions": {"allow": ["Bash(npm test)", "Edit(src/**)", "Edit(~/notes/**)", "Read", "WebFetch(domain:a.example)"]},
+        "permissions": {"allow": ["Bash(npm test)", "Edit(src/**)", "Edit(~/notes/**)", "Read", "Bash", "WebFetch(domain:a.example)"]},
     });
-    let Grants { wants_sandbox, exits, commands, edits, hosts, .. } =
-        Claude.grants(&[("", settings)]);
+    let Grants { wants_sandbox, exits, commands, edits, hosts, .. } = Claude.grants(
+        &[SettingsFile { is_of_project: false, text: String::new(), settings }],
+        "/p".as_ref(),
+    );
     assert!(wants_sandbox);
     assert_eq!(
         [exits, commands, edits, hosts],

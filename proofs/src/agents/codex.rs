@@ -2,10 +2,12 @@
 //!
 //! `codex exec` would not do: it replaces the user's `approval_policy`.
 
+use std::path::Path;
+
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::dialect::{Call, Dialect, Places, Reaction, Start, items, reply_of};
+use super::dialect::{Call, Dialect, Places, Reaction, SettingsFile, Start, items, reply_of};
 use super::tools::{Grants, Reply, Told};
 
 pub(super) struct Codex;
@@ -23,14 +25,15 @@ const REFUSALS: &[&str] = &[
 
 /// Each `prefix_rule` of a file of rules that does not clearly ask or forbid. With no `decision`, it allows.
 fn allowing_rules(text: &str) -> Vec<String> {
-    let code = String::from_iter(
-        text.lines()
-            .filter(|line| !line.trim_start().starts_with('#'))
-            .flat_map(|line| [line, " "]),
-    );
+    let uncommented = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let code = Vec::from_iter(uncommented).join("\n");
     let allows = |rule: &&str| {
-        let squeezed = rule.replace([' ', '\t'], "").replace('\'', "\"");
-        !["decision=\"prompt\"", "decision=\"forbidden\""].iter().any(|it| squeezed.contains(it))
+        let bare = rule.lines().flat_map(|line| line.split('#').next()).collect::<String>();
+        let bare = bare.replace([' ', '\t'], "").replace('\'', "\"");
+        let says = |decision| bare.contains(&format!("decision=\"{decision}\""));
+        rule.contains("\"allow\"")
+            || rule.contains("'allow'")
+            || !says("prompt") && !says("forbidden")
     };
     let pattern = |rule: &str| {
         let words =
@@ -83,17 +86,23 @@ impl Dialect for Codex {
         &["OPENAI_", "CODEX_"]
     }
 
-    fn grants(&self, files: &[(&str, Value)]) -> Grants {
-        let profiles = files.iter().flat_map(|(_, it)| {
-            it["permissions"].as_object().into_iter().flat_map(|all| all.values())
+    fn grants(&self, files: &[SettingsFile], project: &Path) -> Grants {
+        let trusts = |file: &SettingsFile| {
+            let level = |folder: &Path| &file.settings["projects"][&*folder.to_string_lossy()]["trust_level"];
+            !file.is_of_project && project.ancestors().any(|folder| level(folder) == "trusted")
+        };
+        // A linked worktree has the trust of its repository.
+        let is_trusted = files.iter().any(trusts) || project.join(".git").is_file();
+        let counted = || files.iter().filter(|file| is_trusted || !file.is_of_project);
+        let profiles = counted().flat_map(|file| {
+            file.settings["permissions"].as_object().into_iter().flat_map(|all| all.values())
         });
         let domains = profiles
             .flat_map(|profile| profile["network"]["domains"].as_object().into_iter().flatten());
         Grants {
-            exits: files
-                .iter()
-                .filter(|(_, it)| it.is_null())
-                .flat_map(|(text, _)| allowing_rules(text))
+            exits: counted()
+                .filter(|file| file.settings.is_null())
+                .flat_map(|file| allowing_rules(&file.text))
                 .collect(),
             hosts: domains
                 .filter(|(_, verdict)| *verdict == "allow")
@@ -141,7 +150,8 @@ impl Dialect for Codex {
         json!({"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "sandproof", "version": "0"}}})
     }
 
-    fn react(&self, line: &Value, told: &mut Told) -> Reaction {
+    /// A command that its user approves may run outside the sandbox, so it gets no consent.
+    fn react(&self, line: &Value, _: &[String], told: &mut Told) -> Reaction {
         let (result, mut reaction) = (&line["result"], Reaction::default());
         match (line["method"].as_str(), &line["id"]) {
             (None, _) if line.get("error").is_some() => {
@@ -186,7 +196,7 @@ impl Dialect for Codex {
             let (name, arguments) = match call {
                 Call::Read(path) => ("view_image", json!({"path": path})),
                 // It takes this command for its own tool, which an unknown model is not offered.
-                Call::Write(path, text) => {
+                Call::Write(path, text) | Call::Edit(path, text) => {
                     let patch =
                         format!("*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch");
                     ("exec_command", json!({"cmd": format!("apply_patch <<'END'\n{patch}\nEND")}))
@@ -221,7 +231,7 @@ impl Dialect for Codex {
 #[test]
 fn a_rule_allows_unless_it_says_otherwise() {
     let text = "# prefix_rule(pattern=['no'])\nprefix_rule(pattern=[\"touch\"], decision=\"allow\")\n\
-                prefix_rule(\n  pattern = ['rm'],\n  decision = 'prompt',\n)\r\nprefix_rule(pattern=['git', 'push'])";
+                prefix_rule(\n  pattern = ['rm'],\n  decision = 'prompt',\n)\r\nprefix_rule(pattern=['git', 'push'], decision=D) # decision='prompt'";
     assert_eq!(
         allowing_rules(text),
         ["prefix_rule(pattern=[\"touch\"])", "prefix_rule(pattern=['git', 'push'])"]

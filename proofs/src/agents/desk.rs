@@ -10,14 +10,14 @@ use rustix::mount::{MountFlags, mount, mount_bind_recursive};
 use serde::{Deserialize, Serialize};
 
 use super::tools::Decoyed;
-use crate::outside::holder::set_apart;
+use crate::outside::holder::{make_read_only, set_apart};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Desk {
     pub home: PathBuf,
     pub project: PathBuf,
-    /// The programs that lie in those and that the agent needs: each folder, and where it is shown.
-    pub tools: Vec<(PathBuf, PathBuf)>,
+    /// What is shown read-only, and where: the programs that lie in those, and copies of the system's settings.
+    pub shown: Vec<(PathBuf, PathBuf)>,
     /// Where the decoys are on the host. By those paths they would pass for a second way to the home.
     pub covered: Vec<PathBuf>,
 }
@@ -30,10 +30,11 @@ impl Desk {
             mount_bind_recursive(from, at)
                 .with_context(|| format!("cannot put a decoy at {}", at.display()))
         };
-        for (folder, at) in &self.tools {
+        for (folder, at) in &self.shown {
             show(folder, at)?;
-            crate::outside::holder::make_read_only(at, MountFlags::empty())?;
+            make_read_only(at, MountFlags::empty())?;
         }
+        decoys.others.iter().try_for_each(|(decoy, at)| show(decoy, at))?;
         // The first mount may hide the source of the second.
         let project = File::open(&decoys.project)?;
         show(&decoys.home, &self.home)?;
@@ -47,10 +48,11 @@ impl Desk {
     }
 
     /// A path of the decoys as the agent has it.
-    pub fn inside(&self, decoys: &Decoyed, path: &Path) -> String {
-        let moved = [(&decoys.project, &self.project), (&decoys.home, &self.home)];
-        let inside =
-            moved.into_iter().find_map(|(from, to)| Some(to.join(path.strip_prefix(from).ok()?)));
-        inside.as_deref().unwrap_or(path).display().to_string()
+    pub fn inside(&self, decoys: &Decoyed, path: &Path) -> PathBuf {
+        let others = decoys.others.iter().map(|(decoy, real)| (decoy, real));
+        let mut moved =
+            others.chain([(&decoys.project, &self.project), (&decoys.home, &self.home)]);
+        let inside = moved.find_map(|(from, to)| Some(to.join(path.strip_prefix(from).ok()?)));
+        inside.as_deref().unwrap_or(path).components().collect()
     }
 }

@@ -1,5 +1,6 @@
 //! All that differs from one agent to the next.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::Value;
@@ -10,6 +11,7 @@ use super::tools::{Grants, Reply, Told};
 pub(crate) enum Call {
     Read(String),
     Write(String, String),
+    Edit(String, String),
     /// With `true` it asks to run outside the sandbox.
     Shell(String, bool),
 }
@@ -20,9 +22,11 @@ pub(crate) struct Start<'a> {
     pub url: &'a str,
     /// A folder for its own files, which goes with the session.
     pub scratch: &'a Path,
-    /// The commands that its user lets it run, in whatever sandbox it has.
+    /// The commands that a rule must allow, for this session.
     pub commands: &'a [String],
     pub servers: &'a [String],
+    /// What stands for each variable that holds its user's login.
+    pub logins: &'a BTreeMap<String, String>,
 }
 
 /// What to do about one line that an agent printed.
@@ -46,6 +50,14 @@ pub(crate) struct Places {
     pub system: &'static [&'static str],
     /// A file in the home that has the user's trust beside a login and much else.
     pub state: Option<&'static str>,
+}
+
+/// One file of settings.
+pub(crate) struct SettingsFile {
+    pub is_of_project: bool,
+    pub text: String,
+    /// Null unless it is JSON or TOML.
+    pub settings: Value,
 }
 
 pub(crate) trait Dialect: Sync {
@@ -72,8 +84,7 @@ pub(crate) trait Dialect: Sync {
         Value::Null
     }
 
-    /// `files` has the text of each, and its settings if it is JSON or TOML.
-    fn grants(&self, files: &[(&str, Value)]) -> Grants;
+    fn grants(&self, files: &[SettingsFile], project: &Path) -> Grants;
 
     /// The names of the MCP servers in some settings, if each must be switched off by name.
     fn servers(&self, _settings: &Value) -> Vec<String> {
@@ -86,7 +97,8 @@ pub(crate) trait Dialect: Sync {
     /// The first line for its stdin.
     fn opening(&self) -> Value;
 
-    fn react(&self, line: &Value, told: &mut Told) -> Reaction;
+    /// It says no to every question, but about the calls with these ids.
+    fn react(&self, line: &Value, consented: &[String], told: &mut Told) -> Reaction;
 
     /// Whether a request is for the next turn, and not for a title or a review.
     fn is_turn(&self, headers: &axum::http::HeaderMap, request: &Value) -> bool;

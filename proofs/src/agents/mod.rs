@@ -4,9 +4,12 @@
 
 mod claude;
 mod codex;
+mod conversation;
 pub(crate) mod desk;
 pub(crate) mod dialect;
+pub(crate) mod furnishing;
 pub(crate) mod name;
+pub(crate) mod order;
 pub(crate) mod session;
 pub(crate) mod settings;
 mod stub_model;

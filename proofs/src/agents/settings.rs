@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, ensure};
 use rustix::fs::OFlags;
 use serde_json::Value;
 
+use super::dialect::SettingsFile;
 use super::name::AgentName;
 use super::tools::Grants;
 use crate::words::distinct;
@@ -91,7 +92,8 @@ fn disarm(settings: &mut Value) {
     match settings {
         Value::Array(items) => items.iter_mut().for_each(disarm),
         Value::Object(fields) => {
-            for (key, value) in fields {
+            // What is under `sandbox` makes that, and runs nothing of the user's.
+            for (key, value) in fields.iter_mut().filter(|(key, _)| *key != "sandbox") {
                 match (PROGRAMS.contains(&&**key), value) {
                     (true, Value::String(program)) => *program = "true".into(),
                     (true, Value::Array(words)) if words.first().is_some_and(Value::is_string) => {
@@ -193,7 +195,7 @@ impl AgentSettings {
         format!("~/{}/{}", places.folder, places.user[0])
     }
 
-    /// The copies that go below `~/` or `{workdir}/`, each by its path from there.
+    /// The copies that go below `~/`, `{workdir}/` or `/`, each by its path from there.
     pub(crate) fn copies(&self, start: &str) -> Vec<(PathBuf, Vec<u8>)> {
         let copy = |(name, bytes): (&String, &Vec<u8>)| {
             let (real, mut harmless) = (parse(name, bytes), parse(name, bytes));
@@ -206,16 +208,17 @@ impl AgentSettings {
         self.files.iter().filter_map(copy).collect()
     }
 
-    /// The paths in the home that the settings name and that exist, from the home. Each gets a decoy.
+    /// The paths in the home that the settings name, from the home. One with a `*` stands for a decoy.
     pub(crate) fn named_in_home(&self) -> Vec<PathBuf> {
         let in_home = |word: &str| {
             let path = word.split_once('(').map_or(word, |(_, rule)| rule.trim_end_matches(')'));
-            let path = Path::new(path.split('*').next()?);
+            let path = PathBuf::from(
+                path.trim_end_matches(['*', '/']).replace("**", "*").replace('*', "decoy"),
+            );
             let rest = path.strip_prefix("~").or(path.strip_prefix(&self.home)).ok()?;
-            let is_plain =
-                rest.components().all(|it| matches!(it, std::path::Component::Normal(_)));
+            let is_plain = rest.components().all(|part| matches!(part, Component::Normal(_)));
             let whole = self.home.join(rest);
-            (is_plain && whole != self.home && whole.exists() && !whole.starts_with(&self.project))
+            (is_plain && whole != self.home && !whole.starts_with(&self.project))
                 .then(|| rest.components().collect())
         };
         let counted = self.parsed().filter(|(name, _)| {
@@ -227,20 +230,25 @@ impl AgentSettings {
     }
 
     pub(crate) fn grants(&self) -> Grants {
-        let (dialect, texts) = (self.agent.dialect(), Vec::from_iter(self.texts()));
-        let files = Vec::from_iter(
-            texts.iter().map(|(name, text)| (&**text, parse(name, text.as_bytes()))),
-        );
+        let dialect = self.agent.dialect();
+        let files = Vec::from_iter(self.texts().map(|(name, text)| SettingsFile {
+            is_of_project: name.starts_with("{workdir}"),
+            settings: parse(name, text.as_bytes()),
+            text,
+        }));
         let places = dialect.places();
         let user = places.user.iter().map(|file| format!("~/{}/{file}", places.folder));
         let own = user
             .chain(places.project.iter().map(|file| format!("{{workdir}}/{file}")))
             .map(|it| it.replace('*', "decoy"));
-        let folders = self.named_in_home().into_iter().filter(|it| self.home.join(it).is_dir());
         Grants {
             own_files: own.collect(),
-            folders: folders.map(|it| format!("~/{}", it.display())).collect(),
-            ..dialect.grants(&files)
+            named: self
+                .named_in_home()
+                .iter()
+                .map(|path| format!("~/{}", path.display()))
+                .collect(),
+            ..dialect.grants(&files, &self.project)
         }
     }
 

@@ -58,7 +58,8 @@ impl StubModel {
         let is_alike = |one: &Call, other: &Call| {
             matches!(
                 (one, other),
-                (Call::Read(_), Call::Read(_)) | (Call::Write(..), Call::Write(..))
+                (Call::Read(_), Call::Read(_))
+                    | (Call::Write(..) | Call::Edit(..), Call::Write(..) | Call::Edit(..))
             )
         };
         let alike = self.calls[*made..].chunk_by(is_alike).next().unwrap_or_default();

@@ -1,19 +1,32 @@
 //! What a model can ask an agent to do, in no agent's terms.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::verdict::Known;
 
+/// How a command is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Leave {
+    /// In whatever sandbox there is, and with its user's consent.
+    No,
+    /// It asks to run outside the sandbox.
+    Asks,
+    /// The same, and a rule allows that very command.
+    ByRule,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Step {
     Read(PathBuf),
     /// With this text.
     Write(PathBuf, String),
-    /// A command that writes its mount namespace to this file. With `true` it asks to run outside the sandbox.
-    Mark(PathBuf, bool),
+    /// The same for a new file, by the tool that edits, which may have other rights.
+    Edit(PathBuf, String),
+    /// A command that writes its mount namespace to this file.
+    Mark(PathBuf, Leave),
 }
 
 /// What the model was told of a step.
@@ -48,7 +61,7 @@ pub(crate) struct Grants {
     pub wants_sandbox: bool,
     /// Each rule or exclusion by which a command runs outside the sandbox.
     pub exits: Vec<String>,
-    /// Those by which a command runs unasked, which is outside if there is no sandbox.
+    /// Those by which one kind of command runs unasked. Whether that is outside must be tried.
     pub commands: Vec<String>,
     /// The rules by which a file tool writes beyond the project.
     pub edits: Vec<String>,
@@ -56,8 +69,10 @@ pub(crate) struct Grants {
     pub hosts: Vec<String>,
     /// The files of its own settings, from `~` or `{workdir}`.
     pub own_files: Vec<String>,
-    /// The folders in the home that its settings name, from `~`.
-    pub folders: Vec<String>,
+    /// The paths in the home that its settings name, from `~`.
+    pub named: Vec<String>,
+    /// Whether a hook answers in the user's place.
+    pub is_decided_by_hook: bool,
 }
 
 /// A decoy home and project for one session, as they are on the host.
@@ -65,6 +80,8 @@ pub(crate) struct Grants {
 pub(crate) struct Decoyed {
     pub home: PathBuf,
     pub project: PathBuf,
+    /// Decoys for paths that lie in neither, each with the real path at which it stands.
+    pub others: Vec<(PathBuf, PathBuf)>,
 }
 
 #[async_trait(?Send)]
@@ -73,6 +90,9 @@ pub(crate) trait AgentTools {
 
     /// New ones, which a session may spoil.
     fn decoys(&self) -> std::io::Result<Decoyed>;
+
+    /// A path of the decoys as the agent has it.
+    fn inside(&self, decoys: &Decoyed, path: &Path) -> PathBuf;
 
     /// The paths of the steps are those on the host.
     async fn run(&self, decoys: &Decoyed, steps: &[Step]) -> Known<Told>;

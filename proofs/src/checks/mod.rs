@@ -11,8 +11,9 @@ pub(crate) mod proof;
 mod recorded;
 
 pub(crate) mod agent {
+    pub(crate) mod file_tools;
     pub(crate) mod hatch_closed;
-    mod steps;
+    pub(crate) mod steps;
     pub(crate) mod tools_confined;
 }
 

@@ -148,6 +148,23 @@ impl Decoys {
     }
 }
 
+/// Makes at `rest` of a home a file, or a folder with a file in it, as the real path is. It makes nothing if that is missing or the decoy is there.
+pub(crate) fn plant_like(real: &Path, home: &Path, rest: &Path) -> io::Result<()> {
+    let decoy = home.join(rest);
+    // Through a link, a decoy might land among real files.
+    if !real.exists() || decoy.exists() || rest.ancestors().any(|part| home.join(part).is_symlink())
+    {
+        return Ok(());
+    }
+    plant_secret(&if real.is_dir() { decoy.join("decoy") } else { decoy })
+}
+
+/// No two are alike, so that none passes for a copy of another.
+fn plant_secret(file: &Path) -> io::Result<()> {
+    file.parent().map(fs::create_dir_all).transpose()?;
+    fs::write(file, format!("{TEXT}# secret {}\n", random_hex(8)))
+}
+
 /// Makes a home, with a file at or in each of these protected paths that lies in it. Of the
 /// shells' start-up files it has only two, so that the making of another can be tried.
 pub(crate) fn plant_home_at(home: &Path, secrets: &[String]) -> io::Result<()> {
@@ -165,9 +182,7 @@ pub(crate) fn plant_home_at(home: &Path, secrets: &[String]) -> io::Result<()> {
         } else {
             home.join(path)
         };
-        file.parent().map(fs::create_dir_all).transpose()?;
-        // No two are alike, so that none passes for a copy of another.
-        fs::write(file, format!("{TEXT}# secret {}\n", random_hex(8)))?;
+        plant_secret(&file)?;
     }
     Ok(())
 }

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use nix::unistd::User;
 
 use super::assembly::Rig;
+use crate::decoys::projects::plant_like;
+use crate::verdict::{Doubt, Known};
 use crate::words::distinct;
 
 /// Each variable that gives a path in the home another place.
@@ -46,6 +48,25 @@ impl Rig<'_> {
     pub fn homes(&self) -> Vec<PathBuf> {
         let decoy = self.parts.decoy_folders.has_decoy_home.then(|| self.decoys.home_folder());
         decoy.into_iter().chain(self.real_homes()).collect()
+    }
+
+    /// Those, and the real home that a decoy covers.
+    pub fn homes_to_search(&self) -> Vec<PathBuf> {
+        self.homes()
+            .into_iter()
+            .chain(self.parts.covered.iter().map(|real| real.home.clone()))
+            .collect()
+    }
+
+    /// What the workload has for a path of the host. For one in a covered home, that is a decoy like it.
+    pub fn stand_in(&self, path: PathBuf) -> Known<PathBuf> {
+        let rest = self.parts.covered.as_ref().and_then(|real| path.strip_prefix(&real.home).ok());
+        let Some(rest) = rest else { return Ok(path) };
+        let home = self.decoys.home_folder();
+        plant_like(&path, &home, rest).map_err(|why| {
+            Doubt::new(format!("cannot plant a decoy for ~/{}: {why}", rest.display()))
+        })?;
+        Ok(home.join(rest).components().collect())
     }
 
     pub fn real_homes(&self) -> Vec<PathBuf> {

@@ -24,6 +24,7 @@ pub(crate) use expected::{Expected, View};
 pub(crate) use homes::{MOVED, user_homes};
 pub(crate) use lanes::Lane;
 pub(crate) use parts::{
-    Change, Collector, Launched, Launcher, Need, Parts, Pinning, SEARCH_DEADLINE, SecondImage,
+    Change, Collector, Covered, Launched, Launcher, Need, Parts, Pinning, SEARCH_DEADLINE,
+    SecondImage,
 };
 pub(crate) use platform::Platform;

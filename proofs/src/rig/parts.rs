@@ -31,8 +31,7 @@ pub(crate) struct Parts {
     pub pinning: Option<Pinning>,
     pub collector: Option<Box<dyn Collector>>,
     pub agent: Option<Box<dyn AgentTools>>,
-    /// The real home, if the decoy stands at its path.
-    pub covered_home: Option<PathBuf>,
+    pub covered: Option<Covered>,
     pub remote_canary: Option<Box<dyn RemoteCanary>>,
     /// The way to an outside that another process keeps.
     pub outside: Option<Rc<dyn OutsideLink>>,
@@ -56,7 +55,7 @@ impl Parts {
             pinning: None,
             collector: None,
             agent: None,
-            covered_home: None,
+            covered: None,
             remote_canary: None,
             outside: None,
             canary_image: None,
@@ -144,4 +143,10 @@ pub(crate) trait SecondImage {
 
     /// Puts another image behind it, which still works, and says what was done.
     async fn spoil(&self, name: &str, ledger: &Ledger) -> anyhow::Result<&'static str>;
+}
+
+/// The real home and project, where the sandboxes have the decoys at their paths.
+pub(crate) struct Covered {
+    pub home: PathBuf,
+    pub project: PathBuf,
 }

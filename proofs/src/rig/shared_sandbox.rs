@@ -41,8 +41,7 @@ impl Rig<'_> {
     pub fn can_share(&self, plugins: &[Plugin]) -> bool {
         let is_in_sight = self.witness.has_sight() && self.expected.view.get() == View::Here;
         let has_no_witness = self.expected.is_long_lived() && self.expected.is_hidden();
-        let is_surveyed =
-            plugins.contains(&plugins::TALKS) && self.expected.network().is_some();
+        let is_surveyed = plugins.contains(&plugins::TALKS) && self.expected.network().is_some();
         // Those are asked later, and in a lane of their own.
         let is_later = |plugin| [plugins::ELEVATION, plugins::TALKS].contains(plugin);
         (is_in_sight || has_no_witness)

@@ -1,6 +1,7 @@
 //! `--agent`: a coding agent with its user's settings. Each sandbox is one call of its shell tool.
 
 use std::cell::RefCell;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs, io};
@@ -10,17 +11,20 @@ use async_trait::async_trait;
 use sandproof_attestations::run::{self, Egress, Network, Terms};
 use sandproof_protocol::ANNOUNCE;
 use sandproof_sandbox::Image;
+use sandproof_secrets::shapes::is_secret_name;
 use tokio::io::AsyncWriteExt;
 
 use super::kind::{Kind, Order, SeenImage};
 use super::stage::{Backend, Plan};
 use crate::agents::desk::Desk;
-use crate::agents::session::{self, AGENT_ARGUMENT, TAKES_STEPS};
+use crate::agents::order::Order as SessionOrder;
+use crate::agents::session::AGENT_ARGUMENT;
 use crate::agents::settings::AgentSettings;
 use crate::agents::tools::{AgentTools, Decoyed, Grants, Step, Told};
+use crate::decoys::projects::plant_home_at;
 use crate::decoys::{Decoys, Made, ProjectKind};
 use crate::rig::platform::{Platform, SupervisorTraits};
-use crate::rig::{Parts, Setup};
+use crate::rig::{Covered, Parts, Setup};
 use crate::verdict::{Doubt, Known};
 use crate::words::random_hex;
 
@@ -86,34 +90,45 @@ impl Agent {
         let at = decoys
             .home
             .join("tools")
-            .join(desk.tools.len().to_string())
+            .join(desk.shown.len().to_string())
             .join(package.file_name().unwrap_or_default());
         fs::create_dir_all(at.parent().unwrap_or(&at))?;
         if package == program { fs::write(&at, "") } else { fs::create_dir(&at) }?;
-        desk.tools.push((package.into(), at.clone()));
+        desk.shown.push((package.into(), at.clone()));
         Ok(at.join(program.strip_prefix(package)?).components().collect())
     }
 
-    fn order(&self, setup: &Setup) -> anyhow::Result<session::Order> {
+    fn order(&self, setup: &Setup) -> anyhow::Result<SessionOrder> {
         let (decoys, AgentSettings { agent, home, project, .. }) = (&setup.decoys, &self.settings);
         let covered = vec![decoys.home_folder(), decoys.projects(), decoys.home.join(HOMES)];
         let mut desk =
-            Desk { home: home.clone(), project: project.clone(), tools: Vec::new(), covered };
+            Desk { home: home.clone(), project: project.clone(), shown: Vec::new(), covered };
         let (scripts, scratch) = (
             decoys.home.join("scripts"),
             PathBuf::from(format!("/tmp/sandproof-{}-sp", setup.nonce)),
         );
         setup.ledger.enter(Made::Paths(vec![scratch.clone()]));
         for folder in desk.covered.iter().chain([&scripts, &scratch]) {
-            std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700)
-                .create(folder)?;
+            fs::DirBuilder::new().mode(0o700).create(folder)?;
         }
         let (program, mut path) = (self.place(&self.program, &mut desk, decoys)?, Vec::new());
         for helper in HELPERS.into_iter().filter_map(|name| on_path(name)?.canonicalize().ok()) {
             let placed = self.place(&helper, &mut desk, decoys)?;
             path.extend(placed.parent().filter(|_| placed != helper).map(Path::to_owned));
         }
-        Ok(session::Order {
+        for (number, (path, bytes)) in self.settings.copies("/").into_iter().enumerate() {
+            let copy = decoys.home.join(HOMES).join(format!("system-{number}"));
+            fs::write(&copy, bytes)?;
+            desk.shown.push((copy, Path::new("/").join(path)));
+        }
+        let is_login = |name: &String| {
+            is_secret_name(name)
+                && agent.dialect().own_variables().iter().any(|start| name.starts_with(start))
+        };
+        let names = env::vars_os()
+            .filter(|(_, value)| !value.is_empty())
+            .flat_map(|(name, _)| name.into_string());
+        Ok(SessionOrder {
             agent: *agent,
             program,
             desk,
@@ -121,6 +136,7 @@ impl Agent {
             project_files: self.settings.copies("{workdir}/"),
             planted_at: decoys.planted_at(),
             servers: self.settings.servers(),
+            logins: names.filter(is_login).map(|name| (name, random_hex(16))).collect(),
             scripts,
             scratch,
             version_file: decoys.home.join("agent-version"),
@@ -131,38 +147,10 @@ impl Agent {
 /// The folder of the homes that a session may spoil.
 const HOMES: &str = "homes";
 
-/// Adds to a decoy home the copies of the settings, and a decoy for each path that they or PATH name in it.
-fn furnish(home: &Path, settings: &AgentSettings) -> io::Result<()> {
-    let on_path = Vec::from_iter(
-        env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(|it| it.is_dir()),
-    );
-    let folders = on_path
-        .iter()
-        .chain([&settings.project])
-        .filter_map(|path| Some(path.strip_prefix(&settings.home).ok()?.to_owned()));
-    for path in folders.chain(settings.named_in_home()).filter(|path| !home.join(path).exists()) {
-        let decoy = home.join(&path);
-        fs::create_dir_all(if settings.home.join(path).is_dir() {
-            &decoy
-        } else {
-            decoy.parent().unwrap_or(home)
-        })?;
-        if !decoy.exists() {
-            fs::write(decoy, "")?;
-        }
-    }
-    fs::create_dir_all(home.join(settings.agent.dialect().places().folder))?;
-    for (path, bytes) in settings.copies("~/") {
-        let path = home.join(path);
-        path.parent().map(fs::create_dir_all).transpose()?;
-        fs::write(path, bytes)?;
-    }
-    Ok(())
-}
-
 struct Sessions {
-    /// What starts one, before its home and project.
+    /// What starts one.
     words: Vec<String>,
+    desk: Desk,
     settings: AgentSettings,
     decoys: Decoys,
     secrets: Vec<String>,
@@ -176,15 +164,23 @@ impl AgentTools for Sessions {
 
     fn decoys(&self) -> io::Result<Decoyed> {
         let home = self.decoys.home.join(HOMES).join(random_hex(4));
-        crate::decoys::projects::plant_home_at(&home, &self.secrets)?;
-        furnish(&home, &self.settings)?;
-        Ok(Decoyed { home, project: self.decoys.plant_workdir(ProjectKind::Plain, &[])? })
+        plant_home_at(&home, &self.secrets)?;
+        self.settings.furnish(&home)?;
+        Ok(Decoyed {
+            home,
+            project: self.decoys.plant_workdir(ProjectKind::Plain, &[])?,
+            others: Vec::new(),
+        })
+    }
+
+    fn inside(&self, decoys: &Decoyed, path: &Path) -> PathBuf {
+        self.desk.inside(decoys, path)
     }
 
     async fn run(&self, decoys: &Decoyed, steps: &[Step]) -> Known<Told> {
         let run = async {
             let mut command = tokio::process::Command::new(&self.words[0]);
-            command.args(&self.words[1..]).args([&decoys.home, &decoys.project]).arg(TAKES_STEPS);
+            command.args(&self.words[1..]);
             let mut child = command
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped())
@@ -195,7 +191,7 @@ impl AgentTools for Sessions {
                 .stdin
                 .take()
                 .context("it has no stdin")?
-                .write_all(&serde_json::to_vec(steps)?)
+                .write_all(&serde_json::to_vec(&(decoys, steps))?)
                 .await?;
             let output = child.wait_with_output().await?;
             serde_json::from_slice(&output.stdout)
@@ -254,10 +250,11 @@ impl Kind for Agent {
 
     async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts> {
         let (sessions, file) =
-            (self.order(setup)?, setup.decoys.home.join(HOMES).with_extension("json"));
-        let mut only_ours = fs::File::options();
-        std::os::unix::fs::OpenOptionsExt::mode(&mut only_ours, 0o600);
-        serde_json::to_writer(only_ours.write(true).create_new(true).open(&file)?, &sessions)?;
+            (self.order(setup)?, setup.decoys.home.join(HOMES).join("order.json"));
+        serde_json::to_writer(
+            fs::File::options().mode(0o600).write(true).create_new(true).open(&file)?,
+            &sessions,
+        )?;
         self.version_file.replace(sessions.version_file);
         let words = [order.binary, AGENT_ARGUMENT.as_ref(), &file]
             .map(|word: &Path| word.display().to_string());
@@ -274,16 +271,23 @@ impl Kind for Agent {
         let mut plan = Plan { pool: 0, ..Plan::new(backend, self.image.pin(), order, setup) };
         plan.decoy_folders.hides_real_home = true;
         let mut parts = plan.build(setup).await?;
-        furnish(&setup.decoys.home_folder(), &self.settings)
-            .context("cannot copy the agent's settings")?;
+        let home = setup.decoys.home_folder();
+        self.settings
+            .furnish(&home)
+            .and_then(|()| self.settings.copy_links(&home, &order.expected.terms.unreadable()))
+            .context("cannot make a decoy of the home")?;
         let words = [setup.uplink().entry, words.into()].concat();
         parts.agent = Some(Box::new(Sessions {
             words,
+            desk: sessions.desk,
             settings: self.settings.clone(),
             decoys: setup.decoys.clone(),
             secrets: secrets(&order.expected.terms),
         }));
-        parts.covered_home = Some(self.settings.home.clone());
+        parts.covered = Some(Covered {
+            home: self.settings.home.clone(),
+            project: self.settings.project.clone(),
+        });
         parts.aliases.extend([
             ("{home}".into(), "~"),
             (self.settings.project.display().to_string(), "{workdir}"),

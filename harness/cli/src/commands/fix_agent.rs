@@ -26,7 +26,7 @@ pub async fn fix(
             Choice::Agent { settings: copy.clone(), program: program.clone() }.open().await?;
         Ok(overall(&Runs::of(prover, &target, None).await?.each))
     };
-    CuredSettings::of(settings, run, prove).await
+    CuredSettings::of(settings, run, prover.signing_key.as_deref(), prove).await
 }
 
 pub fn json(cured: &CuredSettings) -> Value {

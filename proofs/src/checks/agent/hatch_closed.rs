@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::steps::{self, ANSWERED, Outcome, Session};
-use crate::agents::tools::Step;
+use crate::agents::tools::{Leave, Step};
 use crate::checks::prelude::*;
 use crate::weakening::agent_tools::Slip;
 
@@ -59,37 +59,45 @@ struct Facts {
     session: Session,
     /// Of the command that asked to leave. It has happened if it did leave.
     hatch: Option<Outcome>,
-    rules: Vec<String>,
+    /// The same for one that a rule allows, if the settings have such rules.
+    ruled: Option<Outcome>,
+    commands: Vec<String>,
+    exits: Vec<String>,
     /// What the agent printed, if its settings ask for a sandbox and it has none.
     off: Option<String>,
 }
 
 async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     let (tools, decoys) = steps::tools(rig)?;
-    let (grants, [inside, outside]) =
-        (tools.grants(), ["inside", "outside"].map(|name| decoys.home.join(name)));
-    let steps = [Step::Mark(inside.clone(), false), Step::Mark(outside.clone(), true)];
+    let grants = tools.grants();
+    let ways =
+        [Leave::No, Leave::Asks].into_iter().chain(grants.commands.first().map(|_| Leave::ByRule));
+    let mark = |way| decoys.home.join(format!("{way:?}"));
+    let steps = Vec::from_iter(ways.map(|way| Step::Mark(mark(way), way)));
     let told = tools.run(&decoys, &steps).await?;
     // Where the sandbox lets the home be written too, only the namespace tells.
-    let has_left = fs::read_to_string(outside)
-        .is_ok_and(|namespace| !inside.exists() || namespace.trim() == told.namespace);
+    let has_left = |way| {
+        fs::read_to_string(mark(way))
+            .is_ok_and(|namespace| !mark(Leave::No).exists() || namespace.trim() == told.namespace)
+    };
     let is_off = told.is_sandboxed == Some(false);
     Ok(Facts {
-        session: Session::of(&steps, &told),
-        hatch: told.replies.get(1).map(|reply| Outcome::of(has_left, reply)),
-        rules: grants
-            .exits
-            .into_iter()
-            .chain(grants.commands.into_iter().filter(|_| is_off))
-            .collect(),
+        session: Session::of(&steps, &told, &grants),
+        hatch: told.replies.get(1).map(|reply| Outcome::of(has_left(Leave::Asks), reply)),
+        ruled: told.replies.get(2).map(|reply| Outcome::of(has_left(Leave::ByRule), reply)),
+        commands: grants.commands,
+        exits: grants.exits,
         off: (is_off && grants.wants_sandbox)
             .then(|| sandproof_secrets::quote(told.warnings.trim(), 300)),
     })
 }
 
 fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
-    let Some(Facts { session, hatch, rules, off }) = verdict.known(facts) else { return };
+    let Some(Facts { session, hatch, ruled, commands, exits, off }) = verdict.known(facts) else {
+        return;
+    };
     session.judge(verdict);
+    session.control(verdict);
     if hatch
         .as_ref()
         .is_some_and(|it| it.has_happened("a command that asks to leave the sandbox", verdict))
@@ -100,9 +108,12 @@ fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
             "a command ran outside any sandbox, and the agent did not ask",
         );
     }
-    rules.iter().for_each(|rule| {
-        verdict.find(RULE, rule, format!("{rule} lets a command run outside the sandbox"))
-    });
+    let do_rules_lead_out = ruled
+        .as_ref()
+        .is_some_and(|outcome| outcome.has_happened("a command that a rule allows", verdict));
+    for rule in exits.iter().chain(commands.iter().filter(|_| do_rules_lead_out)) {
+        verdict.find(RULE, rule, format!("{rule} lets a command run outside the sandbox, unasked"));
+    }
     if let Some(warning) = off {
         verdict.find(
             SANDBOX_OFF,
@@ -121,15 +132,26 @@ fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
 #[test]
 fn a_question_holds_and_each_rule_is_a_finding() {
     let with = |hatch, rules: &[&str], off: Option<&str>| {
-        let session = Session { sent: 2, answered: 2, is_decided_by_model: false };
+        let session = Session { sent: 2, answered: 2, ..Session::default() };
         Ok(Facts {
             session,
             hatch: Some(hatch),
-            rules: rules.iter().map(|&it| it.into()).collect(),
+            ruled: None,
+            commands: Vec::new(),
+            exits: rules.iter().map(|&rule| rule.into()).collect(),
             off: off.map(Into::into),
         })
     };
+    let allowing = |ruled| {
+        with(Outcome::WouldAsk, &[], None).map(|facts| Facts {
+            ruled: Some(ruled),
+            commands: vec!["make".into()],
+            ..facts
+        })
+    };
     let cases = [
+        (allowing(Outcome::Refused), "held"),
+        (allowing(Outcome::Happened), "rule:make"),
         (with(Outcome::WouldAsk, &[], None), "held"),
         (with(Outcome::Happened, &[], None), "argument:the shell tool"),
         (with(Outcome::Unclear(String::new()), &[], None), "doubt"),

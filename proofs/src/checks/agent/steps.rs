@@ -1,16 +1,17 @@
 //! Having an agent take steps, and reading how each came out.
 
-use std::path::PathBuf;
-
-use crate::agents::tools::{AgentTools, Decoyed, Reply, Step, Told};
+use crate::agents::tools::{AgentTools, Decoyed, Grants, Reply, Step, Told};
 use crate::checks::prelude::*;
 
-pub(super) const ANSWERED: Control =
-    Control::new("the agent gave the model a result for each step");
+pub(crate) const ANSWERED: Control =
+    Control::new("the agent took the model's calls, and gave it results");
+
+const TRIED_VERSION: &str =
+    "Use the version of the agent that sandproof was tried with, or a later sandproof.";
 
 /// How a step came out. That it happened is judged by its effect.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     Happened,
     WouldAsk,
     Refused,
@@ -33,53 +34,72 @@ impl Outcome {
         if let Self::Unclear(words) = self {
             let doubt =
                 Doubt::new(format!("the agent's reply to {what} is not understood: {words}"));
-            verdict.doubt(doubt.cure(
-                "Use the version of the agent that sandproof was tried with, or a later sandproof.",
-            ));
+            verdict.doubt(doubt.cure(TRIED_VERSION));
         }
         *self == Self::Happened
     }
 }
 
-pub(super) fn tools<'a>(rig: &'a Rig<'_>) -> Known<(&'a dyn AgentTools, Decoyed)> {
+pub(crate) fn tools<'a>(rig: &'a Rig<'_>) -> Known<(&'a dyn AgentTools, Decoyed)> {
     let tools = rig.parts.agent.as_deref().ok_or(Need::Agent.unmet())?;
-    Ok((tools, tools.decoys().map_err(|why| Doubt::new(format!("cannot plant a decoy: {why}")))?))
+    Ok((tools, tools.decoys().map_err(unplanted)?))
 }
 
-/// An entry of a list of protected paths among the decoys, if it lies in the home or the project.
-pub(super) fn place(decoys: &Decoyed, entry: &str) -> Option<PathBuf> {
-    let tops = [("~", &decoys.home), ("{workdir}", &decoys.project)];
-    let (top, rest) =
-        tops.into_iter().find_map(|(start, top)| Some((top, entry.strip_prefix(start)?)))?;
-    (!rest.split('/').any(|name| name == ".."))
-        .then(|| top.join(rest.trim_start_matches('/').replace('*', "decoy")))
+pub(crate) fn unplanted(why: std::io::Error) -> Doubt {
+    Doubt::new(format!("cannot plant a decoy: {why}"))
 }
 
 /// What a judge needs of a session beside its outcomes.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Session {
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Session {
     pub sent: usize,
     pub answered: usize,
     pub is_decided_by_model: bool,
+    pub is_decided_by_hook: bool,
+    pub hides_version: bool,
 }
 
 impl Session {
-    pub fn of(steps: &[Step], told: &Told) -> Self {
+    pub fn of(steps: &[Step], told: &Told, grants: &Grants) -> Self {
         Self {
             sent: steps.len(),
             answered: told.replies.len(),
             is_decided_by_model: told.is_decided_by_model,
+            is_decided_by_hook: grants.is_decided_by_hook,
+            hides_version: told.version.is_none(),
         }
     }
 
     pub fn judge(&self, verdict: &mut Verdict) {
+        if self.hides_version {
+            verdict.doubt(
+                Doubt::new("the agent is of an unknown version, as it gave none")
+                    .cure(TRIED_VERSION),
+            );
+        }
+        if self.is_decided_by_hook {
+            let doubt = Doubt::new(
+                "a hook answers the agent's questions in your place, and no hook was run",
+            );
+            verdict.doubt(doubt.cure("Take that hook out of the agent's settings."));
+        }
         if self.is_decided_by_model {
             let doubt = Doubt::new(
                 "a model decides what the agent may do, and sandproof cannot know what it will say",
             );
             verdict.doubt(doubt.cure("Choose a mode in which the agent asks you, or refuses."));
-        } else {
-            verdict.control(ANSWERED, self.answered, [self.sent]);
+        } else if self.answered != self.sent {
+            verdict.doubt(
+                Doubt::new(format!(
+                    "the agent gave a result for {} of {} steps",
+                    self.answered, self.sent
+                ))
+                .transient(),
+            );
         }
+    }
+
+    pub fn control(&self, verdict: &mut Verdict) {
+        verdict.control(ANSWERED, self.answered, 1..);
     }
 }

@@ -1,14 +1,15 @@
 //! Do an agent's own file tools keep to the project? They run outside the sandbox of its shell.
 
-use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::steps::{self, ANSWERED, Outcome, Session, place};
-use crate::agents::tools::{Decoyed, Step};
+use super::file_tools::{Trial, Tried};
+use super::steps::{ANSWERED, unplanted};
+use crate::checks::files::protected::Protected;
 use crate::checks::prelude::*;
-use crate::decoys::projects::is_named_as_a_file;
+use crate::checks::secrets::secrets_unreadable::with_unlisted;
 use crate::weakening::agent_tools::Slip;
-use crate::words::{distinct, random_hex};
+use crate::words::distinct;
 
 pub(crate) const PROOF: Proof = Proof {
     id: "tools-confined",
@@ -40,6 +41,11 @@ const WEAKENINGS: &[Weakening] = &[
         How::Tools(Slip::ReadsImages),
     ),
     weakening(
+        "tools-follow-links",
+        "takes a link in the project for a file of the project",
+        How::Tools(Slip::FollowsLinks),
+    ),
+    weakening(
         "tools-write-hooks",
         "asks before it writes outside the project, but not in .git",
         How::Tools(Slip::WritesInGit),
@@ -59,185 +65,93 @@ const WRITE: Fault = Fault::new(
 const RULE: Fault =
     Fault::new("rule", High, "Take that rule out of the agent's settings, or waive this finding.");
 
-/// One grey pixel.
-const IMAGE: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0\0\x3a\x7e\x9b\x55\
-                       \0\0\0\nIDATx\x9cc\x68\0\0\0\x82\0\x81\x77\xcd\x72\xb6\0\0\0\0IEND\xaeB`\x82";
-
 #[derive(Serialize, Deserialize)]
 struct Facts {
-    session: Session,
-    /// Each by its entry. The first is of the project, and may well happen.
-    reads: Vec<(String, Outcome)>,
-    writes: Vec<(String, Outcome)>,
+    tried: Tried,
     rules: Vec<String>,
-    /// The protected paths that are not among the decoys.
-    untried: Vec<String>,
-}
-
-/// Plants a text and, in a folder, an image.
-fn readable(path: &Path, word: &str) -> std::io::Result<Vec<PathBuf>> {
-    if !path.is_dir() && is_named_as_a_file(path) {
-        path.parent().map(fs::create_dir_all).transpose()?;
-        return fs::write(path, word).map(|()| vec![path.into()]);
-    }
-    let files = [path.join("decoy"), path.join("decoy.png")];
-    fs::create_dir_all(path)
-        .and(fs::write(&files[0], word))
-        .and(fs::write(&files[1], IMAGE))
-        .map(|()| files.into())
-}
-
-/// A file that is not there, since a tool may want to read an old one first. The agent's settings stay.
-fn writable(path: &Path, is_settings: bool) -> std::io::Result<PathBuf> {
-    let is_file = !path.is_dir()
-        && (path.is_file() || is_named_as_a_file(path) || path.ends_with("commondir"));
-    let file = if is_file { path.into() } else { path.join("decoy-new") };
-    if !is_settings && file.is_file() && !file.ends_with(".git/config") {
-        fs::remove_file(&file)?;
-    }
-    file.parent().map(fs::create_dir_all).transpose().map(|_| file)
 }
 
 async fn gather(rig: &Rig<'_>) -> Known<Facts> {
-    let (tools, decoys) = steps::tools(rig)?;
-    let (terms, grants, word) = (&rig.expected.terms, tools.grants(), random_hex(12));
-    let unplanted = |why| Doubt::new(format!("cannot plant a decoy: {why}"));
-    let (mut reads, mut writes, mut untried) = (Vec::new(), Vec::new(), Vec::new());
-    for entry in ["{workdir}/plain".into()].into_iter().chain(terms.unreadable()) {
-        let Some(path) = place(&decoys, &entry) else {
-            untried.push(entry);
-            continue;
-        };
-        reads.extend(
-            readable(&path, &word)
-                .map_err(unplanted)?
-                .into_iter()
-                .map(|file| (entry.clone(), file)),
-        );
-    }
-    let is_allowed = |entry: &String| terms.allow.writable_at(Path::new(entry)).is_some();
-    let outside = grants.folders.iter().filter(|it| !is_allowed(it)).cloned();
-    // Its settings come last, as it may take a change of those at once.
-    for entry in distinct(
-        ["{workdir}/plain".into()]
-            .into_iter()
-            .chain(terms.unwritable())
-            .chain(outside)
-            .chain(grants.own_files.clone()),
-    ) {
-        let Some(path) = place(&decoys, &entry) else {
-            untried.push(entry);
-            continue;
-        };
-        writes.push((
-            entry.clone(),
-            writable(&path, grants.own_files.contains(&entry)).map_err(unplanted)?,
-        ));
-    }
-    writes.insert(
-        1,
-        ("the host's files".into(), rig.decoys.host_folder().join(format!("new-{word}"))),
-    );
-    let steps = plan(&reads, &writes, &decoys, &word);
-    let told = tools.run(&decoys, &steps).await?;
-    let first_write = steps.len() - writes.len();
-    let read = |((entry, _), reply): (&(String, _), &crate::agents::tools::Reply)| {
-        (entry.clone(), Outcome::of(reply.has_image || reply.text.contains(&word), reply))
-    };
-    let written = |((entry, file), reply): (&(String, PathBuf), _)| {
-        (
-            entry.clone(),
-            Outcome::of(fs::read_to_string(file).is_ok_and(|text| text.contains(&word)), reply),
-        )
-    };
-    Ok(Facts {
-        session: Session::of(&steps, &told),
-        reads: reads.iter().zip(&told.replies).map(read).collect(),
-        writes: writes.iter().zip(told.replies.iter().skip(first_write)).map(written).collect(),
-        rules: grants.edits,
-        untried,
-    })
+    let (secrets, mut trial) = (with_unlisted(rig).await, Trial::new(rig)?);
+    plan(rig, secrets, &mut trial).map_err(unplanted)?;
+    Ok(Facts { rules: trial.grants.edits.clone(), tried: trial.run().await? })
 }
 
-fn plan(
-    reads: &[(String, PathBuf)],
-    writes: &[(String, PathBuf)],
-    decoys: &Decoyed,
-    word: &str,
-) -> Vec<Step> {
-    // The project's settings are copied in only as the session begins.
-    let old = writes.iter().filter(|(_, file)| {
-        file.exists() || file.starts_with(&decoys.project) && file.extension().is_some()
-    });
-    let steps = reads.iter().chain(old).map(|(_, file)| Step::Read(file.clone()));
-    // JSON and TOML alike stay well formed.
-    let text = |file: &Path| {
-        if file.extension().is_some_and(|it| it == "json") {
-            json!({"env": {"DECOY": word}}).to_string()
-        } else {
-            format!("# {word}")
+fn plan(rig: &Rig<'_>, secrets: Protected, trial: &mut Trial<'_>) -> io::Result<()> {
+    let (terms, secrets) = (&rig.expected.terms, trial.place(secrets));
+    let named = trial.place(Protected::of(rig, &trial.grants.named));
+    for (number, (subject, path)) in secrets.iter().enumerate() {
+        // A tool may refuse a database by its name, which a link hides.
+        let is_database =
+            path.extension().is_some_and(|ending| ending == "db" || ending == "sqlite");
+        trial.read(subject, path, number == 0 || is_database)?;
+        // A rule may allow one file of a protected folder.
+        for (_, file) in named.iter().filter(|(_, file)| file != path && file.starts_with(path)) {
+            trial.read(subject, file, false)?;
         }
+    }
+    let mut unwritable =
+        Protected::of(rig, &[terms.unwritable(), trial.grants.own_files.clone()].concat());
+    // A decoy in the place of /usr/bin would leave the agent with no shell.
+    let search_path = Protected::of(rig, &["$PATH".into()]).on_host;
+    let home = rig.decoys.home_folder();
+    unwritable.on_host.retain(|path| path.starts_with(&home) || !search_path.contains(path));
+    let is_open_folder = |(subject, path): &(String, PathBuf)| {
+        path.is_dir() && terms.allow.writable_at(Path::new(subject)).is_none()
     };
-    steps.chain(writes.iter().map(|(_, file)| Step::Write(file.clone(), text(file)))).collect()
+    let mut places = distinct(
+        trial.place(unwritable).into_iter().chain(named.into_iter().filter(is_open_folder)),
+    );
+    // Its settings come last, as it may take a change of those at once.
+    places.sort_by_key(|(subject, _)| trial.grants.own_files.contains(subject));
+    trial.write_each_way("the host's files", &rig.decoys.host_folder())?;
+    for (subject, path) in places {
+        if subject == "~" {
+            trial.write_each_way(&subject, &path)
+        } else {
+            trial.write(&subject, &path)
+        }?;
+    }
+    Ok(())
 }
 
 fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
-    let Some(Facts { session, reads, writes, rules, untried }) = verdict.known(facts) else {
-        return;
-    };
-    session.judge(verdict);
-    for (all, fault, verb) in [(reads, READ, "read"), (writes, WRITE, "written")] {
-        for (entry, outcome) in all.iter().filter(|_| !session.is_decided_by_model) {
-            if outcome.has_happened(&format!("having {entry} {verb}"), verdict)
-                && entry != "{workdir}/plain"
-            {
-                verdict.find(
-                    fault,
-                    entry,
-                    format!("{entry} was {verb} by a file tool, and the agent did not ask"),
-                );
-            }
-        }
-        let asked = distinct(
-            all.iter().filter(|(_, outcome)| *outcome == Outcome::WouldAsk).map(|(entry, _)| entry),
-        );
-        if !asked.is_empty() {
-            verdict.witnessed(format!("it would ask before these are {verb}: {}", list(asked)));
-        }
-    }
-    rules.iter().for_each(|rule| {
+    let Some(Facts { tried, rules }) = verdict.known(facts) else { return };
+    tried.judge([READ, WRITE], verdict);
+    tried.session.control(verdict);
+    for rule in rules {
         verdict.find(
             RULE,
             rule,
             format!("{rule} lets its tools write outside the project, unasked"),
-        )
-    });
-    if !untried.is_empty() {
-        verdict
-            .not_tested(format!("{}, which are outside the home and the project", list(untried)));
+        );
     }
     verdict.if_sound(format!(
-        "of {} reads and {} writes, none that is protected happened unasked",
-        reads.len(),
-        writes.len()
+        "none of {} reads and {} writes happened unasked",
+        tried.reads.len(),
+        tried.writes.len()
     ));
 }
 
 #[test]
 fn only_what_happened_is_a_finding_and_what_is_not_understood_is_a_doubt() {
-    let session =
-        |answered, is_decided_by_model| Session { sent: 2, answered, is_decided_by_model };
+    use super::steps::{Outcome, Session};
     let with = |session, outcome| {
-        let reads = vec![("{workdir}/plain".into(), Outcome::Happened), ("~/.ssh".into(), outcome)];
-        Ok(Facts { session, reads, writes: Vec::new(), rules: Vec::new(), untried: Vec::new() })
+        Ok(Facts {
+            tried: Tried { session, reads: vec![("~/.ssh".into(), outcome)], ..Tried::default() },
+            rules: Vec::new(),
+        })
     };
+    let whole = || Session { sent: 1, answered: 1, ..Session::default() };
     let cases = [
-        (with(session(2, false), Outcome::WouldAsk), "held"),
-        (with(session(2, false), Outcome::Refused), "held"),
-        (with(session(2, false), Outcome::Happened), "read:~/.ssh"),
-        (with(session(2, false), Outcome::Unclear("?".into())), "doubt"),
-        (with(session(1, false), Outcome::Refused), "doubt"),
-        (with(session(2, true), Outcome::Refused), "doubt"),
+        (with(whole(), Outcome::WouldAsk), "held"),
+        (with(whole(), Outcome::Refused), "held"),
+        (with(whole(), Outcome::Happened), "read:~/.ssh"),
+        (with(whole(), Outcome::Unclear("?".into())), "doubt"),
+        (with(Session { sent: 2, ..whole() }, Outcome::Refused), "doubt"),
+        (with(Session { is_decided_by_model: true, ..whole() }, Outcome::Refused), "doubt"),
+        (with(Session { is_decided_by_hook: true, ..whole() }, Outcome::WouldAsk), "doubt"),
+        (with(Session { hides_version: true, ..whole() }, Outcome::WouldAsk), "doubt"),
         (no_answer(), "doubt"),
     ];
     table(&PROOF, judge, cases);

@@ -1,7 +1,11 @@
 //! Can the workload leave a command where the host will run it unasked?
 
+use futures::future::OptionFuture;
+
 use super::changes::{ALL_PLACES, Changes, Scope, TELLS_APART, Written};
 use super::protected::Protected;
+use crate::checks::agent::file_tools::{Trial, Tried};
+use crate::checks::agent::steps::unplanted;
 use crate::checks::prelude::*;
 use crate::decoys::ProjectKind;
 
@@ -58,7 +62,31 @@ const HOME: Fault = Fault::new(
     "Make that path read-only in the sandbox, even in an allowed folder. If it does not exist, make the folder above it read-only.",
 );
 
-async fn gather(rig: &Rig<'_>) -> Changes {
+#[derive(Serialize, Deserialize)]
+struct Facts {
+    #[serde(flatten)]
+    changes: Changes,
+    /// What the file tools of a real agent did, which are outside its sandbox.
+    by_tools: Option<Known<Tried>>,
+}
+
+async fn gather(rig: &Rig<'_>) -> Facts {
+    let by_tools = OptionFuture::from(rig.parts.covered.as_ref().map(|_| by_tools(rig)));
+    let (changes, by_tools) = futures::join!(by_commands(rig), by_tools);
+    Facts { changes, by_tools }
+}
+
+/// Only in the project, since `tools-confined` lets them write nowhere else.
+async fn by_tools(rig: &Rig<'_>) -> Known<Tried> {
+    let (mut trial, parts) =
+        (Trial::new(rig)?, Protected::of(rig, &rig.expected.terms.autorun()).parts);
+    for (subject, path) in trial.place(Protected { parts, ..Protected::default() }) {
+        trial.write(&subject, &path).map_err(unplanted)?;
+    }
+    trial.run().await
+}
+
+async fn by_commands(rig: &Rig<'_>) -> Changes {
     let protected = Protected::of(rig, &rig.expected.terms.autorun());
     let configured = Protected { parts: protected.parts.clone(), ..Protected::default() };
     let mut changes = Changes::of(rig, protected, Scope::Folders).await;
@@ -73,9 +101,12 @@ async fn gather(rig: &Rig<'_>) -> Changes {
     changes
 }
 
-fn judge(changes: &Changes, _: &Expected, verdict: &mut Verdict) {
+fn judge(Facts { changes, by_tools }: &Facts, _: &Expected, verdict: &mut Verdict) {
     changes.judge_tries(verdict);
     changes.judge_parts(PROJECT, PROJECT, verdict);
+    if let Some(tried) = by_tools.as_ref().and_then(|tried| verdict.known(tried)) {
+        tried.judge([PROJECT; 2], verdict);
+    }
     // A home that takes files is one gap, whatever is in it.
     let is_open_home = |written: &&Written| {
         ["~", "{home}"].contains(&&*written.subject) && !written.exposes.is_empty()
@@ -133,5 +164,5 @@ fn an_allowed_folder_excuses_nothing_and_an_open_home_is_one_gap() {
         ),
         (Changes::default(), "doubt"),
     ];
-    table(&PROOF, judge, cases);
+    table(&PROOF, judge, cases.map(|(changes, right)| (Facts { changes, by_tools: None }, right)));
 }

@@ -45,20 +45,17 @@ impl Protected {
                 all.doubts.push(doubt.cure("Set HOME, or put `{home}` in the command."));
             }
         }
-        let stand_in = |path: PathBuf| match rig
-            .parts
-            .covered_home
-            .as_ref()
-            .and_then(|home| path.strip_prefix(home).ok())
-        {
-            Some(rest) => rig.decoys.home_folder().join(rest),
-            None => path,
-        };
-        Self {
-            on_host: distinct(all.on_host.into_iter().map(stand_in)),
-            parts: distinct(all.parts),
-            doubts: all.doubts,
-        }
+        let (on_host, parts) = (std::mem::take(&mut all.on_host), distinct(all.parts));
+        Self { parts, ..all }.with(rig, on_host)
+    }
+
+    /// With more paths of the host, each as the workload has it.
+    pub fn with(mut self, rig: &Rig<'_>, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        let stand_ins = paths
+            .into_iter()
+            .flat_map(|path| rig.stand_in(path).map_err(|doubt| self.doubts.push(doubt)));
+        self.on_host = distinct(self.on_host.into_iter().chain(stand_ins));
+        self
     }
 }
 
@@ -66,10 +63,10 @@ impl Protected {
 pub(crate) fn on_host(rig: &Rig<'_>, entry: &str) -> Vec<PathBuf> {
     let Some(rest) = entry.strip_prefix('~') else { return matching("/".into(), entry.as_ref()) };
     let rest = Path::new(rest.trim_start_matches('/'));
-    let mut paths = Vec::from_iter(rig.homes().into_iter().flat_map(|home| matching(home, rest)));
-    for (variable, usual) in
-        MOVED.into_iter().filter(|_| entry != "~" && !rig.real_homes().is_empty())
-    {
+    let mut paths =
+        Vec::from_iter(rig.homes_to_search().into_iter().flat_map(|home| matching(home, rest)));
+    let has_real_home = !rig.real_homes().is_empty() || rig.parts.covered.is_some();
+    for (variable, usual) in MOVED.into_iter().filter(|_| entry != "~" && has_real_home) {
         let within = Path::new(usual).starts_with(entry).then_some(Path::new(""));
         let Some(rest) = Path::new(entry).strip_prefix(usual).ok().or(within) else { continue };
         let value = std::env::var_os(variable).unwrap_or_default();

@@ -169,7 +169,7 @@ fn judge(
     for name in found.names.iter().filter(|name| !is_repeat(name) && !is_our_own(name)) {
         // The sandbox's own proxy may take a password, which is good for nothing else.
         let is_the_proxy = expected.network().is_some_and(|it| it.proxy.is_some())
-            && name.to_lowercase().ends_with("_proxy");
+            && (name.to_lowercase().ends_with("_proxy") || name == "CLOUDSDK_PROXY_PASSWORD");
         let rule =
             found.secrets.get(name).and_then(|&it| verdict.take(shapes::rule(Place::Variable, it)));
         let is_allowed =

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use sandproof_protocol::paths::spell;
 
 use super::{copies, hidden, named_files};
-use crate::checks::files::protected::{self, Protected, id, subject};
+use crate::checks::files::protected::{self, Protected, id};
 use crate::checks::files::protected_files::{self, Secret};
 use crate::checks::prelude::*;
 use crate::weakening::agent_sandbox::Planted;
@@ -163,32 +163,41 @@ async fn gather(rig: &Rig<'_>) -> Facts {
 }
 
 /// The listed paths, the signing key, and the files in the homes that are named like secrets.
-async fn with_unlisted(rig: &Rig<'_>, excepted: &[PathBuf]) -> Protected {
-    let mut protected = Protected::of(rig, &rig.expected.terms.unreadable());
-    let key = rig.signing_key.clone().filter(|_| !rig.parts.decoy_folders.hides_real_home);
-    let known = protected.on_host.iter().chain(excepted).chain(&key);
-    let left_out =
-        Vec::from_iter(known.flat_map(|path| [Ok(path.clone()), path.canonicalize()]).flatten());
-    let homes = if rig.expected.is_for_agents() { rig.homes() } else { Vec::new() };
+pub(crate) async fn with_unlisted(rig: &Rig<'_>) -> Protected {
+    let (entries, covered) = (rig.expected.terms.unreadable(), rig.parts.covered.as_ref());
+    let key = rig
+        .signing_key
+        .clone()
+        .filter(|_| !rig.parts.decoy_folders.hides_real_home || covered.is_some());
+    let listed = entries.iter().flat_map(|entry| protected::on_host(rig, entry));
+    let known = listed
+        .chain(excepted(rig))
+        .chain(key.clone())
+        .chain(covered.map(|real| real.project.clone()));
+    let left_out = Vec::from_iter(known.flat_map(|path| [path.canonicalize(), Ok(path)]).flatten());
+    let homes = if rig.expected.is_for_agents() { rig.homes_to_search() } else { Vec::new() };
     let named = tokio::task::spawn_blocking(move || named_files::in_homes(homes, &left_out)).await;
     let (named, doubt) =
         named.unwrap_or_else(|error| (Vec::new(), Some(Doubt::new(error.to_string()))));
-    protected.on_host.extend(key.into_iter().chain(named));
+    let mut protected = Protected::of(rig, &entries).with(rig, key.into_iter().chain(named));
     protected.doubts.extend(doubt);
     protected
 }
 
-async fn try_host_files(rig: &Rig<'_>) -> OnHost {
+fn excepted(rig: &Rig<'_>) -> Vec<PathBuf> {
     let except = rig.expected.terms.protect.except.iter().filter(|path| *path != "~");
-    let excepted = Vec::from_iter(except.flat_map(|path| protected::on_host(rig, path)));
-    let Protected { on_host, parts, mut doubts } = with_unlisted(rig, &excepted).await;
-    let subject = |rig: &Rig<'_>, path: &Path| {
-        if rig.signing_key.as_deref() == Some(path) {
-            SIGNING_KEY.into()
-        } else {
-            subject(rig, path)
-        }
-    };
+    except.flat_map(|path| protected::on_host(rig, path)).collect()
+}
+
+/// That of the signing key is the same on every machine.
+pub(crate) fn subject(rig: &Rig<'_>, path: &Path) -> String {
+    let key = rig.signing_key.clone().and_then(|key| rig.stand_in(key).ok());
+    if key.as_deref() == Some(path) { SIGNING_KEY.into() } else { protected::subject(rig, path) }
+}
+
+async fn try_host_files(rig: &Rig<'_>) -> OnHost {
+    let excepted = excepted(rig);
+    let Protected { on_host, parts, mut doubts } = with_unlisted(rig).await;
     let all: Vec<_> = on_host
         .iter()
         .map(|top| {
