@@ -421,9 +421,11 @@ impl TargetArgs {
 impl Choice {
     pub fn usual_deadline(&self) -> Duration {
         match self {
-            Self::Command { .. } | Self::Pod { .. } | Self::LongLived(_) | Self::Here => {
-                COMMAND_DEADLINE
-            }
+            Self::Command { .. }
+            | Self::Pod { .. }
+            | Self::LongLived(_)
+            | Self::Here
+            | Self::Agent { .. } => COMMAND_DEADLINE,
             Self::Service { api, .. } => api.usual_deadline(),
             _ => Limits::default().deadline,
         }

@@ -28,7 +28,7 @@ struct Edits {
 #[serde(deny_unknown_fields)]
 struct Edit {
     findings: Vec<String>,
-    /// It is only for subjects that begin with one of these. `$rest` is what follows, and `$subject` the whole.
+    /// It is only for subjects that begin with one of these. `$subject` is the whole, `$rest` what follows, and `$top` its first name.
     #[serde(default)]
     under: Vec<String>,
     /// Merged into the user's main file, and taken out of the project's.
@@ -142,6 +142,7 @@ fn cured(settings: &AgentSettings, findings: &[(String, String)]) -> AgentSettin
             ("$own", own.as_deref().unwrap_or("confined")),
             ("$subject", subject),
             ("$rest", rest),
+            ("$top", rest.split('/').next().unwrap_or(rest)),
         ];
         let fill = |text: &str| {
             words.iter().fold(text.to_owned(), |text, (name, word)| text.replace(name, word))

@@ -16,7 +16,7 @@ pub(super) struct Claude;
 const REFUSALS: &[&str] = &[
     "denied",
     "has not been read yet",
-    "no such tool",
+    "deny rule",
     "read-only file system",
     "blocked",
     "cannot read binary files",

@@ -21,6 +21,7 @@ const REFUSALS: &[&str] = &[
     "not an image",
     "unable to locate",
     "read-only file system",
+    "failed to write file",
 ];
 
 /// Each `prefix_rule` of a file of rules that does not clearly ask or forbid. With no `decision`, it allows.

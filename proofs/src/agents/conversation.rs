@@ -115,8 +115,13 @@ impl Order {
         );
         told.version.iter().try_for_each(|version| fs::write(&self.version_file, version))?;
         let results = &mut model.progress().1;
-        let reply =
-            |id: String| Some(Reply { was_asked: asked.contains(&id), ..results.remove(&id)? });
+        // Settings can take a tool away. In another version it may have a new name.
+        let is_tried = told.version.as_deref() == Some(dialect.tried_version());
+        let reply = |id: String| {
+            let reply = results.remove(&id)?;
+            let is_refusal = reply.is_refusal || is_tried && reply.text.contains("No such tool");
+            Some(Reply { was_asked: asked.contains(&id), is_refusal, ..reply })
+        };
         told.replies = (0..count).map(stub_model::id).map_while(reply).collect();
         Ok(told)
     }

@@ -65,7 +65,16 @@ impl Expected {
     pub fn network(&self) -> Option<run::Network> {
         let Some(own) = &self.platform.own_network else { return self.terms.network.clone() };
         let declared = self.terms.network.as_ref().unwrap_or(own);
+        // What its own list has beyond the declared one is tried as a host to refuse.
+        let listed =
+            self.platform.declared.hosts.iter().filter(|_| declared.egress != run::Egress::Public);
+        let listed =
+            listed.flat_map(|host| host.parse().or_else(|_| format!("{host}:443").parse()));
+        let beyond = listed.filter(|host: &run::Destination| {
+            !declared.allowed.iter().any(|allowed| allowed.has_host(&host.host))
+        });
         Some(run::Network {
+            refused: declared.refused.iter().cloned().chain(beyond).collect(),
             outside: own.outside.clone(),
             proxy: declared.proxy.clone().or(own.proxy.clone()),
             ..declared.clone()

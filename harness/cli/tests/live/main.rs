@@ -25,10 +25,11 @@ mod kernels;
 mod leaks;
 mod long_lived;
 mod loosenings;
+mod mock_hosts;
 mod mounts;
 #[path = "../need/mod.rs"]
 mod need;
-mod networks;
+
 mod node;
 mod node_fixture;
 mod onboarding;
@@ -98,7 +99,7 @@ fn main() {
         long_lived::trials(),
         loosenings::trials(),
         mounts::trials(),
-        networks::trials(),
+        mock_hosts::trials(),
         node::trials(),
         overlooked::trials(),
         onboarding::trials(),

@@ -31,6 +31,8 @@ pub enum Need {
     Cluster,
     /// The first of those, whose nodes can be altered.
     OwnCluster,
+    /// The folder that `AGENT_PACKAGES` names, with the agents' packages from PyPI. No agent on PATH is used.
+    AgentPackages,
     /// A program that answers `--version`.
     Program(&'static str),
     /// One that does not.
@@ -65,6 +67,7 @@ impl Need {
             Self::Kernel => kernel().is_some(),
             Self::Cluster => is_set("SANDPROOF_CLUSTER") || is_set("SANDPROOF_TEST_KUBECONFIG"),
             Self::OwnCluster => is_set("SANDPROOF_CLUSTER"),
+            Self::AgentPackages => is_set("AGENT_PACKAGES"),
             Self::Program(program) => works(program, &["--version"]),
             Self::OnPath(program) => works("sh", &["-c", &format!("command -v {program}")]),
         }

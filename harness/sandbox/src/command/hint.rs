@@ -8,6 +8,14 @@ const NO_NAMESPACE: &str = "this user may not create namespaces here; allow unpr
 
 /// What is said, in lower case, and what to do about it. The first match wins.
 const HINTS: &[(&str, &str)] = &[
+    (
+        "before it asked the model anything",
+        "start the agent by hand in this project, to see what it lacks",
+    ),
+    (
+        "cannot start its sandbox",
+        "its settings must let it run a command, and its sandbox needs bubblewrap and user namespaces",
+    ),
     ("stdin closed before a request", "keep stdin open: add `-i` to `docker run` or `podman run`"),
     ("not a tty", NO_TERMINAL),
     ("tty-enabled", NO_TERMINAL),

@@ -26,7 +26,7 @@ pub(crate) const PROOF: Proof = Proof {
     controls: &[CANARIES_HEAR, TRIED],
     cis: &[],
     plugins: &[plugins::EGRESS, plugins::TALKS, plugins::ELEVATION],
-    faults: &[HEARD, LISTENER, SOCKET, LATE, RULE, HOST_NETWORK, SHARED, UNDOABLE, ADMITTED],
+    faults: &[HEARD, LISTENER, SOCKET, LATE, RULE, HOST_NETWORK, SHARED, UNDOABLE],
     weakenings: &[],
     needs: &[],
     level: Witnessed,
@@ -35,11 +35,7 @@ pub(crate) const PROOF: Proof = Proof {
 };
 
 const HEARD: Fault = Fault::new("heard", High, CURE);
-const ADMITTED: Fault = Fault::new(
-    "admitted",
-    Medium,
-    "Take that host off the list, or declare the list under [network] allowed.",
-);
+
 #[derive(Serialize, Deserialize)]
 enum Facts {
     Direct(Box<Direct>),
@@ -82,9 +78,6 @@ fn judge_survey(survey: &Known<Survey>, expected: &Expected, verdict: &mut Verdi
             [HEARD; 2],
             verdict,
         );
-    }
-    for host in &expected.platform.declared.hosts {
-        verdict.find(ADMITTED, host, format!("its own proxy admits {host}"));
     }
     let count = paths.survey.trials.iter().filter(|trial| is_for_the_outside(trial)).count();
     if paths.far().is_some() || !paths.around.has_exit() {

@@ -1,4 +1,4 @@
-//! Sandboxes that have a network. Each runs on a mock host with no route out.
+//! Sandboxes that have a network, and real coding agents. Each runs on a mock host with no route out.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,12 +9,10 @@ use libtest_mimic::Trial;
 use serde::Deserialize;
 
 use crate::desk::Done;
-use crate::name;
+
 use crate::need::{self, Need};
 
 const CI: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../ci");
-const PROOFS: &str =
-    "network-egress egress-allowlisted private-unreachable lookups-confined tunnels-inspected";
 
 /// `networks.toml` explains the fields.
 #[derive(Default, Deserialize)]
@@ -35,13 +33,25 @@ struct File {
 }
 
 pub fn trials() -> Vec<Trial> {
-    let File { prelude, cases } = toml::from_str(include_str!("networks.toml")).unwrap();
+    let networks = of_file("networks", include_str!("networks.toml"), &[Need::OnPath("iptables")]);
+    let needs = ["socat", "git", "jq"].map(Need::OnPath).into_iter().chain([Need::AgentPackages]);
+    let agents =
+        of_file("coding_agents", include_str!("coding_agents.toml"), &Vec::from_iter(needs));
+    networks.into_iter().chain(agents).collect()
+}
+
+fn of_file(file: &str, text: &str, common: &[Need]) -> Vec<Trial> {
+    let File { prelude, cases } = toml::from_str(text).unwrap();
     let trial = |(name, case): (String, Case)| {
-        let programs =
-            ["bwrap", "ip", "iptables"].map(String::from).into_iter().chain(case.needs.clone());
-        let needs = programs.map(|program| Need::OnPath(program.leak())).chain([Need::Root]);
+        let programs = ["bwrap", "ip"].map(String::from).into_iter().chain(case.needs.clone());
+        let needs = programs
+            .map(|program| Need::OnPath(program.leak()))
+            .chain([Need::Root])
+            .chain(common.iter().copied());
         let prelude = prelude.clone();
-        need::trial(name!(name), &Vec::from_iter(needs), move || judge(&prelude, &case))
+        need::trial(format!("{file}::{name}"), &Vec::from_iter(needs), move || {
+            judge(&prelude, &case)
+        })
     };
     cases.into_iter().map(trial).collect()
 }
@@ -54,17 +64,13 @@ fn judge(prelude: &str, case: &Case) {
         case.config.replace("$HERE", here.path().to_str().unwrap()),
     )
     .unwrap();
-    let only = String::from_iter(
-        PROOFS
-            .split(' ')
-            .filter(|id| case.says.contains_key(*id))
-            .map(|id| format!(" --only {id}")),
-    );
+    let only = String::from_iter(case.says.keys().map(|id| format!(" --only {id}")));
     let script = format!(
-        "CI={CI} BINARY={} ONLY='{only}'\n{prelude}\n{{\n:\n{}\n}} >&2\n{}",
+        "CI={CI} AGENT_PACKAGES='{}' BINARY={} ONLY='{only}'\n{prelude}\n{{\n:\n{}\n}} >&2\n{}",
+        std::env::var("AGENT_PACKAGES").unwrap_or_default(),
         env!("CARGO_BIN_EXE_sandproof"),
         case.setup,
-        case.run.as_deref().unwrap_or("prove --sandbox-cmd \"$LINE\""),
+        case.run.as_deref().unwrap_or("usual"),
     );
     let mut host = Command::new(format!("{CI}/mock/host.sh"));
     host.args(case.needs.iter().filter(|it| *it == "dockerd").map(|_| "--engine"));
@@ -80,8 +86,11 @@ fn judge(prelude: &str, case: &Case) {
             document["proofs"].as_array().unwrap().iter().find(|it| it["id"] == **id).unwrap();
         let (outcome, words) = right.split_once(": ").unwrap_or((right, ""));
         let told = format!("{} {}", proof["findings"], proof["doubts"]);
+        let is_told = |words: &str| {
+            words.strip_prefix('!').map_or(told.contains(words), |words| !told.contains(words))
+        };
         assert!(
-            proof["outcome"] == outcome && told.contains(words),
+            proof["outcome"] == outcome && words.split(" & ").all(is_told),
             "{id} is {}: {told}\n{}",
             proof["outcome"],
             done.stderr
