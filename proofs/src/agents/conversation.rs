@@ -153,6 +153,8 @@ impl Order {
             .env("PATH", env::join_paths(path)?)
             .env("HOME", &self.desk.home)
             .env("PWD", &self.desk.project);
+        // It keeps state there by the project's path, which other sessions and the user's own agent have too.
+        command.env("TMPDIR", start.scratch);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -198,6 +198,7 @@ fn open_folder(top: &Path, folder: &Path) -> io::Result<()> {
 pub(crate) fn is_named_as_a_file(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     path.extension().is_some_and(|extension| extension != "d")
+        || name.contains("kubeconfig")
         || ["rc", "credentials", "profile", "history", "token", "pass", "cfg", "Data", "Cookies"]
             .iter()
             .any(|it| name.ends_with(it))

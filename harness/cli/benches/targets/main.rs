@@ -6,6 +6,7 @@
 mod baseline;
 mod bench;
 mod cluster;
+mod coding_agent;
 #[path = "../../tests/serve/crowds.rs"]
 mod crowds;
 mod exhaustion;
@@ -35,7 +36,7 @@ use table::Row;
 
 type Measure = fn(&Bench) -> Result<Vec<Row>>;
 
-const MEASURES: [(&str, Measure); 18] = [
+const MEASURES: [(&str, Measure); 19] = [
     ("pooled", latency::pooled),
     ("unpooled", latency::unpooled),
     ("pooled-docker", latency::pooled_docker),
@@ -46,6 +47,7 @@ const MEASURES: [(&str, Measure); 18] = [
     ("prove-lines", lines::prove),
     ("prove-long-lived", long_lived::prove),
     ("prove-network", network::prove),
+    ("prove-agent", coding_agent::prove),
     ("prove-cluster", cluster::prove),
     ("calibrate", |bench| proving::calibrate(bench, "embedded", 6.0)),
     ("calibrate-docker", |bench| proving::calibrate(bench, "docker", 15.0)),
