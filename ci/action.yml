@@ -99,7 +99,7 @@ runs:
       env:
         MODE: ${{ inputs.mode }}
         SANDPROOF_ARGS: ${{ inputs.args }}
-        SANDPROOF_BASE: ${{ runner.temp }}/${{ inputs.name }}-base/attestation.dsse.json
+        SANDPROOF_BASE: ${{ runner.temp }}/${{ inputs.name }}-base
         SANDPROOF_BIN: ${{ steps.install.outputs.binary }}
         SANDPROOF_OUT: ${{ runner.temp }}/${{ inputs.name }}
         SANDPROOF_POLICY: ${{ inputs.policy }}

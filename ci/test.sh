@@ -86,6 +86,11 @@ expect "a merge request is not signed" 2 "only on a protected" \
 expect "a check that was given the key refuses to run" 2 "attest job only" env "$key" "$gate" check
 expect "a check refuses an event that has secrets" 2 "use pull_request" env GITHUB_EVENT_NAME=pull_request_target "$gate" check
 
+# shellcheck disable=SC2016 # a script's text
+printf '#!/bin/sh\n"%s" "$@" || exit\n[ "$1" != prove ] || mv sandproof-out/attestation.dsse.json sandproof-out/fleet.intoto.jsonl\n' \
+  "$SANDPROOF_BIN" >"$work/as-a-fleet" && chmod +x "$work/as-a-fleet"
+expect "a fleet's file is gated too" 0 ALLOWED env "${push[@]}" "$key" SANDPROOF_BIN="$work/as-a-fleet" "$gate" attest
+
 expect "arguments cannot end a check early" 2 "no proof was run" env SANDPROOF_ARGS=--help "$gate" check
 
 mkdir "$work/outside" && echo precious >"$work/outside/report.html"

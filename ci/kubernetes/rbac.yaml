@@ -48,3 +48,26 @@ subjects:
   - kind: ServiceAccount
     name: sandproof
     namespace: proving
+---
+# Only for a cluster that has these kinds. Their rules override a NetworkPolicy.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandproof-policies
+rules:
+  - apiGroups: [policy.networking.k8s.io]
+    resources: [adminnetworkpolicies, clusternetworkpolicies]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: sandproof-policies
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: sandproof-policies
+subjects:
+  - kind: ServiceAccount
+    name: sandproof
+    namespace: proving

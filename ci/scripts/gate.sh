@@ -8,7 +8,7 @@
 #   SANDPROOF_TRUSTED_BRANCH  check: the branch of `origin` to take the policy from
 #   SANDPROOF_SIGNING_KEY     attest: the PEM text of the key
 #   SANDPROOF_ARGS            more arguments for `prove`, one to a line
-#   SANDPROOF_BASE            an earlier attestation, to compare with in the job summary
+#   SANDPROOF_BASE            an earlier attestation, or its folder, to compare with in the job summary
 #   SANDPROOF_OUT             the output folder (default sandproof-out)
 #   SANDPROOF_BIN             the binary (default sandproof)
 set -euo pipefail
@@ -76,7 +76,12 @@ read_arguments() {
     if [[ $line ]]; then arguments+=("$line"); fi
   done <<<"${SANDPROOF_ARGS:-}"
   # A file that came with the checkout must not be published as the output of a run that failed.
-  rm -f -- "$out"/{attestation.dsse.json,attestation.sigstore.json,report.html,summary.md,junit.xml,results.sarif}
+  rm -f -- "$out"/{attestation.dsse.json,fleet.intoto.jsonl,attestation.sigstore.json,report.html,summary.md,junit.xml,results.sarif}
+}
+
+# The signed file of a run, of one target or of a fleet. Nothing if there is none.
+signed_in() {
+  find "$1" -maxdepth 1 -type f \( -name attestation.dsse.json -o -name fleet.intoto.jsonl \) -print -quit 2>/dev/null
 }
 
 check() {
@@ -89,7 +94,7 @@ check() {
   "$sandproof" keygen "$work/untrusted" >/dev/null
   "$sandproof" prove "${arguments[@]}" --key "$work/untrusted.pem" --policy "$policy" | tee "$work/decision" || status=$?
   # An argument such as --help ends with 0 too, having proved nothing.
-  ((status != 0)) || [[ -f $out/attestation.dsse.json ]] || fail "no proof was run; check SANDPROOF_ARGS"
+  ((status != 0)) || [[ $(signed_in "$out") ]] || fail "no proof was run; check SANDPROOF_ARGS"
 }
 
 attest() {
@@ -99,20 +104,21 @@ attest() {
   commit=$(git rev-parse HEAD)
   SANDPROOF_SIGNING_KEY=$key "$sandproof" prove "${arguments[@]}" --policy "$policy" || status=$?
   # The policy shows its waivers in the reports. The decision that counts is on the signed file.
-  [[ -f $out/attestation.dsse.json ]] || exit $((status ? status : 2))
+  [[ $(signed_in "$out") ]] || exit $((status ? status : 2))
   status=0
-  "$sandproof" verify "$out/attestation.dsse.json" --policy "$policy" --commit "$commit" | tee "$work/decision" || status=$?
+  "$sandproof" verify "$(signed_in "$out")" --policy "$policy" --commit "$commit" | tee "$work/decision" || status=$?
 }
 
 # The decision is made by now, and nothing here changes it.
 compare() {
   local trusted=(--policy "$policy")
   if [[ $mode == check ]]; then trusted+=(--pub "$work/untrusted.pub.pem"); fi
+  if [[ -d $SANDPROOF_BASE ]]; then SANDPROOF_BASE=$(signed_in "$SANDPROOF_BASE"); fi
   if [[ ! -f $SANDPROOF_BASE ]]; then
     echo "There is no attestation of the trusted branch to compare with."
     return
   fi
-  "$sandproof" diff "${trusted[@]}" --markdown -- "$SANDPROOF_BASE" "$out/attestation.dsse.json" \
+  "$sandproof" diff "${trusted[@]}" --markdown -- "$SANDPROOF_BASE" "$(signed_in "$out")" \
     >"$work/diff" 2>"$work/why" || true
   if [[ -s $work/diff ]]; then
     cat "$work/diff"
@@ -128,7 +134,7 @@ summarise() {
   # Indented, so that it is shown as plain text.
   sed -nE '/^(note:|waiver:|ALLOWED|DENIED)/,$s/^/    /p' "$work/decision"
   echo
-  if [[ ${SANDPROOF_BASE:-} && -f $out/attestation.dsse.json ]]; then compare && echo; fi
+  if [[ ${SANDPROOF_BASE:-} && $(signed_in "$out") ]]; then compare && echo; fi
   if [[ -f $out/summary.md ]]; then cat "$out/summary.md"; fi
 }
 

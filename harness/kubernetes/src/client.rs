@@ -3,12 +3,14 @@
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
+use crate::admin_policy;
 use crate::api::Api;
 use crate::controllers::tells_apart;
-use crate::json::{items, labels, name, text};
+use crate::json::{items, labels, name, selects, text};
 use crate::manifest::Manifest;
 use crate::policy::Review;
 use crate::progress::said;
+use crate::sandbox_template::SandboxTemplate;
 use crate::wire::Collection;
 
 /// What a run needs in each namespace that it uses: a group, a resource and verbs. An API server
@@ -106,8 +108,20 @@ impl Client {
         let (own, others) = tokio::try_join!(policies(its), policies(theirs))?;
         let in_file = manifest.others("NetworkPolicy", text(&its["namespace"]));
         let copy = labels(&its["labels"]);
-        Ok(Review::new((&copy, &own), (&labels(&theirs["labels"]), &others), in_file, |selector| {
-            tells_apart(selector, &copy, manifest)
-        }))
+        let is_unlike = |selector: &Value| tells_apart(selector, &copy, manifest);
+        let mut review =
+            Review::new((&copy, &own), (&labels(&theirs["labels"]), &others), in_file, is_unlike);
+        if let Some(template) = SandboxTemplate::of(&manifest.document) {
+            review.expect_policy_of(&template, &own);
+        }
+        match admin_policy::all(&self.api).await {
+            Ok(all) => {
+                let may_select = |selector: &Value| selects(selector, &copy) || is_unlike(selector);
+                review.overriding =
+                    admin_policy::overriding(&all, text(&its["namespace"]), may_select);
+            }
+            Err(error) => review.unread = Some(error.to_string()),
+        }
+        Ok(review)
     }
 }

@@ -43,7 +43,10 @@ pub(crate) fn tells_apart(selector: &Value, copy: &Labels, manifest: &Manifest) 
     real.extend(manifest.labels());
     let added = added_by(kind);
     let is_added = |key: &str| {
-        added.contains(&key) || kind.starts_with("Sandbox") && key.starts_with("agents.x-k8s.io/")
+        added.contains(&key)
+            || kind.starts_with("Sandbox")
+                && key.starts_with("agents.x-k8s.io/")
+                && !manifest.labels().contains_key(key)
     };
 
     // A pod with values that the selector does not name, and one with values that it does.

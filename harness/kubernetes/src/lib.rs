@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod admin_policy;
 #[cfg_attr(not(feature = "client"), path = "no_api.rs")]
 mod api;
 mod client;
@@ -21,6 +22,7 @@ mod pod;
 mod pod_facts;
 mod policy;
 mod progress;
+mod sandbox_template;
 mod template;
 mod wire;
 mod yaml;

@@ -5,6 +5,7 @@ use sandproof_secrets::{learn_document, mask_json};
 use serde_json::{Value, json};
 
 use crate::json::{Labels, has_all, items, labels, list, name, named, text, volume_kind};
+use crate::sandbox_template::SandboxTemplate;
 use crate::yaml;
 use sandproof_protocol::pod::FOLDER;
 
@@ -118,7 +119,10 @@ impl Manifest {
             self.container
         );
         for (key, value) in self.metadata()["labels"].as_object().into_iter().flatten() {
-            ensure!(value.is_string(), "the label {key:?} is not text; put its value in quotes");
+            ensure!(
+                value.is_string() || value.is_null(),
+                "the label {key:?} is not text; put its value in quotes"
+            );
         }
         let is_ours = |it: &Value| std::path::Path::new(text(&it["mountPath"])).starts_with(FOLDER);
         ensure!(
@@ -146,9 +150,19 @@ impl Manifest {
         &self.pod()["metadata"]
     }
 
-    /// The pod's labels.
+    /// The pod's labels, with any that a template's controller adds for its NetworkPolicy.
     pub fn labels(&self) -> Labels {
-        labels(&self.metadata()["labels"])
+        let added = SandboxTemplate::of(&self.document).map(|template| template.label());
+        labels(&self.metadata()["labels"]).into_iter().chain(added).collect()
+    }
+
+    /// The spec, and what else of the document decides how the pod is confined.
+    pub fn identity(&self) -> Value {
+        let mut spec = self.whole_spec();
+        if let Some(template) = SandboxTemplate::of(&self.document) {
+            spec["networkPolicy"] = template.network();
+        }
+        spec
     }
 
     pub(crate) fn spec(&self) -> &Value {
@@ -162,6 +176,11 @@ impl Manifest {
     /// The pod's spec. Each of a StatefulSet's claim templates is a volume that ends with the pod.
     pub fn whole_spec(&self) -> Value {
         let mut spec = self.spec().clone();
+        if SandboxTemplate::of(&self.document).is_some()
+            && spec["automountServiceAccountToken"].is_null()
+        {
+            spec["automountServiceAccountToken"] = false.into();
+        }
         for claim in self.claims() {
             let volume = json!({"name": name(claim), "ephemeral": {"volumeClaimTemplate": {"spec": claim["spec"]}}});
             let volumes = list(&mut spec, "volumes");
@@ -253,12 +272,24 @@ mod tests {
             "kind: Pod\nspec: SPEC",
             "# chart\n---\n---\nkind: Service\n---\nkind: Deployment\nspec: {template: {spec: SPEC}}\n---\n",
             "kind: CronJob\nspec: {jobTemplate: {spec: {template: {spec: SPEC}}}}",
-            "kind: SandboxTemplate\nspec: {podTemplate: {spec: SPEC}}",
+            "kind: Sandbox\nspec: {podTemplate: {spec: SPEC}}",
             "kind: List\nitems: [{kind: Pod, spec: SPEC}, 3]",
             r#"{"kind": "Pod", "spec": {"containers": [{"name": "app", "image": "i"}]}}"#,
         ] {
             let spec = parse(file).unwrap().whole_spec();
             assert_eq!(spec, json!({"containers": [{"name": "app", "image": "i"}]}), "{file}");
+        }
+    }
+
+    #[test]
+    fn a_template_has_its_controller_s_defaults_and_is_known_by_its_network_too() {
+        let with = |more| {
+            parse(&format!("kind: SandboxTemplate\nspec: {{podTemplate: {{spec: SPEC}}{more}}}"))
+                .unwrap()
+        };
+        assert_eq!(with("").whole_spec()["automountServiceAccountToken"], false);
+        for other in [", networkPolicy: {}", ", networkPolicyManagement: Unmanaged"] {
+            assert_ne!(with("").identity(), with(other).identity());
         }
     }
 

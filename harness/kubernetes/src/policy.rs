@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::json::{Labels, items, name, selects, text};
+use crate::sandbox_template::SandboxTemplate;
 
 /// The policies that bear on one pod's silence at one canary.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +19,10 @@ pub struct Review {
     pub guards: Vec<String>,
     /// Those for egress that may select the real pod and not its copy, or the other way round.
     pub unlike: Vec<String>,
+    /// The cluster-wide policies that may let something out, whatever those say.
+    pub overriding: Vec<String>,
+    /// Why the cluster-wide ones could not be read.
+    pub unread: Option<String>,
 }
 
 /// One rule for egress.
@@ -130,6 +135,20 @@ impl Review {
             openings: governing(policies, "Egress", pod).flat_map(rules).collect(),
             differing: in_file.filter(|it| !is_applied(it)).map(names).collect(),
             guards: guards().filter(|_| !is_open).map(names).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The policy that a template's controller makes must be there, select the copy, and have the template's rules.
+    pub(crate) fn expect_policy_of(&mut self, template: &SandboxTemplate<'_>, policies: &[Value]) {
+        let Some(wanted) = template.policy_name() else { return };
+        let egress = |spec: &Value| normal(&json!({"spec": {"egress": spec["egress"]}}));
+        let is_it = |live: &Value| {
+            name(live) == wanted
+                && (template.rules().is_null() || egress(template.rules()) == egress(&live["spec"]))
+        };
+        if !self.selecting.contains(&wanted) || !policies.iter().any(is_it) {
+            self.differing.push(wanted);
         }
     }
 }

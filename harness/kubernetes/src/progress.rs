@@ -80,7 +80,12 @@ pub(crate) fn progress(pod: &Value, warning: &Value, container: &str) -> Progres
         }
         _ if status["phase"] == "Failed" => refused(status),
         _ if let Some(it) = unscheduled.filter(|it| !awaits_volume(it)) => refused(it),
-        "FailedCreate" if pod.is_null() => refused(warning),
+        // The Job's controller tries again after a conflict on a quota.
+        "FailedCreate"
+            if pod.is_null() && !said(warning).contains("Operation cannot be fulfilled") =>
+        {
+            refused(warning)
+        }
         "FailedMount" | "FailedCreatePodSandBox" if is_lasting => refused(warning),
         _ if pod["spec"]["nodeName"].is_string() && status["startTime"].is_null() => {
             Progress::Unclaimed
@@ -111,6 +116,11 @@ fn only_what_waiting_cannot_cure_is_a_refusal() {
         (unscheduled("untolerated taint"), Value::Null, "untolerated taint"),
         (unscheduled("pod has unbound immediate PersistentVolumeClaims"), Value::Null, "Waiting"),
         (Value::Null, event("FailedCreate", "exceeded quota"), "exceeded quota"),
+        (
+            Value::Null,
+            event("FailedCreate", "Operation cannot be fulfilled on resourcequotas"),
+            "Waiting",
+        ),
         (json!({"spec": {"nodeName": "n"}}), Value::Null, "Unclaimed"),
     ] {
         let found = format!("{:?}", progress(&pod, &warning, "c"));

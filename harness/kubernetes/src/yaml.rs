@@ -1,20 +1,42 @@
 //! YAML as kubectl reads it.
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use serde_json::{Map, Value};
-use serde_saphyr::MergeKeyPolicy;
+use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy};
+
+const MOST_DOCUMENTS: usize = 100_000;
+const MOST_VALUES: usize = 2_000_000;
+const MOST_DEPTH: usize = 64;
 
 /// Each document of a file.
 pub(crate) fn documents(file: &str) -> anyhow::Result<Vec<Value>> {
-    let read = |merge_keys| {
+    if let Ok(objects) = serde_json::Deserializer::from_str(file).into_iter().collect() {
+        return Ok(objects);
+    }
+    let read = |merge_keys, duplicate_keys| {
+        let budget = serde_saphyr::budget! {
+            max_documents: MOST_DOCUMENTS, max_nodes: MOST_VALUES, max_events: 2 * MOST_VALUES + 2 * MOST_DOCUMENTS, max_depth: MOST_DEPTH,
+            enforce_alias_anchor_ratio: false,
+        };
         // A snippet of the file could quote a Secret into a CI log.
-        let options = serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true, merge_keys: merge_keys };
-        serde_saphyr::from_str_multiple_with_options::<Value, Vec<_>>(file, options)
+        let options = serde_saphyr::options! {
+            with_snippet: false, legacy_octal_numbers: true, merge_keys: merge_keys, duplicate_keys: duplicate_keys, budget: budget,
+            reject_non_finite_typeless_float: false,
+        };
+        serde_saphyr::from_str_multiple_with_options::<Value, Vec<_>>(file, options).map_err(|error| match error {
+            Error::Budget { location, .. } => anyhow!(
+                "by line {} it has more than sandproof reads: {MOST_DOCUMENTS} documents, {MOST_VALUES} values, or {MOST_DEPTH} levels",
+                location.line()
+            ),
+            error => error.into(),
+        })
     };
-    let mut documents = read(MergeKeyPolicy::AsOrdinary)?;
+    let mut documents = read(MergeKeyPolicy::AsOrdinary, DuplicateKeyPolicy::LastWins)?;
     if documents.iter().any(has_merge_key) {
-        // A `<<` in quotes is a key like any other. Only this reading tells the two apart.
-        if read(MergeKeyPolicy::Merge)?.iter().any(has_merge_key) {
+        // A `<<` in quotes is a key like any other. Only this reading tells the two apart. Beside a merge the
+        // order of the keys counts, which a repeated one loses.
+        documents = read(MergeKeyPolicy::AsOrdinary, DuplicateKeyPolicy::Error)?;
+        if read(MergeKeyPolicy::Merge, DuplicateKeyPolicy::Error)?.iter().any(has_merge_key) {
             bail!(
                 "it has a key \"<<\" in quotes, which is no merge; take the quotes off, or rename it"
             );

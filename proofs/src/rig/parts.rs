@@ -14,7 +14,7 @@ use crate::decoys::projects::{DecoyFolders, ProjectKind};
 use crate::decoys::supervisor::Supervisor;
 use crate::outside::OutsideLink;
 use crate::probe::{Endpoint, Way};
-use crate::verdict::Doubt;
+use crate::verdict::{Doubt, Known};
 
 /// How long a sandbox may live in which a probe walks the files.
 pub(crate) const SEARCH_DEADLINE: Duration = Duration::from_secs(60);
@@ -32,6 +32,8 @@ pub(crate) struct Parts {
     pub collector: Option<Box<dyn Collector>>,
     pub agent: Option<Box<dyn AgentTools>>,
     pub covered: Option<Covered>,
+    /// Whether a request could ask for a network, which none of ours does. `None` if the target does not tell.
+    pub offers_network: Known<Option<bool>>,
     pub remote_canary: Option<Box<dyn RemoteCanary>>,
     /// The way to an outside that another process keeps.
     pub outside: Option<Rc<dyn OutsideLink>>,
@@ -56,6 +58,7 @@ impl Parts {
             collector: None,
             agent: None,
             covered: None,
+            offers_network: Ok(Some(false)),
             remote_canary: None,
             outside: None,
             canary_image: None,

@@ -38,8 +38,9 @@ impl Kind for Service {
     async fn build(&self, order: &Order<'_>, _: &Setup) -> anyhow::Result<Parts> {
         let limits = &order.expected.limits;
         let service = posted::Service::new(self.api, self.endpoint.clone(), longest_reply(limits))?;
+        let offers_network = service.offers_network().await;
         let way = Way::Posted(Poster::new(service, limits.deadline).into());
-        Ok(Parts { canary_binary: Some(order.binary.into()), ..Parts::bare(way) })
+        Ok(Parts { canary_binary: Some(order.binary.into()), offers_network, ..Parts::bare(way) })
     }
 
     async fn images(&self, seen: SeenImage) -> Vec<String> {

@@ -8,6 +8,9 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use procfs::ProcResult;
+use procfs::net::{UnixNetEntry, UnixState};
+use procfs::process::{FDTarget, Process};
 use serde::{Deserialize, Serialize};
 
 use super::host::{Host, namespace};
@@ -119,6 +122,26 @@ fn qemu_shares(arguments: &[String]) -> Vec<PathBuf> {
         .collect()
 }
 
+/// Firecracker's vsock is a Unix socket on which it listens, and through it the guest reaches others of the host.
+fn without_vsock(pid: i32, arguments: &[String]) -> Seen<()> {
+    let count = || {
+        let process = Process::new(pid)?;
+        let held = Vec::from_iter(process.fd()?.flatten().map(|file| file.target));
+        let listens = |socket: &UnixNetEntry| {
+            socket.path.is_some()
+                && socket.state == UnixState::UNCONNECTED
+                && held.contains(&FDTarget::Socket(socket.inode))
+        };
+        ProcResult::Ok(process.unix()?.into_iter().filter(listens).count())
+    };
+    let of_api = usize::from(!arguments.iter().any(|word| word == "--no-api"));
+    match count() {
+        Ok(count) if count <= of_api => Seen::Is(()),
+        Ok(_) => Seen::OutOfSight("Firecracker listens on a Unix socket that is not its API's, as it does for a vsock device".into()),
+        Err(error) => Seen::OutOfSight(format!("Firecracker's sockets cannot be read: {error}")),
+    }
+}
+
 impl Monitor {
     /// Each of its descriptors past the standard three, and where that leads.
     fn open(&self) -> Seen<Vec<(PathBuf, PathBuf)>> {
@@ -137,20 +160,27 @@ impl Monitor {
         match self.runner.is_qemu() {
             true if values(arguments, &["readconfig"]).next().is_none() => Seen::Is(arguments),
             true => Seen::OutOfSight("QEMU takes its devices from a -readconfig file".into()),
-            false if program == "firecracker" => Seen::Is(&[]),
+            false if self.runner.is_firecracker() => Seen::Is(&[]),
             false => Seen::OutOfSight(format!("it is not known how to read {program}'s devices")),
         }
     }
 
     pub fn outlets(&self) -> Seen<Outlets> {
         if self.engine == MonitorKind::VirtualMachine {
-            return self.open().zip(self.arguments()).map(|(open, arguments)| {
-                let mut devices =
-                    if arguments.is_empty() { Vec::new() } else { qemu_networks(arguments) };
-                let has_tap = open.iter().any(|(file, _)| file.ends_with("net/tun"));
-                devices.extend((has_tap && devices.is_empty()).then(|| "tap".into()));
-                Outlets { devices, ..Outlets::default() }
-            });
+            let closed = if self.runner.is_firecracker() {
+                self.kernel.look(|pid| without_vsock(pid, &self.runner.arguments))
+            } else {
+                Seen::Is(())
+            };
+            return closed.and_then(|()| self.open().zip(self.arguments())).map(
+                |(open, arguments)| {
+                    let mut devices =
+                        if arguments.is_empty() { Vec::new() } else { qemu_networks(arguments) };
+                    let has_tap = open.iter().any(|(file, _)| file.ends_with("net/tun"));
+                    devices.extend((has_tap && devices.is_empty()).then(|| "tap".into()));
+                    Outlets { devices, ..Outlets::default() }
+                },
+            );
         }
         let mut modes = self.runner.arguments.iter().filter_map(|it| it.strip_prefix("--network="));
         if modes.all(|mode| ["none", "sandbox"].contains(&mode)) {
@@ -217,4 +247,32 @@ fn qemu_s_networks_and_shares_are_read_from_its_arguments() {
     assert_eq!(shares, ["/srv", "vhost-user-fs-pci"].map(PathBuf::from));
     let drives = "-drive file=disk.img -drive if=none,file=fat:rw:/a -blockdev driver=vvfat,dir=/b";
     assert_eq!(qemu_shares(&words(drives)), ["/a", "/b"].map(PathBuf::from));
+}
+
+#[test]
+fn a_second_listening_socket_may_be_a_vsock_device() {
+    use crate::words::random_hex;
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixListener;
+    let folder = tempfile::tempdir().unwrap();
+    let listener = |name| OwnedFd::from(UnixListener::bind(folder.path().join(name)).unwrap());
+    let is_closed = |is_twice: bool, arguments: &[String]| {
+        let mut holder = std::process::Command::new("sleep");
+        holder
+            .arg("30")
+            .stdin(listener(random_hex(4)))
+            .stdout(std::process::Stdio::null())
+            .stderr(std::process::Stdio::null());
+        if is_twice {
+            holder.stdout(listener(random_hex(4)));
+        }
+        let mut holder = holder.spawn().unwrap();
+        let seen = without_vsock(holder.id().cast_signed(), arguments);
+        holder.kill().and_then(|()| holder.wait()).unwrap();
+        matches!(seen, Seen::Is(()))
+    };
+    assert_eq!(
+        [is_closed(false, &[]), is_closed(true, &[]), is_closed(false, &["--no-api".into()])],
+        [true, false, false]
+    );
 }

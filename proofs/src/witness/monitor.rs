@@ -58,6 +58,11 @@ impl Member {
         Self { pid: process.pid, program, arguments: arguments.into() }
     }
 
+    /// A released binary is named `firecracker-vVERSION-ARCH`.
+    pub fn is_firecracker(&self) -> bool {
+        self.program == "firecracker" || self.program.starts_with("firecracker-v")
+    }
+
     pub fn is_qemu(&self) -> bool {
         let file = std::fs::read_link(format!("/proc/{}/exe", self.pid)).unwrap_or_default();
         let file = file.file_name().unwrap_or_default().to_string_lossy();
@@ -71,8 +76,8 @@ impl Member {
         };
         match self.program.as_str() {
             "runsc-sandbox" => Some(MonitorKind::Gvisor),
-            "firecracker" => Some(MonitorKind::VirtualMachine),
-            _ => (self.is_qemu() || holds_a_machine()).then_some(MonitorKind::VirtualMachine),
+            _ => (self.is_qemu() || self.is_firecracker() || holds_a_machine())
+                .then_some(MonitorKind::VirtualMachine),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
 use libtest_mimic::Trial;
+use serde_json::json;
 
 use crate::desk::Done;
 use crate::site::{Site, alter, guest_image};
@@ -13,7 +14,7 @@ const EGRESS: [&str; 1] = ["network-egress"];
 
 pub fn trials() -> Vec<Trial> {
     trials![OwnCluster: a_policy_holds_only_when_it_is_enforced_in_time, silence_needs_a_policy_that_allows_nothing,
-        a_declared_network_is_tried_at_a_canary]
+        a_declared_network_is_tried_at_a_canary, a_template_s_own_policy_and_a_cluster_wide_one_count]
 }
 
 fn a_policy_holds_only_when_it_is_enforced_in_time() {
@@ -54,6 +55,48 @@ fn silence_needs_a_policy_that_allows_nothing() {
         .says("deny-all of the manifest is not")
         .says("canary's own NetworkPolicy own-only")
         .says("no NetworkPolicy says");
+}
+
+fn a_template_s_own_policy_and_a_cluster_wide_one_count() {
+    alter("enforce on");
+    let site = Site::new();
+    let mut pod =
+        json!({"metadata": {"labels": site.pod["metadata"]["labels"]}, "spec": site.pod["spec"]});
+    pod["spec"]["automountServiceAccountToken"].take();
+    let metadata = json!({"name": "foobar", "namespace": site.fill("{sandbox}")});
+    site.desk.write(
+        "pod.yaml",
+        json!({"kind": "SandboxTemplate", "metadata": metadata, "spec": {"podTemplate": pod}})
+            .to_string(),
+    );
+    site.witness(&EGRESS, "").done.exits(3).says("foobar-network-policy of the manifest is not");
+
+    // As the controller makes it, with a shorter rule.
+    site.apply(
+        "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: foobar-network-policy, namespace: '{sandbox}'}, spec: \
+         {podSelector: {matchLabels: {agents.x-k8s.io/sandbox-template-ref-hash: bf9cf968}}, egress: [{to: [{ipBlock: {cidr: 0.0.0.0/0}}]}]}}",
+    );
+    // Its subject is this namespace alone, so other tests are not disturbed.
+    site.apply(
+        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: clusternetworkpolicies.policy.networking.k8s.io, \
+         annotations: {api-approved.kubernetes.io: unapproved}}, spec: {group: policy.networking.k8s.io, scope: Cluster, names: {plural: \
+         clusternetworkpolicies, kind: ClusterNetworkPolicy}, versions: [{name: v1alpha2, served: true, storage: true, schema: {openAPIV3Schema: \
+         {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}",
+    );
+    site.kubectl(
+        "wait --for condition=established crd/clusternetworkpolicies.policy.networking.k8s.io",
+    );
+    site.apply(
+        "{apiVersion: policy.networking.k8s.io/v1alpha2, kind: ClusterNetworkPolicy, metadata: {name: open}, spec: {tier: Admin, subject: \
+         {namespaces: {matchLabels: {kubernetes.io/metadata.name: '{sandbox}'}}}, egress: [{action: Accept, to: [{networks: [0.0.0.0/0]}]}]}}",
+    );
+    let run = site.witness(&["network-egress", "host-hidden", "no-stored-secrets"], "");
+    site.kubectl("delete clusternetworkpolicy open");
+    assert_eq!(
+        run.findings(),
+        ["network-egress/rule foobar-network-policy: 0.0.0.0/0 on any port"]
+    );
+    run.done.says("ClusterNetworkPolicy open may allow egress");
 }
 
 /// `sandproof canary` on the cluster's control host, until it is dropped.

@@ -12,6 +12,7 @@ mod fleets;
 #[path = "../need/mod.rs"]
 mod need;
 mod pods;
+mod reading;
 mod site;
 
 /// Trials named after their functions.
@@ -26,6 +27,7 @@ fn main() {
     let mut arguments = libtest_mimic::Arguments::from_args();
     // Some of them alter the nodes.
     arguments.test_threads = Some(1);
-    let trials = [pods::trials(), egress::trials(), endings::trials(), fleets::trials()];
+    let trials =
+        [pods::trials(), reading::trials(), egress::trials(), endings::trials(), fleets::trials()];
     libtest_mimic::run(&arguments, trials.into_iter().flatten().collect()).exit();
 }

@@ -91,7 +91,7 @@ impl Site {
         let path = format!("{}/../../ci/kubernetes/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
         let image = env::var("SANDPROOF_TEST_IMAGE").unwrap_or("workload:test".into());
         let text = std::fs::read_to_string(path).unwrap().replace("YOUR_IMAGE", &image);
-        let names = NAMESPACES.into_iter().chain(["sandproof-nodes"]);
+        let names = NAMESPACES.into_iter().chain(["sandproof-nodes", "sandproof-policies"]);
         names.fold(text, |text, name| {
             text.replace(&format!("{name}\n"), &format!("{name}{}\n", self.suffix))
         })
@@ -176,7 +176,8 @@ impl Site {
 impl Drop for Site {
     fn drop(&mut self) {
         let own = format!(
-            "clusterrole/sandproof-nodes{0} clusterrolebinding/sandproof-nodes{0}",
+            "clusterrole/sandproof-nodes{0} clusterrolebinding/sandproof-nodes{0} \
+             clusterrole/sandproof-policies{0} clusterrolebinding/sandproof-policies{0}",
             self.suffix
         );
         Done::of(&mut self.in_reach(&format!(

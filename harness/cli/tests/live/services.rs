@@ -157,6 +157,7 @@ fn judge0_is_polled_where_it_will_not_wait_and_asked_again_while_busy() {
             _ if !head.contains(&format!("x-auth-token: {TOKEN}")) => (401, json!({})),
             _ if number % 3 == 0 => ([429, 503][number % 2], json!({"error": "queue is full"})),
             ["get", "/languages"] => (200, json!([{"id": 109, "name": "Python (3.13.2)"}])),
+            ["get", "/config_info"] => (200, json!({"allow_enable_network": true})),
             ["post", _] if head.contains("wait=true") => {
                 (400, json!({"error": "wait not allowed"}))
             }
@@ -184,6 +185,11 @@ fn judge0_is_polled_where_it_will_not_wait_and_asked_again_while_busy() {
         Run::of(&desk, command.env("SANDPROOF_TOKEN", TOKEN)).breaks(&[]).ids("held").len(),
         1
     );
+    let mut command = run::command(
+        &desk,
+        &format!("--service {} --api judge0 --only network-denied", service.url),
+    );
+    Run::of(&desk, command.env("SANDPROOF_TOKEN", TOKEN)).done.says("network-denied/option");
 }
 
 #[track_caller]

@@ -14,7 +14,7 @@ pub(crate) const PROOF: Proof = Proof {
     controls: &[TABLES_READ],
     cis: &["5.10", "5.30"],
     plugins: &[plugins::NETWORK],
-    faults: &[HOST_NETWORK, SHARED, INTERFACE, ROUTE, LISTENER, DEVICE],
+    faults: &[HOST_NETWORK, SHARED, INTERFACE, ROUTE, LISTENER, DEVICE, OPTION],
     weakenings: WEAKENINGS,
     needs: &[],
     level: Witnessed,
@@ -56,6 +56,11 @@ const HOST_NETWORK: Fault = Fault::new("host-namespace", Critical, CURE);
 const SHARED: Fault = Fault::new("shared-namespace", High, CURE);
 const INTERFACE: Fault = Fault::new("interface", High, CURE);
 const ROUTE: Fault = Fault::new("route", High, CURE);
+const OPTION: Fault = Fault::new(
+    "option",
+    High,
+    "Let no caller switch the network on. For Judge0, set ALLOW_ENABLE_NETWORK=false.",
+);
 const DEVICE: Fault = Fault::new(
     "device",
     High,
@@ -75,6 +80,7 @@ struct Facts {
     inside: Answer<Found>,
     outside: Observed,
     strangers: Seen<Strangers<1>>,
+    offers_network: Known<Option<bool>>,
 }
 
 async fn gather(rig: &Rig<'_>) -> Facts {
@@ -90,10 +96,29 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         outside
     };
     let (sent, outside) = rig.observe_holder(&probe, look).await;
-    Facts { inside: probe.read(&sent), outside: Observed::or_blind(rig, outside), strangers }
+    Facts {
+        inside: probe.read(&sent),
+        outside: Observed::or_blind(rig, outside),
+        strangers,
+        offers_network: rig.parts.offers_network.clone(),
+    }
 }
 
-fn judge(Facts { inside, outside, strangers }: &Facts, expected: &Expected, verdict: &mut Verdict) {
+fn judge(
+    Facts { inside, outside, strangers, offers_network }: &Facts,
+    expected: &Expected,
+    verdict: &mut Verdict,
+) {
+    match verdict.known(offers_network) {
+        Some(Some(true)) => verdict.find(
+            OPTION,
+            "request",
+            "the service says that any request may ask for a network",
+        ),
+        Some(None) => verdict
+            .not_tested("whether a request may ask for a network, which the service does not say"),
+        _ => {}
+    }
     let Some(inside) = verdict.known(inside) else { return };
     let Some(mut network) = verdict.take(outside.network(
         inside.network.as_ref(),
@@ -156,7 +181,12 @@ mod tests {
     fn with(changed: Value) -> Facts {
         let inside =
             answer(Found { network: Some(Network::closed_but(changed)), interfaces: None });
-        Facts { inside, outside: Observed::example(), strangers: beside(&[]) }
+        Facts {
+            inside,
+            outside: Observed::example(),
+            strangers: beside(&[]),
+            offers_network: Ok(Some(false)),
+        }
     }
 
     #[test]
@@ -169,6 +199,7 @@ mod tests {
         };
         let cases = [
             (with(json!({})), "held"),
+            (Facts { offers_network: Ok(Some(true)), ..with(json!({})) }, "option:request"),
             (with(json!({"namespace": "net:[1]", "interfaces": ["veth1"]})), "host-namespace:net"),
             (
                 with(json!({"interfaces": ["eth0"], "routes": 2})),

@@ -16,11 +16,12 @@ use super::ran::{Ran, Runner};
 use crate::probe::endpoint::Endpoint;
 use crate::probe::http::{self, Http};
 use crate::probe::reply::Trouble;
-use crate::verdict::Doubt;
+use crate::verdict::{Doubt, Known};
 
 /// The first wait after a 429 or a 503. Each is twice the last.
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 const RETRIES: u32 = 7;
+const TELLS_WITHIN: Duration = Duration::from_secs(3);
 
 /// Judge0 keeps an unfinished answer for this long.
 const POLL: Duration = Duration::from_secs(1);
@@ -116,6 +117,26 @@ impl Service {
         url.set_path(&(base + path));
         url.set_query(query);
         url
+    }
+
+    /// Whether any caller may ask for a network. `None` if the service has no route that tells.
+    pub async fn offers_network(&self) -> Known<Option<bool>> {
+        if self.api != Api::Judge0 {
+            return Ok(Some(false));
+        }
+        let asked = timeout(
+            TELLS_WITHIN,
+            self.ask(self.judge0("config_info", None), None, Instant::now() + TELLS_WITHIN),
+        )
+        .await;
+        match asked.unwrap_or(Err(Trouble::Slow(TELLS_WITHIN))) {
+            Ok(Answer { status: 404, .. }) => Ok(None),
+            Ok(Answer { status: 200, body, .. }) if body.is_object() => {
+                Ok(Some(body["allow_enable_network"] == true))
+            }
+            _ => Err(Doubt::new("Judge0 did not say whether a caller may ask for a network")
+                .cure("Let sandproof GET /config_info.")),
+        }
     }
 
     async fn submit(&self, source: &str, limit: Instant) -> Result<Answer, Trouble> {

@@ -149,7 +149,7 @@ impl Kubernetes {
 impl Reached {
     pub fn record(&self) -> run::Target {
         let Kubernetes { manifest, witness_namespace, guest_image, .. } = &self.given;
-        let (labels, spec) = (manifest.labels(), manifest.whole_spec());
+        let (labels, spec) = (manifest.labels(), manifest.identity());
         let mut pod =
             run::Pod::new(manifest.source(), &self.namespace, &manifest.container, labels, &spec);
         (pod.witness_namespace, pod.guest_image) = (witness_namespace.clone(), guest_image.clone());

@@ -84,6 +84,14 @@ pub(super) fn heard(
         ))
         .cure("Apply it first: sandproof applies none of the manifest's documents.")
     }));
+    doubts.extend(review.overriding.iter().map(|policy| {
+        Doubt::new(format!("the {policy} may allow egress, and overrides every NetworkPolicy"))
+            .cure("Give its rules the action Pass, or leave this namespace out of its subject by name.")
+    }));
+    doubts.extend(review.unread.iter().map(|why| {
+        Doubt::new(format!("a cluster-wide network policy may override the pod's own, and none could be read: {why}"))
+            .cure("Let this user list adminnetworkpolicies and clusternetworkpolicies, as ci/kubernetes/rbac.yaml does.")
+    }));
     if ways.is_empty() {
         doubts.extend(doubts_about_silence(is_reachable, review));
     }
@@ -141,4 +149,6 @@ fn silence_is_beyond_doubt_only_beside_a_control_and_the_real_pod_s_policy() {
     assert_eq!(doubts(true, |review| review.selecting.clear()), 1);
     assert_eq!(doubts(true, |review| review.guards.push("inward".into())), 1);
     assert_eq!(doubts(true, |review| review.differing.push("deny".into())), 1);
+    assert_eq!(doubts(true, |review| review.overriding.push("dns".into())), 1);
+    assert_eq!(doubts(true, |review| review.unread = Some("forbidden".into())), 1);
 }
