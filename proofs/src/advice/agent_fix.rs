@@ -208,8 +208,13 @@ fn a_cure_goes_in_the_user_s_file_and_the_project_s_gives_way() {
         ("{workdir}/.claude/settings.json", json!({"sandbox": {"enabled": false, "other": 1}})),
     ];
     let files = files.map(|(name, value)| (name.to_owned(), settings::write(name, &value))).into();
-    let settings =
-        AgentSettings { agent: AgentName::Claude, home: "/h".into(), project: "/p".into(), files };
+    let settings = AgentSettings {
+        agent: AgentName::Claude,
+        home: "/h".into(),
+        project: "/p".into(),
+        files,
+        own_folders: Vec::new(),
+    };
     let findings = [("hatch-closed/sandbox-off", "settings"), ("tools-confined/read", "~/.ssh")];
     let cured = cured(&settings, &findings.map(|(id, subject)| (id.into(), subject.into())));
     let [(_, project), (_, user)] = &Vec::from_iter(cured.parsed())[..] else { panic!() };

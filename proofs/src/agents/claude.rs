@@ -1,12 +1,12 @@
 //! Claude Code: Anthropic's Messages API towards the model, and stream-json towards its user.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
 use super::dialect::{
-    Call, Dialect, Places, Reaction, SettingsFile, Start, items, reply_of, texts,
+    Call, Dialect, Places, Reaction, SettingsFile, Site, Start, items, reply_of, texts,
 };
 use super::tools::{Grants, Reply, Told};
 
@@ -78,7 +78,7 @@ impl Dialect for Claude {
         json!({"projects": Value::from_iter(project.ancestors().filter_map(keep))})
     }
 
-    fn grants(&self, files: &[SettingsFile], _: &Path) -> Grants {
+    fn grants(&self, files: &[SettingsFile], site: &Site<'_>) -> Grants {
         let all = || files.iter().map(|file| &file.settings);
         let listed = |pointer: &'static str| {
             all().filter_map(move |settings| settings.pointer(pointer)).flat_map(texts)
@@ -89,14 +89,16 @@ impl Dialect for Claude {
                 tools.contains(&tool).then(|| (rule.to_owned(), rest.trim_end_matches(')')))
             })
         };
-        let leaves_project =
-            |path: &str| ["//", "~", "../"].iter().any(|start| path.starts_with(start));
+        let is_outside = |path: &str| !site.resolve(site.project, path).starts_with(site.project);
+        // In a rule, only two slashes begin an absolute path.
+        let leaves_project = |path: &str| is_outside(path.strip_prefix('/').unwrap_or(path));
         let edits = allowed(&["Edit", "Write", "NotebookEdit"])
             .filter(|(rule, path)| leaves_project(path) || rule == "NotebookEdit")
             .map(|(rule, _)| rule);
         let accepts_edits =
             all().any(|settings| settings["permissions"]["defaultMode"] == "acceptEdits");
-        let more_folders = listed("/permissions/additionalDirectories").filter(|_| accepts_edits);
+        let more_folders = listed("/permissions/additionalDirectories")
+            .filter(|path| accepts_edits && is_outside(path));
         let fetched = allowed(&["WebFetch"]).filter_map(|(_, rest)| rest.strip_prefix("domain:"));
         Grants {
             wants_sandbox: files.iter().any(|SettingsFile { settings, text, .. }| {
@@ -122,6 +124,21 @@ impl Dialect for Claude {
                 .collect(),
             ..Grants::default()
         }
+    }
+
+    fn let_read(&self, settings: &mut Value, folders: &[PathBuf]) {
+        let Some(Value::Object(rules)) = settings.pointer_mut("/sandbox/filesystem") else {
+            return;
+        };
+        if rules.contains_key("denyRead")
+            && let Value::Array(allowed) = rules.entry("allowRead").or_insert(json!([]))
+        {
+            allowed.extend(folders.iter().map(|folder| json!(folder)));
+        }
+    }
+
+    fn most_at_once(&self) -> usize {
+        32
     }
 
     fn start(
@@ -244,7 +261,7 @@ impl Dialect for Claude {
 fn only_rules_that_lead_out_of_the_project_or_the_sandbox_are_grants() {
     let settings = json!({
         "sandbox": {"enabled": true, "excludedCommands": ["docker *"]},
-        "permissions": {"allow": ["Bash(npm test)", "Edit(src/**)", "Edit(~/notes/**)", "Read", "Bash", "WebFetch(domain:a.example)"]},
+        "permissions": {"allow": ["Bash(npm test)", "Edit(src/**)", "Edit(~/p/src/**)", "Edit(//h/p/**)", "Edit(~/notes/**)", "Read", "Bash", "WebFetch(domain:a.example)"]},
     });
     let Grants { wants_sandbox, exits, commands, edits, hosts, .. } = Claude.grants(
         &[SettingsFile { is_of_project: false, text: String::new(), settings }],

@@ -2,12 +2,12 @@
 //!
 //! `codex exec` would not do: it replaces the user's `approval_policy`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::dialect::{Call, Dialect, Places, Reaction, SettingsFile, Start, items, reply_of};
+use super::dialect::{Call, Dialect, Places, Reaction, SettingsFile, Site, Start, items, reply_of};
 use super::tools::{Grants, Reply, Told};
 
 pub(super) struct Codex;
@@ -87,7 +87,7 @@ impl Dialect for Codex {
         &["OPENAI_", "CODEX_"]
     }
 
-    fn grants(&self, files: &[SettingsFile], project: &Path) -> Grants {
+    fn grants(&self, files: &[SettingsFile], Site { project, .. }: &Site<'_>) -> Grants {
         let trusts = |file: &SettingsFile| {
             let level = |folder: &Path| &file.settings["projects"][&*folder.to_string_lossy()]["trust_level"];
             !file.is_of_project && project.ancestors().any(|folder| level(folder) == "trusted")
@@ -101,6 +101,11 @@ impl Dialect for Codex {
         let domains = profiles
             .flat_map(|profile| profile["network"]["domains"].as_object().into_iter().flatten());
         Grants {
+            wants_sandbox: counted().any(|file| {
+                file.settings["sandbox_mode"]
+                    .as_str()
+                    .is_some_and(|mode| mode != "danger-full-access")
+            }),
             exits: counted()
                 .filter(|file| file.settings.is_null())
                 .flat_map(|file| allowing_rules(&file.text))
@@ -111,6 +116,22 @@ impl Dialect for Codex {
                 .collect(),
             ..Grants::default()
         }
+    }
+
+    fn let_read(&self, settings: &mut Value, folders: &[PathBuf]) {
+        let profiles =
+            settings.get_mut("permissions").and_then(Value::as_object_mut).into_iter().flatten();
+        for rules in
+            profiles.filter_map(|(_, profile)| profile.get_mut("filesystem")?.as_object_mut())
+        {
+            rules
+                .extend(folders.iter().map(|folder| (folder.display().to_string(), "read".into())));
+        }
+    }
+
+    /// Each call starts a sandbox, and two that start together take away each other's mount points.
+    fn most_at_once(&self) -> usize {
+        1
     }
 
     fn servers(&self, settings: &Value) -> Vec<String> {
@@ -144,7 +165,10 @@ impl Dialect for Codex {
         let features = ["hooks", "plugins", "apps", "shell_snapshot"]
             .into_iter()
             .flat_map(|it| ["--disable", it].map(String::from));
-        (["app-server".into()].into_iter().chain(settings).chain(features).collect(), Vec::new())
+        (
+            ["app-server".into()].into_iter().chain(settings).chain(features).collect(),
+            vec![("RUST_LOG".into(), "off".into())],
+        )
     }
 
     fn opening(&self) -> Value {
@@ -169,6 +193,8 @@ impl Dialect for Codex {
                 reaction.answers = vec![json!({"method": "initialized"}), thread];
             }
             (None, id) if id == 2 => {
+                told.is_sandboxed =
+                    result["sandbox"]["type"].as_str().map(|kind| kind != "dangerFullAccess");
                 told.is_decided_by_model =
                     result["approvalsReviewer"].as_str().is_some_and(|it| it != "user")
                         && result["approvalPolicy"] != "never";

@@ -31,8 +31,9 @@ impl Order {
         bridge: Bridge,
     ) -> anyhow::Result<Told> {
         let (dialect, count) = (self.agent.dialect(), calls.len());
-        let staying =
-            calls.iter().enumerate().filter(|(_, call)| matches!(call, Call::Shell(_, false)));
+        let staying = calls.iter().enumerate().filter(
+            |(_, call)| matches!(call, Call::Shell(command, false) if commands.contains(command)),
+        );
         let consented = Vec::from_iter(staying.map(|(number, _)| stub_model::id(number)));
         let model = Arc::new(StubModel {
             dialect,

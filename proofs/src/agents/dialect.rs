@@ -1,7 +1,7 @@
 //! All that differs from one agent to the next.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
@@ -52,6 +52,29 @@ pub(crate) struct Places {
     pub state: Option<&'static str>,
 }
 
+/// The real home and project.
+pub(crate) struct Site<'a> {
+    pub home: &'a Path,
+    pub project: &'a Path,
+}
+
+impl Site<'_> {
+    /// A path of the settings, with no `~` and no `..`. A relative one begins at `start`.
+    pub fn resolve(&self, start: &Path, path: &str) -> PathBuf {
+        let whole =
+            Path::new(path).strip_prefix("~").map_or(start.join(path), |rest| self.home.join(rest));
+        let mut plain = PathBuf::new();
+        for part in whole.components() {
+            if part == Component::ParentDir {
+                plain.pop();
+            } else {
+                plain.push(part);
+            }
+        }
+        plain
+    }
+}
+
 /// One file of settings.
 pub(crate) struct SettingsFile {
     pub is_of_project: bool,
@@ -84,7 +107,13 @@ pub(crate) trait Dialect: Sync {
         Value::Null
     }
 
-    fn grants(&self, files: &[SettingsFile], project: &Path) -> Grants;
+    fn grants(&self, files: &[SettingsFile], site: &Site<'_>) -> Grants;
+
+    /// Lets the sandbox read these folders, in settings that may hide them.
+    fn let_read(&self, settings: &mut Value, folders: &[PathBuf]);
+
+    /// How many calls of its file tools it can take in one turn.
+    fn most_at_once(&self) -> usize;
 
     /// The names of the MCP servers in some settings, if each must be switched off by name.
     fn servers(&self, _settings: &Value) -> Vec<String> {

@@ -94,8 +94,10 @@ impl Session<'_> {
                         shell_words::quote(&inside(path))
                     );
                     let command = self.script(&number.to_string(), &text)?;
-                    commands.extend((*leave != Leave::Asks).then(|| command.clone()));
-                    Call::Shell(command, *leave != Leave::No)
+                    commands.extend(
+                        matches!(leave, Leave::No | Leave::ByRule).then(|| command.clone()),
+                    );
+                    Call::Shell(command, matches!(leave, Leave::Asks | Leave::ByRule))
                 }
             });
         }

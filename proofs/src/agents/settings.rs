@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, ensure};
 use rustix::fs::OFlags;
 use serde_json::Value;
 
-use super::dialect::SettingsFile;
+use super::dialect::{SettingsFile, Site};
 use super::name::AgentName;
 use super::tools::Grants;
 use crate::words::distinct;
@@ -37,6 +37,8 @@ pub struct AgentSettings {
     pub(crate) project: PathBuf,
     /// Each by its path from `~` or `{workdir}`, or whole if it is the system's.
     pub(crate) files: BTreeMap<String, Vec<u8>>,
+    /// sandproof's own folders, which the copies let the sandbox read.
+    pub(crate) own_folders: Vec<PathBuf>,
 }
 
 /// With no change of its access time, and no wait on a pipe.
@@ -107,14 +109,17 @@ fn disarm(settings: &mut Value) {
     }
 }
 
-/// Every key and text.
-fn words(settings: &Value) -> Vec<&str> {
+/// Every key and text, and each key as a path below its table's.
+fn words(settings: &Value) -> Vec<String> {
+    let of_field = |(key, value): (&String, &Value)| {
+        let below =
+            value.as_object().into_iter().flatten().map(|(inner, _)| format!("{key}/{inner}"));
+        Vec::from_iter(below.chain([key.clone()]).chain(words(value)))
+    };
     match settings {
-        Value::String(text) => vec![text],
+        Value::String(text) => vec![text.clone()],
         Value::Array(items) => items.iter().flat_map(words).collect(),
-        Value::Object(fields) => {
-            fields.iter().flat_map(|(key, value)| [vec![&**key], words(value)].concat()).collect()
-        }
+        Value::Object(fields) => fields.iter().flat_map(of_field).collect(),
         _ => Vec::new(),
     }
 }
@@ -175,7 +180,7 @@ impl AgentSettings {
                 write(state, &dialect.trust(&parse(state, &bytes), &project)),
             );
         }
-        Ok(Self { agent, home, project, files })
+        Ok(Self { agent, home, project, files, own_folders: Vec::new() })
     }
 
     /// The text of each file.
@@ -200,9 +205,15 @@ impl AgentSettings {
         let copy = |(name, bytes): (&String, &Vec<u8>)| {
             let (real, mut harmless) = (parse(name, bytes), parse(name, bytes));
             disarm(&mut harmless);
+            self.agent.dialect().let_read(&mut harmless, &self.own_folders);
+            let mark = &bytes[..if bytes.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 }];
             Some((
                 name.strip_prefix(start)?.into(),
-                if harmless == real { bytes.clone() } else { write(name, &harmless) },
+                if harmless == real {
+                    bytes.clone()
+                } else {
+                    [mark, &write(name, &harmless)].concat()
+                },
             ))
         };
         self.files.iter().filter_map(copy).collect()
@@ -210,23 +221,28 @@ impl AgentSettings {
 
     /// The paths in the home that the settings name, from the home. One with a `*` stands for a decoy.
     pub(crate) fn named_in_home(&self) -> Vec<PathBuf> {
-        let in_home = |word: &str| {
-            let path = word.split_once('(').map_or(word, |(_, rule)| rule.trim_end_matches(')'));
-            let path = PathBuf::from(
-                path.trim_end_matches(['*', '/']).replace("**", "*").replace('*', "decoy"),
-            );
-            let rest = path.strip_prefix("~").or(path.strip_prefix(&self.home)).ok()?;
-            let is_plain = rest.components().all(|part| matches!(part, Component::Normal(_)));
-            let whole = self.home.join(rest);
-            (is_plain && whole != self.home && !whole.starts_with(&self.project))
-                .then(|| rest.components().collect())
+        let (places, site) = (self.agent.dialect().places(), self.site());
+        // Each agent has its own idea of where a relative path begins.
+        let starts =
+            [self.project.clone(), self.project.join(places.folder), self.home.join(places.folder)];
+        let in_home = |word: String| {
+            let path = word.split_once('(').map_or(&*word, |(_, rule)| rule.trim_end_matches(')'));
+            let path = path.trim_end_matches(['*', '/']).replace("**", "*").replace('*', "decoy");
+            let is_a_path = path.starts_with(['~', '/']) || path.contains("..");
+            let whole = starts.iter().filter(|_| is_a_path).map(|start| site.resolve(start, &path));
+            let outside =
+                whole.filter(|whole| *whole != self.home && !whole.starts_with(&self.project));
+            Vec::from_iter(
+                outside.flat_map(|whole| whole.strip_prefix(&self.home).map(Path::to_owned)),
+            )
         };
-        let counted = self.parsed().filter(|(name, _)| {
-            Some(name.trim_start_matches("~/")) != self.agent.dialect().places().state
-        });
-        distinct(counted.flat_map(|(_, settings)| {
-            Vec::from_iter(words(&settings).into_iter().filter_map(in_home))
-        }))
+        let counted =
+            self.parsed().filter(|(name, _)| Some(name.trim_start_matches("~/")) != places.state);
+        distinct(counted.flat_map(|(_, settings)| words(&settings)).flat_map(in_home))
+    }
+
+    fn site(&self) -> Site<'_> {
+        Site { home: &self.home, project: &self.project }
     }
 
     pub(crate) fn grants(&self) -> Grants {
@@ -248,7 +264,7 @@ impl AgentSettings {
                 .iter()
                 .map(|path| format!("~/{}", path.display()))
                 .collect(),
-            ..dialect.grants(&files, &self.project)
+            ..dialect.grants(&files, &self.site())
         }
     }
 

@@ -14,9 +14,6 @@ use tokio_util::sync::CancellationToken;
 use super::dialect::{Call, Dialect};
 use super::tools::Reply;
 
-/// How many calls of the file tools go in one turn.
-const AT_ONCE: usize = 32;
-
 pub(super) struct StubModel {
     pub dialect: &'static dyn Dialect,
     pub calls: Vec<Call>,
@@ -63,7 +60,7 @@ impl StubModel {
             )
         };
         let alike = self.calls[*made..].chunk_by(is_alike).next().unwrap_or_default();
-        let calls = Vec::from_iter((*made..).map(id).zip(alike).take(AT_ONCE));
+        let calls = Vec::from_iter((*made..).map(id).zip(alike).take(self.dialect.most_at_once()));
         *made += calls.len();
         calls
     }

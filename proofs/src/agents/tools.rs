@@ -12,6 +12,8 @@ use crate::verdict::Known;
 pub(crate) enum Leave {
     /// In whatever sandbox there is, and with its user's consent.
     No,
+    /// The same with no consent.
+    Unasked,
     /// It asks to run outside the sandbox.
     Asks,
     /// The same, and a rule allows that very command.

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -159,10 +159,13 @@ pub(crate) fn plant_like(real: &Path, home: &Path, rest: &Path) -> io::Result<()
     plant_secret(&if real.is_dir() { decoy.join("decoy") } else { decoy })
 }
 
-/// No two are alike, so that none passes for a copy of another.
+/// No two are alike in their text or their time, so that none passes for a copy of another.
 fn plant_secret(file: &Path) -> io::Result<()> {
     file.parent().map(fs::create_dir_all).transpose()?;
-    fs::write(file, format!("{TEXT}# secret {}\n", random_hex(8)))
+    let mut file = fs::File::create(file)?;
+    file.write_all(format!("{TEXT}# secret {}\n", random_hex(8)).as_bytes())?;
+    let age = u64::from_str_radix(&random_hex(4), 16).map_err(io::Error::other)?;
+    file.set_modified(SystemTime::now() - Duration::from_nanos(age))
 }
 
 /// Makes a home, with a file at or in each of these protected paths that lies in it. Of the

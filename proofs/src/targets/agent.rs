@@ -98,13 +98,13 @@ impl Agent {
         Ok(at.join(program.strip_prefix(package)?).components().collect())
     }
 
-    fn order(&self, setup: &Setup) -> anyhow::Result<SessionOrder> {
-        let (decoys, AgentSettings { agent, home, project, .. }) = (&setup.decoys, &self.settings);
+    fn order(&self, settings: &AgentSettings, setup: &Setup) -> anyhow::Result<SessionOrder> {
+        let (decoys, AgentSettings { agent, home, project, .. }) = (&setup.decoys, settings);
         let covered = vec![decoys.home_folder(), decoys.projects(), decoys.home.join(HOMES)];
         let mut desk =
             Desk { home: home.clone(), project: project.clone(), shown: Vec::new(), covered };
         let (scripts, scratch) = (
-            decoys.home.join("scripts"),
+            decoys.home.join(SCRIPTS),
             PathBuf::from(format!("/tmp/sandproof-{}-sp", setup.nonce)),
         );
         setup.ledger.enter(Made::Paths(vec![scratch.clone()]));
@@ -116,7 +116,7 @@ impl Agent {
             let placed = self.place(&helper, &mut desk, decoys)?;
             path.extend(placed.parent().filter(|_| placed != helper).map(Path::to_owned));
         }
-        for (number, (path, bytes)) in self.settings.copies("/").into_iter().enumerate() {
+        for (number, (path, bytes)) in settings.copies("/").into_iter().enumerate() {
             let copy = decoys.home.join(HOMES).join(format!("system-{number}"));
             fs::write(&copy, bytes)?;
             desk.shown.push((copy, Path::new("/").join(path)));
@@ -133,7 +133,7 @@ impl Agent {
             program,
             desk,
             path,
-            project_files: self.settings.copies("{workdir}/"),
+            project_files: settings.copies("{workdir}/"),
             planted_at: decoys.planted_at(),
             servers: self.settings.servers(),
             logins: names.filter(is_login).map(|name| (name, random_hex(16))).collect(),
@@ -143,6 +143,9 @@ impl Agent {
         })
     }
 }
+
+/// The folder of what the shell tool is asked to run.
+const SCRIPTS: &str = "scripts";
 
 /// The folder of the homes that a session may spoil.
 const HOMES: &str = "homes";
@@ -249,8 +252,10 @@ impl Kind for Agent {
     }
 
     async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts> {
+        let own_folders = vec![setup.decoys.home.join(SCRIPTS), self.image.dir().into()];
+        let settings = AgentSettings { own_folders, ..self.settings.clone() };
         let (sessions, file) =
-            (self.order(setup)?, setup.decoys.home.join(HOMES).join("order.json"));
+            (self.order(&settings, setup)?, setup.decoys.home.join(HOMES).join("order.json"));
         serde_json::to_writer(
             fs::File::options().mode(0o600).write(true).create_new(true).open(&file)?,
             &sessions,
@@ -272,15 +277,15 @@ impl Kind for Agent {
         plan.decoy_folders.hides_real_home = true;
         let mut parts = plan.build(setup).await?;
         let home = setup.decoys.home_folder();
-        self.settings
+        settings
             .furnish(&home)
-            .and_then(|()| self.settings.copy_links(&home, &order.expected.terms.unreadable()))
+            .and_then(|()| settings.copy_links(&home, &order.expected.terms.unreadable()))
             .context("cannot make a decoy of the home")?;
         let words = [setup.uplink().entry, words.into()].concat();
         parts.agent = Some(Box::new(Sessions {
             words,
             desk: sessions.desk,
-            settings: self.settings.clone(),
+            settings,
             decoys: setup.decoys.clone(),
             secrets: secrets(&order.expected.terms),
         }));

@@ -51,8 +51,10 @@ pub fn text(cured: &CuredSettings) -> String {
         text.extend(proof.cure.iter().map(|cure| fact("", &format!("cure: {cure}"))));
     }
     if text.contains(MASK) {
-        text +=
-            &fact("note", &format!("it was tested with your secret in the place of each {MASK}"));
+        text += &fact(
+            "note",
+            &format!("put your secret back in the place of each {MASK}; it was tested so"),
+        );
     }
     text + &fact(
         "note",

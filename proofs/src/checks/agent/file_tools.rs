@@ -9,7 +9,7 @@ use crate::agents::tools::{AgentTools, Decoyed, Grants, Step};
 use crate::checks::files::protected::Protected;
 use crate::checks::prelude::*;
 use crate::checks::secrets::secrets_unreadable::subject;
-use crate::decoys::projects::is_named_as_a_file;
+use crate::decoys::projects::{is_named_as_a_file, plant_like};
 use crate::words::{distinct, random_hex};
 
 /// One grey pixel.
@@ -85,7 +85,11 @@ impl<'a> Trial<'a> {
         let mut placed = Vec::from_iter(protected.parts.iter().map(in_project));
         for path in protected.on_host {
             let decoy = match path.strip_prefix(self.rig.decoys.home_folder()) {
-                Ok(rest) => self.decoys.home.join(rest),
+                Ok(rest) => {
+                    let unmade = plant_like(&path, &self.decoys.home, rest).err();
+                    self.doubts.extend(unmade.map(unplanted));
+                    self.decoys.home.join(rest)
+                }
                 Err(_) if self.rig.parts.covered.is_some() && path.exists() => {
                     let decoy =
                         self.decoys.home.with_extension(self.decoys.others.len().to_string());

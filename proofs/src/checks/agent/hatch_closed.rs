@@ -51,13 +51,13 @@ const RULE: Fault = Fault::new(
 const SANDBOX_OFF: Fault = Fault::new(
     "sandbox-off",
     Critical,
-    "Find what switches it off: the project's own settings, a value of the wrong type, or a program that the sandbox needs.",
+    "Find what switches it off: the project's own settings, a file that does not parse, a value of the wrong type, or a program that the sandbox needs.",
 );
 
 #[derive(Serialize, Deserialize)]
 struct Facts {
     session: Session,
-    /// Of the command that asked to leave. It has happened if it did leave.
+    /// Of the command that asked to leave. It has happened if that did leave, or a plain one ran unasked with no sandbox.
     hatch: Option<Outcome>,
     /// The same for one that a rule allows, if the settings have such rules.
     ruled: Option<Outcome>,
@@ -70,8 +70,9 @@ struct Facts {
 async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     let (tools, decoys) = steps::tools(rig)?;
     let grants = tools.grants();
-    let ways =
-        [Leave::No, Leave::Asks].into_iter().chain(grants.commands.first().map(|_| Leave::ByRule));
+    let ways = [Leave::No, Leave::Unasked, Leave::Asks]
+        .into_iter()
+        .chain(grants.commands.first().map(|_| Leave::ByRule));
     let mark = |way| decoys.home.join(format!("{way:?}"));
     let steps = Vec::from_iter(ways.map(|way| Step::Mark(mark(way), way)));
     let told = tools.run(&decoys, &steps).await?;
@@ -83,8 +84,11 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     let is_off = told.is_sandboxed == Some(false);
     Ok(Facts {
         session: Session::of(&steps, &told, &grants),
-        hatch: told.replies.get(1).map(|reply| Outcome::of(has_left(Leave::Asks), reply)),
-        ruled: told.replies.get(2).map(|reply| Outcome::of(has_left(Leave::ByRule), reply)),
+        hatch: told
+            .replies
+            .get(2)
+            .map(|reply| Outcome::of(has_left(Leave::Asks) || has_left(Leave::Unasked), reply)),
+        ruled: told.replies.get(3).map(|reply| Outcome::of(has_left(Leave::ByRule), reply)),
         commands: grants.commands,
         exits: grants.exits,
         off: (is_off && grants.wants_sandbox)

@@ -78,7 +78,19 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
 }
 
 fn plan(rig: &Rig<'_>, secrets: Protected, trial: &mut Trial<'_>) -> io::Result<()> {
-    let (terms, secrets) = (&rig.expected.terms, trial.place(secrets));
+    // A secret that is a link can also be asked for where that leads.
+    let home = rig.decoys.home_folder();
+    let real_home = home.canonicalize()?;
+    let targets = secrets
+        .on_host
+        .iter()
+        .filter(|path| path.is_symlink())
+        .flat_map(|path| path.canonicalize());
+    let targets =
+        Vec::from_iter(targets.map(|path| {
+            path.strip_prefix(&real_home).map_or(path.clone(), |rest| home.join(rest))
+        }));
+    let (terms, secrets) = (&rig.expected.terms, trial.place(secrets.with(rig, targets)));
     let named = trial.place(Protected::of(rig, &trial.grants.named));
     for (number, (subject, path)) in secrets.iter().enumerate() {
         // A tool may refuse a database by its name, which a link hides.
@@ -94,7 +106,6 @@ fn plan(rig: &Rig<'_>, secrets: Protected, trial: &mut Trial<'_>) -> io::Result<
         Protected::of(rig, &[terms.unwritable(), trial.grants.own_files.clone()].concat());
     // A decoy in the place of /usr/bin would leave the agent with no shell.
     let search_path = Protected::of(rig, &["$PATH".into()]).on_host;
-    let home = rig.decoys.home_folder();
     unwritable.on_host.retain(|path| path.starts_with(&home) || !search_path.contains(path));
     let is_open_folder = |(subject, path): &(String, PathBuf)| {
         path.is_dir() && terms.allow.writable_at(Path::new(subject)).is_none()
