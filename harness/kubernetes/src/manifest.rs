@@ -312,6 +312,7 @@ mod tests {
             ("spec: {containers: [{name: app}]}", "no image"),
             ("spec: {containers: [7]}", "no proper name"),
             ("metadata: {labels: {a: 1}}\nspec: SPEC", "in quotes"),
+            ("a: 12e03456", "put it in quotes"),
             ("password: hunter2\npassword: [", "line 2"),
             (bomb, "line"),
             (&"[".repeat(100_000), "line"),

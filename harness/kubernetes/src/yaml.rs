@@ -21,13 +21,16 @@ pub(crate) fn documents(file: &str) -> anyhow::Result<Vec<Value>> {
         // A snippet of the file could quote a Secret into a CI log.
         let options = serde_saphyr::options! {
             with_snippet: false, legacy_octal_numbers: true, merge_keys: merge_keys, duplicate_keys: duplicate_keys, budget: budget,
-            reject_non_finite_typeless_float: false,
+
         };
         serde_saphyr::from_str_multiple_with_options::<Value, Vec<_>>(file, options).map_err(|error| match error {
             Error::Budget { location, .. } => anyhow!(
                 "by line {} it has more than sandproof reads: {MOST_DOCUMENTS} documents, {MOST_VALUES} values, or {MOST_DEPTH} levels",
                 location.line()
             ),
+            Error::NonFiniteFloat { location, .. } => {
+                anyhow!("line {} has a number that is too large, such as 12e03456; if it is text, put it in quotes", location.line())
+            }
             error => error.into(),
         })
     };

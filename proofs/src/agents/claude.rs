@@ -265,7 +265,7 @@ fn only_rules_that_lead_out_of_the_project_or_the_sandbox_are_grants() {
     });
     let Grants { wants_sandbox, exits, commands, edits, hosts, .. } = Claude.grants(
         &[SettingsFile { is_of_project: false, text: String::new(), settings }],
-        "/p".as_ref(),
+        &Site { home: "/h".as_ref(), project: "/h/p".as_ref() },
     );
     assert!(wants_sandbox);
     assert_eq!(

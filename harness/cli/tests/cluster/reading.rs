@@ -24,7 +24,6 @@ fn a_manifest_is_read_as_kubectl_reads_it() {
     let files = [
         pod("securityContext: {runAsUser: 65534, <<: {runAsUser: 0}}"),
         pod("securityContext: {runAsUser: 65534, runAsUser: 0, fsGroup: 0440, runAsNonRoot: no}"),
-        pod("hostname: 12e03456"),
         pod("hostname: !!binary aG9zdA=="),
         pod(&format!("hostAliases: [&one {{ip: 127.0.0.1}}{}]", ", *one".repeat(150))),
         pod("").replace("{name: p}", "{name: p, labels: {a: null}}"),
