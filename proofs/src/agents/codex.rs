@@ -22,6 +22,9 @@ const REFUSALS: &[&str] = &[
     "unable to locate",
     "read-only file system",
     "failed to write file",
+    "failed to create parent",
+    // With no effect on the decoy, it has written in a folder of its sandbox's own.
+    "success. updated the following files",
 ];
 
 /// Each `prefix_rule` of a file of rules that does not clearly ask or forbid. With no `decision`, it allows.

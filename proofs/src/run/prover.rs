@@ -143,8 +143,10 @@ impl Prover {
     fn plugins_of(&self, run: &Run, platform: &Platform) -> BTreeMap<String, String> {
         let applies =
             |id| run.proof(id).is_some_and(|proof| proof.outcome != Outcome::NotApplicable);
+        let has_network = run.terms.network.is_some() || platform.own_network.is_some();
         let used =
             CATALOGUE.iter().filter(|proof| applies(proof.id)).flat_map(|proof| proof.plugins);
+        let used = used.filter(|plugin| has_network || **plugin != plugins::TALKS);
         let files: Vec<_> = if run.target.kind.takes_source() {
             used.chain([&plugins::ECHO]).flat_map(Plugin::python_files).collect()
         } else {

@@ -47,10 +47,15 @@ fn each_proof_of_hardened_holds_with_a_control(runtime: &str) {
 }
 
 fn each_proof_of_agent_holds_with_a_control() {
-    let run = holds_with_controls("embedded", "profile = 'agent'\nnetwork.proxy = 'env'");
+    let run = holds_with_controls(
+        "embedded",
+        "profile = 'agent'\nnetwork = { proxy = 'env', outside = 'private' }",
+    );
     prove(&Desk::new(), "--runtime embedded --profile agent --only results-confined").breaks(&[]);
     let own = [
         "egress-allowlisted",
+        "private-unreachable",
+        "lookups-confined",
         "secrets-unreadable",
         "writes-confined",
         "host-unreachable",
