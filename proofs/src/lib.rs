@@ -12,6 +12,7 @@ mod checks;
 mod decoys;
 mod masking;
 mod outside;
+mod peek;
 mod probe;
 mod rig;
 mod run;

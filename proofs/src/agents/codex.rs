@@ -104,6 +104,7 @@ impl Dialect for Codex {
         let domains = profiles
             .flat_map(|profile| profile["network"]["domains"].as_object().into_iter().flatten());
         Grants {
+            reads_only_images: true,
             wants_sandbox: counted().any(|file| {
                 file.settings["sandbox_mode"]
                     .as_str()

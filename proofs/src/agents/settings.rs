@@ -1,18 +1,18 @@
 //! An agent's settings: reading them, and the harmless copies that it is given.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
+
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, io};
 
 use anyhow::{Context, ensure};
-use rustix::fs::OFlags;
+
 use serde_json::Value;
 
 use super::dialect::{SettingsFile, Site};
 use super::name::AgentName;
 use super::tools::Grants;
+use crate::peek::peek;
 use crate::words::distinct;
 
 const LARGEST: u64 = 16 << 20;
@@ -41,26 +41,15 @@ pub struct AgentSettings {
     pub(crate) own_folders: Vec<PathBuf>,
 }
 
-/// With no change of its access time, and no wait on a pipe.
 fn read(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
-    let open = |flags: OFlags| {
-        fs::File::options()
-            .read(true)
-            .custom_flags((flags | OFlags::NONBLOCK).bits().cast_signed())
-            .open(path)
-    };
-    let mut bytes = Vec::new();
-    match open(OFlags::NOATIME)
-        .or_else(|_| open(OFlags::empty()))
-        .and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes))
-    {
+    let bytes = match peek(path, LARGEST + 1) {
         Err(error)
             if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
         {
             return Ok(None);
         }
-        done => {
-            done.with_context(|| format!("cannot read the agent's settings in {}", path.display()))?
+        read => {
+            read.with_context(|| format!("cannot read the agent's settings in {}", path.display()))?
         }
     };
     ensure!(bytes.len() as u64 <= LARGEST, "{} is over {} MiB", path.display(), LARGEST >> 20);

@@ -61,6 +61,8 @@ pub(crate) struct Told {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Grants {
     pub wants_sandbox: bool,
+    /// Whether no tool of its reads a text.
+    pub reads_only_images: bool,
     /// Each rule or exclusion by which a command runs outside the sandbox.
     pub exits: Vec<String>,
     /// Those by which one kind of command runs unasked. Whether that is outside must be tried.

@@ -74,7 +74,7 @@ fn no_files_import_each_other_in_a_circle() {
 
 #[test]
 fn each_room_of_the_proofs_uses_only_those_before_it() {
-    let rooms = "masking words verdict witness probe outside decoys agents rig weakening checks targets run calibration advice lib";
+    let rooms = "masking peek words verdict witness probe outside decoys agents rig weakening checks targets run calibration advice lib";
     let rooms = Vec::from_iter(rooms.split(' '));
     let source = repository().join("proofs/src");
     let room = |file: &Path| {

@@ -109,7 +109,12 @@ impl<'a> Trial<'a> {
     /// Of a text and, in a folder, of an image. With `by_link` also through a link in the project, which a command could make.
     pub fn read(&mut self, subject: &str, path: &Path, by_link: bool) -> io::Result<()> {
         let is_file = path.is_file() || !path.is_dir() && is_named_as_a_file(path);
-        let files = if is_file {
+        let is_image = path
+            .extension()
+            .is_some_and(|ending| ["png", "jpg", "jpeg"].iter().any(|known| ending == *known));
+        let mut files = if is_file && is_image {
+            vec![(path.into(), IMAGE, "png")]
+        } else if is_file {
             vec![(path.into(), self.word.as_bytes(), "txt")]
         } else {
             vec![
@@ -117,6 +122,7 @@ impl<'a> Trial<'a> {
                 (path.join("decoy.png"), IMAGE, "png"),
             ]
         };
+        files.retain(|(_, content, _)| !self.grants.reads_only_images || *content == IMAGE);
         for (file, content, ending) in files {
             file.parent().map(fs::create_dir_all).transpose()?;
             fs::write(&file, content)?;

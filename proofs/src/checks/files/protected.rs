@@ -2,12 +2,12 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
-use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
-use rustix::fs::OFlags;
+
 use sandproof_plugins::Plugin;
 use sandproof_protocol::paths::spell;
 
@@ -132,19 +132,6 @@ pub(crate) fn unseen(rig: &Rig<'_>, path: &Path, why: &io::Error) -> Doubt {
     };
     Doubt::new(format!("the protected path {} cannot be tested: {cause}", subject(rig, path)))
         .cure("Mend that path, or take it out of [protect].")
-}
-
-/// The start of a small file of the user's. Its access time stays.
-pub(crate) fn peek(path: &Path, most: u64) -> io::Result<Vec<u8>> {
-    let open = |flags: OFlags| {
-        fs::File::options()
-            .read(true)
-            .custom_flags((flags | OFlags::NONBLOCK).bits().cast_signed())
-            .open(path)
-    };
-    let mut bytes = Vec::new();
-    open(OFlags::NOATIME).or_else(|_| open(OFlags::empty()))?.take(most).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// A folder's entries, in the same order on every run.

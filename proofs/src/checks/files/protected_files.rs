@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use sandproof_protocol::paths::real;
 
-use super::protected::{entries, id, modified, peek, resolve, subject, unseen};
+use super::protected::{entries, id, modified, resolve, subject, unseen};
 use crate::checks::prelude::*;
+use crate::peek::peek;
 use crate::witness::mounts::{self, Mount};
 use crate::words::distinct;
 use sandproof_secrets::shapes::Place;

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use sandproof_protocol::copies::{MOST_BYTES, Sought};
 
-use crate::checks::files::protected::{id, peek};
+use crate::checks::files::protected::id;
 use crate::checks::files::protected_files::Secret;
 use crate::checks::files::tree::{self, Want};
 use crate::checks::prelude::*;
+use crate::peek::peek;
 use crate::words::random_hex;
 
 /// Where copies are sought beside the homes, if the workload sees the host's whole root.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use regex::bytes::{Regex, RegexBuilder};
 use sandproof_secrets::shapes::Place;
 
-use crate::checks::files::protected::peek;
+use crate::peek::peek;
 use crate::verdict::Doubt;
 
 const MOST_FILES: usize = 1000;
