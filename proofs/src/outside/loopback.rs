@@ -50,8 +50,8 @@ pub(super) fn open(
     ears: &Arc<Ears>,
 ) -> anyhow::Result<(Sites, Listening)> {
     let bind = || bind(allowed, side, ears);
-    // A port that is free at one address may be taken at the next.
-    (0..8).fold(bind(), |sites, _| sites.or_else(|_| bind()))
+    // A port that is free at one address may be taken at the next. A later try may meet the sockets of the first, as those close slowly.
+    (0..8).fold(bind(), |sites, _| sites.or_else(|first| bind().map_err(|_| first)))
 }
 
 fn bind(

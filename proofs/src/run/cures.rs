@@ -89,8 +89,14 @@ impl Advisor<'_> {
             return format!("This host cannot enforce it: {}. {}", gap.why, gap.cure);
         }
         let own = Tool::all_in(self.command).rev().find_map(|tool| tool.cure(proof, fault));
-        with_limits(own.unwrap_or(fault.cure), self.expected)
+        let cure = with_limits(own.unwrap_or(fault.cure), self.expected);
+        for_user(cure, rustix::process::geteuid().is_root())
     }
+}
+
+/// Only root may ask the system's manager for a scope.
+fn for_user(cure: String, is_root: bool) -> String {
+    if is_root { cure } else { cure.replace("systemd-run --scope", "systemd-run --user --scope") }
 }
 
 /// Puts each limit in the place of its `$name`.
@@ -120,6 +126,15 @@ mod tests {
     use sandproof_attestations::run::Severity;
 
     use super::*;
+
+    #[test]
+    fn an_ordinary_user_asks_their_own_manager_for_a_scope() {
+        let cure = || Tool::named("bubblewrap").unwrap().cures["cpu-capped"].clone();
+        assert_eq!(
+            [false, true].map(|is_root| for_user(cure(), is_root).contains("--user")),
+            [true, false]
+        );
+    }
 
     #[test]
     fn a_cure_is_the_innermost_tool_s_and_carries_the_limits() {
