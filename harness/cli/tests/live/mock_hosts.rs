@@ -18,6 +18,7 @@ const CI: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../ci");
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Case {
+    extra: bool,
     needs: Vec<String>,
     setup: String,
     config: String,
@@ -53,7 +54,8 @@ fn of_file(file: &str, text: &str, common: &[Need]) -> Vec<Trial> {
             judge(&prelude, &case)
         })
     };
-    cases.into_iter().map(trial).collect()
+    let is_full = std::env::var_os("SANDPROOF_SOAK").is_some_and(|size| size == "full");
+    cases.into_iter().filter(|(_, case)| is_full || !case.extra).map(trial).collect()
 }
 
 fn judge(prelude: &str, case: &Case) {
