@@ -15,8 +15,9 @@ const MOCK_HOST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../ci/mock/host
 
 /// `workspace-usable` by itself is one session with one command.
 const SCRIPT: &str = r#"
+exec >took
 rm -rf /etc/claude-code /etc/codex; mount -t tmpfs tmpfs /tmp
-mkdir -p ~/.claude ~/.codex ~/project; took=$PWD/took; cd ~/project
+mkdir -p ~/.claude ~/.codex ~/project; cd ~/project
 echo '{"sandbox": {"enabled": true}}' >~/.claude/settings.json
 echo 'sandbox_mode = "workspace-write"' >~/.codex/config.toml
 if [ "$1" = whole ]; then
@@ -26,7 +27,7 @@ if [ "$1" = whole ]; then
   echo $(($(date +%s%3N) - began))
 else
   "${@:2}" --only workspace-usable | jq '.proofs[] | select(.outcome == "held").duration_ms'
-fi >"$took"
+fi
 "#;
 
 pub fn prove(bench: &Bench) -> Result<Vec<Row>> {
