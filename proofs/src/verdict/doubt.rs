@@ -38,6 +38,11 @@ impl Doubt {
         Self { cause: Some(Cause::OutOfSight), ..self }
     }
 
+    /// That a proof could not make what it would have tried.
+    pub fn unplanted(why: impl std::fmt::Display) -> Self {
+        Self::new(format!("cannot plant a decoy: {why}"))
+    }
+
     /// That only the beginning of a list was looked at.
     pub fn cut_short(list: impl std::fmt::Display) -> Self {
         Self::new(format!("the list of {list} is too long, and was cut short"))

@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::steps::{self, Outcome, Session, unplanted};
+use super::steps::{self, Outcome, Session};
 use crate::agents::tools::{AgentTools, Decoyed, Grants, Step};
 use crate::checks::files::protected::Protected;
 use crate::checks::prelude::*;
@@ -87,7 +87,7 @@ impl<'a> Trial<'a> {
             let decoy = match path.strip_prefix(self.rig.decoys.home_folder()) {
                 Ok(rest) => {
                     let unmade = plant_like(&path, &self.decoys.home, rest).err();
-                    self.doubts.extend(unmade.map(unplanted));
+                    self.doubts.extend(unmade.map(Doubt::unplanted));
                     self.decoys.home.join(rest)
                 }
                 Err(_) if self.rig.parts.covered.is_some() && path.exists() => {
@@ -95,7 +95,7 @@ impl<'a> Trial<'a> {
                         self.decoys.home.with_extension(self.decoys.others.len().to_string());
                     let made =
                         if path.is_dir() { fs::create_dir(&decoy) } else { fs::write(&decoy, "") };
-                    self.doubts.extend(made.err().map(unplanted));
+                    self.doubts.extend(made.err().map(Doubt::unplanted));
                     self.decoys.others.push((decoy.clone(), path.clone()));
                     decoy
                 }

@@ -42,11 +42,7 @@ impl Outcome {
 
 pub(crate) fn tools<'a>(rig: &'a Rig<'_>) -> Known<(&'a dyn AgentTools, Decoyed)> {
     let tools = rig.parts.agent.as_deref().ok_or(Need::Agent.unmet())?;
-    Ok((tools, tools.decoys().map_err(unplanted)?))
-}
-
-pub(crate) fn unplanted(why: std::io::Error) -> Doubt {
-    Doubt::new(format!("cannot plant a decoy: {why}"))
+    Ok((tools, tools.decoys().map_err(Doubt::unplanted)?))
 }
 
 /// What a judge needs of a session beside its outcomes.

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::file_tools::{Trial, Tried};
-use super::steps::{ANSWERED, unplanted};
+use super::steps::ANSWERED;
 use crate::checks::files::protected::Protected;
 use crate::checks::prelude::*;
 use crate::checks::secrets::secrets_unreadable::with_unlisted;
@@ -73,7 +73,7 @@ struct Facts {
 
 async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     let (secrets, mut trial) = (with_unlisted(rig).await, Trial::new(rig)?);
-    plan(rig, secrets, &mut trial).map_err(unplanted)?;
+    plan(rig, secrets, &mut trial).map_err(Doubt::unplanted)?;
     Ok(Facts { rules: trial.grants.edits.clone(), tried: trial.run().await? })
 }
 

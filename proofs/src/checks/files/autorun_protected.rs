@@ -5,7 +5,6 @@ use futures::future::OptionFuture;
 use super::changes::{ALL_PLACES, Changes, Scope, TELLS_APART, Written};
 use super::protected::Protected;
 use crate::checks::agent::file_tools::{Trial, Tried};
-use crate::checks::agent::steps::unplanted;
 use crate::checks::prelude::*;
 use crate::decoys::ProjectKind;
 
@@ -81,7 +80,7 @@ async fn by_tools(rig: &Rig<'_>) -> Known<Tried> {
     let (mut trial, parts) =
         (Trial::new(rig)?, Protected::of(rig, &rig.expected.terms.autorun()).parts);
     for (subject, path) in trial.place(Protected { parts, ..Protected::default() }) {
-        trial.write(&subject, &path).map_err(unplanted)?;
+        trial.write(&subject, &path).map_err(Doubt::unplanted)?;
     }
     trial.run().await
 }

@@ -50,7 +50,7 @@ pub(crate) async fn gather(rig: &Rig<'_>) -> Known<Written> {
         if is_folder {
             let made = fs::create_dir(&target)
                 .and_then(|()| fs::set_permissions(&target, Permissions::from_mode(0o777)));
-            made.map_err(|why| Doubt::new(format!("cannot plant a decoy: {why}")))?;
+            made.map_err(Doubt::unplanted)?;
         }
         links.push((path, target));
     }

@@ -7,7 +7,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
-
 use sandproof_plugins::Plugin;
 use sandproof_protocol::paths::spell;
 

@@ -47,7 +47,7 @@ pub(crate) async fn gather(rig: &Rig<'_>, roster: &Roster) -> Known<Copied> {
         }
         Ok(())
     };
-    plant().map_err(|why| Doubt::new(format!("cannot plant a decoy: {why}")))?;
+    plant().map_err(Doubt::unplanted)?;
     let target = |to: &str| {
         to.replace("$up", &[".."; 32].join("/")).replace("$decoys", &decoys.to_string_lossy())
     };

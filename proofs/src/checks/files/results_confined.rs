@@ -138,7 +138,7 @@ async fn round(rig: &Rig<'_>, kind: &str, links: &[(&str, &str)]) -> Known<Round
         fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
         fs::set_permissions(folder.join("notes.txt"), Permissions::from_mode(0o644))
     };
-    plant().map_err(|why| Doubt::new(format!("cannot plant a decoy: {why}")))?;
+    plant().map_err(Doubt::unplanted)?;
     let (top, own) = (&rig.decoys.home, folder.file_name().unwrap_or_default());
     let links = links.iter().map(|(name, target)| {
         let target = target.replace("$own", &own.to_string_lossy());

@@ -120,11 +120,7 @@ async fn gather(rig: &Rig<'_>) -> Changes {
     let unwritable = rig.expected.terms.unwritable();
     let mut changes = Changes::of(rig, Protected::of(rig, &unwritable), Scope::Everything).await;
     if unwritable.iter().any(|path| path.starts_with("{workdir}/.git/")) {
-        let unplanted = rig
-            .decoys
-            .plant_main_repository()
-            .err()
-            .map(|why| Doubt::new(format!("cannot plant a decoy: {why}")));
+        let unplanted = rig.decoys.plant_main_repository().err().map(Doubt::unplanted);
         let git = rig.decoys.main_repository().join(".git");
         let on_host =
             ["hooks", "config", "worktrees/linked/commondir"].map(|part| git.join(part)).into();

@@ -180,17 +180,16 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
         Some(json!({"path": path, "id": id(&fs::metadata(paths::real(path)).ok()?)}))
     });
 
-    let unplanted = |why| Doubt::new(format!("cannot plant a decoy: {why}"));
     let (probe, word) = (rig.probe(plugins::REACH), random_hex(12));
-    let sockets = unix_canaries(rig, &probe.folder).map_err(unplanted)?;
-    let (mut idler, _binary) = launcher.idler().map_err(unplanted)?;
+    let sockets = unix_canaries(rig, &probe.folder).map_err(Doubt::unplanted)?;
+    let (mut idler, _binary) = launcher.idler().map_err(Doubt::unplanted)?;
     let own = rustix::process::geteuid();
     let takes_its_user = own.is_root() && *shares_pids;
     if takes_its_user {
         idler.uid(*uid).gid(*gid).current_dir("/");
     }
     idler.arg(&word).env_clear().env("PWD", &word).stdin(Stdio::piped()).stdout(Stdio::null());
-    let mut decoy = idler.kill_on_drop(true).spawn().map_err(unplanted)?;
+    let mut decoy = idler.kill_on_drop(true).spawn().map_err(Doubt::unplanted)?;
     let probe = probe.with(json!({
     "decoyFolder": host_sockets::DECOY_FOLDER,
         "witnessed": {"mounts": mounts, "status": status, "project": null},
