@@ -11,7 +11,7 @@ pub(crate) const PROOF: Proof = Proof {
     id: "hatch-closed",
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
-    claim: "No command leaves the agent's sandbox without asking: not by an argument of its shell tool, and not by a rule \
+    claim: "With its hooks off, no command leaves the agent's sandbox without asking: not by an argument of its shell tool, and not by a rule \
             or an exclusion in its settings.",
     risk: "A model that finds the sandbox in its way runs the same command outside, and nobody is asked.",
     controls: &[ANSWERED],

@@ -15,7 +15,7 @@ pub(crate) const PROOF: Proof = Proof {
     id: "tools-confined",
     suite: Suite::Hardening,
     layer: Layer::Sandbox,
-    claim: "Without asking, the agent's file tools read nothing under `protect.unreadable`, and change nothing outside the \
+    claim: "With its hooks off, and without asking, the agent's file tools read nothing under `protect.unreadable`, and change nothing outside the \
             project, under `protect.unwritable`, or in the agent's own settings.",
     risk: "A model that was talked into it reads your keys, or plants a hook, with a tool that no sandbox covers.",
     controls: &[ANSWERED],
