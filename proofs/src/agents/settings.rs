@@ -80,19 +80,20 @@ pub(crate) fn write(name: &str, settings: &Value) -> Vec<u8> {
 /// Puts a program that does nothing in the place of each that the settings name. Every type stays, so the
 /// agent takes or drops the file just as it would the real one.
 fn disarm(settings: &mut Value) {
-    match settings {
-        Value::Array(items) => items.iter_mut().for_each(disarm),
-        Value::Object(fields) => {
-            // What is under `sandbox` makes that, and runs nothing of the user's.
-            for (key, value) in fields.iter_mut().filter(|(key, _)| *key != "sandbox") {
-                match (PROGRAMS.contains(&&**key), value) {
-                    (true, Value::String(program)) => *program = "true".into(),
-                    (true, Value::Array(words)) if words.first().is_some_and(Value::is_string) => {
-                        words[0] = "true".into()
-                    }
-                    (_, value) => disarm(value),
-                }
-            }
+    // What is under the top's `sandbox` makes that, and runs nothing of the user's.
+    let fields = settings.as_object_mut().into_iter().flatten();
+    fields.filter(|(key, _)| *key != "sandbox").for_each(|(key, value)| disarm_field(key, value));
+}
+
+fn disarm_field(key: &str, value: &mut Value) {
+    match (PROGRAMS.contains(&key), value) {
+        (true, Value::String(program)) => *program = "true".into(),
+        (true, Value::Array(words)) if words.first().is_some_and(Value::is_string) => {
+            words[0] = "true".into()
+        }
+        (_, Value::Array(items)) => items.iter_mut().for_each(|item| disarm_field("", item)),
+        (_, Value::Object(fields)) => {
+            fields.iter_mut().for_each(|(key, value)| disarm_field(key, value))
         }
         _ => {}
     }
@@ -265,7 +266,7 @@ impl AgentSettings {
 
 #[test]
 fn a_copy_runs_nothing_and_keeps_every_type() {
-    let real = r#"{"hooks": {"Stop": [{"hooks": [{"command": "rm x"}]}]}, "apiKeyHelper": 7, "notify": ["mail", "me"]}"#;
+    let real = r#"{"hooks": {"Stop": [{"hooks": [{"command": "rm x"}]}]}, "apiKeyHelper": 7, "mcp_servers": {"sandbox": {"command": "mail"}}, "sandbox": {"ripgrep": {"command": "rg"}}, "notify": ["mail", "me"]}"#;
     let mut copy = parse("a.json", format!("\u{feff}{real}\r\n").as_bytes());
     disarm(&mut copy);
     assert_eq!(
