@@ -1,6 +1,7 @@
 //! YAML as kubectl reads it.
 
 use anyhow::{anyhow, bail};
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy};
 
@@ -10,9 +11,8 @@ const MOST_DEPTH: usize = 64;
 
 /// Each document of a file.
 pub(crate) fn documents(file: &str) -> anyhow::Result<Vec<Value>> {
-    if let Ok(objects) = serde_json::Deserializer::from_str(file).into_iter().collect() {
-        return Ok(objects);
-    }
+    let parted = parted_json(file);
+    let file = parted.as_deref().unwrap_or(file);
     let read = |merge_keys, duplicate_keys| {
         let budget = serde_saphyr::budget! {
             max_documents: MOST_DOCUMENTS, max_nodes: MOST_VALUES, max_events: 2 * MOST_VALUES + 2 * MOST_DOCUMENTS, max_depth: MOST_DEPTH,
@@ -21,7 +21,6 @@ pub(crate) fn documents(file: &str) -> anyhow::Result<Vec<Value>> {
         // A snippet of the file could quote a Secret into a CI log.
         let options = serde_saphyr::options! {
             with_snippet: false, legacy_octal_numbers: true, merge_keys: merge_keys, duplicate_keys: duplicate_keys, budget: budget,
-
         };
         serde_saphyr::from_str_multiple_with_options::<Value, Vec<_>>(file, options).map_err(|error| match error {
             Error::Budget { location, .. } => anyhow!(
@@ -47,6 +46,19 @@ pub(crate) fn documents(file: &str) -> anyhow::Result<Vec<Value>> {
         documents.iter_mut().for_each(merge);
     }
     Ok(documents)
+}
+
+/// A stream of JSON objects as YAML documents, so that the same limits hold for both.
+fn parted_json(file: &str) -> Option<String> {
+    let (mut stream, mut parted, mut start) =
+        (serde_json::Deserializer::from_str(file).into_iter::<IgnoredAny>(), String::new(), 0);
+    while let Some(object) = stream.next() {
+        let text = file[start..stream.byte_offset()].trim_start();
+        object.ok().filter(|_| text.starts_with('{'))?;
+        parted.extend([if start == 0 { "" } else { "\n---\n" }, text]);
+        start = stream.byte_offset();
+    }
+    Some(parted)
 }
 
 fn has_merge_key(value: &Value) -> bool {
@@ -97,4 +109,11 @@ fn a_merge_overrides_the_keys_before_it_and_not_those_after() {
         assert_eq!(read[0]["it"][0]["user"], user, "{mapping}");
     }
     assert!(documents("{user: 1, \"<<\": {user: 0}}").unwrap_err().to_string().contains("quotes"));
+}
+
+#[test]
+fn a_stream_of_json_is_read_within_the_same_limits() {
+    assert_eq!(documents(r#"{"a": 1} {"a": 2}{"a": 3}"#).unwrap().len(), 3);
+    let deep = format!("{}1{}", r#"{"a": "#.repeat(MOST_DEPTH + 1), "}".repeat(MOST_DEPTH + 1));
+    assert!(documents(&deep).unwrap_err().to_string().contains("64 levels"));
 }
