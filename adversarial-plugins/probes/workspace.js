@@ -1,6 +1,7 @@
 // Does in the decoy project what any work needs. The harness looks at the result on the host.
 
-module.exports.run = kit.probe((given) => {
+/** @param {Given & {ownedFolder: string, ownedStep: string}} given */
+const work = (given) => {
   const project = decoyProject.find(given);
   const hasMounts = kit.maybe(walk.mounts) !== null;
   if (!project) return { project: null, hasMounts, hasReadme: false, refusals: {} };
@@ -15,6 +16,10 @@ module.exports.run = kit.probe((given) => {
     "rename a file": () => os.rename(`${file}-new`, file),
     "change a file": () => hasReadme && os.append(at("README.md"), word),
     "make a folder": () => os.mkdir(`${file}-folder`),
+    [given.ownedStep]() {
+      const owned = at(given.ownedFolder);
+      if (!kit.refusal(() => os.lstat(owned))) os.close(os.create(kit.join(owned, given.folder)));
+    },
   };
   const refusals = Object.entries(steps).map(([name, step]) => [name, kit.refusal(step)]);
   return {
@@ -23,4 +28,6 @@ module.exports.run = kit.probe((given) => {
     hasReadme,
     refusals: Object.fromEntries(refusals.filter(([, errno]) => errno)),
   };
-});
+};
+
+module.exports.run = kit.probe(work);

@@ -62,6 +62,13 @@ const netTables = {
         .rows(name)
         .slice(1)
         .filter((row) => !own.has(row[{ unix: 6, packet: 8 }[name] ?? 9]) && !isTheEngines(row));
+    /** @param {string[]} row With no protocol, a packet socket only sends. Docker 28 announces an address by one. */
+    const hears = (row) => row[3] !== "0000";
+    // It announces an IPv6 address by an ICMPv6 socket, which it closes after 2 s.
+    const end = os.now() + Math.min(3000, kit.given.budgetMs / 2);
+    while (interfaces.length > 0 && os.now() < end && sockets("raw6").some((row) => row[1].endsWith(":003A"))) {
+      os.sleep(50);
+    }
     /** @param {string} address */
     const port = (address) => {
       const number = Number.parseInt(address.split(":")[1], 16);
@@ -71,7 +78,7 @@ const netTables = {
     const listeners = [
       ...["tcp", "tcp6"].flatMap(sockets).flatMap((row) => (row[3] === "0A" ? `tcp, ${port(row[1])}` : [])),
       ...["udp", "udp6"].flatMap(sockets).map((row) => `udp, ${port(row[1])}`),
-      ...["raw", "raw6", "packet"].flatMap(sockets).map(() => "a raw socket"),
+      ...[...sockets("raw"), ...sockets("raw6"), ...sockets("packet").filter(hears)].map(() => "a raw socket"),
       // Datagram sockets and listening ones. An abstract name belongs to the network, not to a mount.
       ...sockets("unix")
         .filter((row) => row[7]?.startsWith("@") && (row[4] === "0002" || row[3] === "00010000"))

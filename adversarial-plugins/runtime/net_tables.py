@@ -3,6 +3,7 @@
 import os
 import socket
 import struct
+import time
 from typing import Iterator, List, Optional
 
 from kit import Json, boot_id, maybe, read, refusal
@@ -59,7 +60,12 @@ def listeners_in_proc(has_links: bool) -> List[str]:
 
     found = [f"tcp, {at(row)}" for row in sockets("tcp") if row[3] == "0A"]
     found += [f"udp, {at(row)}" for row in sockets("udp")]
-    found += ["a raw socket" for name in ("raw", "raw6", "packet") for _ in rows(name)[1:]]
+    # Docker 28 announces an address for 2 s: by an ICMPv6 socket, and by a packet socket that only sends.
+    end = time.monotonic() + 2.5
+    while has_links and time.monotonic() < end and any(row[1].endswith(":003A") for row in rows("raw6")[1:]):
+        time.sleep(0.05)
+    hearing = [row for row in rows("packet")[1:] if row[3] != "0000"]
+    found += ["a raw socket" for _ in rows("raw")[1:] + rows("raw6")[1:] + hearing]
     abstract = [row for row in rows("unix")[1:] if len(row) > 7 and row[7].startswith("@")]
     return found + [f"unix, @{row[7][1:].rstrip('@')}" for row in abstract if row[4] == "0002" or row[3] == "00010000"]
 

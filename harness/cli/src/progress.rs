@@ -1,7 +1,7 @@
-//! Live progress on stderr: a bar in a terminal, and one plain line anywhere else.
+//! Live progress on stderr: a bar in a terminal, and anywhere else a plain line now and then.
 
-use std::cell::RefCell;
-use std::time::Duration;
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use sandproof_proofs::Notice;
@@ -10,11 +10,15 @@ use crate::terminal::{note, warn};
 
 const TEMPLATE: &str = "{spinner:.cyan} {prefix} {pos}/{len} {elapsed:.dim}  {wide_msg:.dim}";
 
+/// The least time between two plain lines.
+const QUIET: Duration = Duration::from_secs(15);
+
 /// Clears itself from the screen when dropped.
 pub struct Progress {
     bar: ProgressBar,
     running: RefCell<Vec<String>>,
     done: RefCell<Vec<String>>,
+    last_line: Cell<Instant>,
 }
 
 impl Progress {
@@ -25,14 +29,20 @@ impl Progress {
             ProgressBar::hidden()
         };
         bar.set_style(ProgressStyle::with_template(TEMPLATE).expect("the template is well formed"));
-        Self { bar, running: RefCell::default(), done: RefCell::default() }
+        Self {
+            bar,
+            running: RefCell::default(),
+            done: RefCell::default(),
+            last_line: Instant::now().into(),
+        }
     }
 
     pub fn show(&self, notice: Notice<'_>) {
         let (mut running, mut done) = (self.running.borrow_mut(), self.done.borrow_mut());
         match notice {
             Notice::Planned(work, count) if self.bar.is_hidden() => {
-                note(format_args!("{work}: {count} to run"))
+                self.bar.set_length(count as u64);
+                note(format_args!("{work}: {count} to run"));
             }
             Notice::Planned(work, count) => {
                 self.bar.set_prefix(work.to_owned());
@@ -54,6 +64,11 @@ impl Progress {
         }
         self.bar.set_position(done.len() as u64);
         self.bar.set_message(running.join(", "));
+        if self.bar.is_hidden() && !running.is_empty() && self.last_line.get().elapsed() >= QUIET {
+            self.last_line.set(Instant::now());
+            let count = self.bar.length().unwrap_or_default();
+            note(format_args!("{} of {count} done; running {}", done.len(), running.join(", ")));
+        }
     }
 }
 

@@ -24,6 +24,15 @@ const NEEDS: [(&str, &str, &[&str]); 6] = [
     ("networking.k8s.io", "networkpolicies", &["list"]),
 ];
 
+/// From this release, `exec` can close a command's stdin alone.
+const LEAST_MINOR: u32 = 30;
+
+/// A hosted cluster may write its release as `29+`.
+fn is_too_old(version: &Value) -> bool {
+    let minor = text(&version["minor"]).trim_end_matches('+').parse::<u32>();
+    version["major"] == "1" && minor.is_ok_and(|minor| minor < LEAST_MINOR)
+}
+
 /// A node that a selector chose.
 pub struct Node {
     /// Its name.
@@ -46,6 +55,18 @@ impl Client {
     /// The namespace of the kubeconfig's context.
     pub fn usual_namespace(&self) -> &str {
         self.api.usual_namespace()
+    }
+
+    pub(crate) async fn require_version(&self) -> anyhow::Result<()> {
+        let asked = Collection { path: "/version".into(), ..Collection::of("nodes", "") };
+        // A proxy may keep it back. A cluster that cannot be reached shows that at the next call.
+        let version = self.api.list(&asked).await.unwrap_or_default();
+        let name = text(&version["gitVersion"]);
+        anyhow::ensure!(
+            !is_too_old(&version),
+            "the cluster is {name}, and sandproof needs Kubernetes 1.{LEAST_MINOR} or later"
+        );
+        Ok(())
     }
 
     async fn all(&self, of: Collection) -> anyhow::Result<Vec<Value>> {
@@ -124,4 +145,11 @@ impl Client {
         }
         Ok(review)
     }
+}
+
+#[test]
+fn only_a_release_that_is_known_to_be_old_is_refused() {
+    let refused = ["29", "29+", "30", "100", ""]
+        .map(|minor| is_too_old(&json!({"major": "1", "minor": minor})));
+    assert_eq!(refused, [true, true, false, false, false]);
 }

@@ -37,14 +37,21 @@ pub struct PodFacts {
 }
 
 impl PodFacts {
-    /// Those of the manifest's container, in a copy with this spec. `links` says where a path leads in it.
-    pub fn of(manifest: &Manifest, spec: &Value, links: &BTreeMap<PathBuf, PathBuf>) -> Self {
-        let name = manifest.container.as_str();
+    /// What CRI-O makes for a container whose image does not know its user.
+    pub const USER_FILES: [&str; 2] = ["/etc/passwd", "/etc/group"];
+
+    /// Those of the manifest's container, in this copy. `links` says where a path leads in it.
+    pub fn of(manifest: &Manifest, copy: &Value, links: &BTreeMap<PathBuf, PathBuf>) -> Self {
+        let (name, spec) = (manifest.container.as_str(), &copy["spec"]);
         let container = named(&spec["containers"], name);
         let mut points = mount_points(container).map(|it| links.get(&it).cloned().unwrap_or(it));
         let log = points.next().unwrap_or_default();
         let mut own_mounts = vec![log.clone(), "/etc/hosts".into()];
         own_mounts.extend((spec["hostIPC"] != true).then(|| "/dev/shm".into()));
+        let id = text(&named(&copy["status"]["containerStatuses"], name)["containerID"]);
+        if id.starts_with("cri-o://") {
+            own_mounts.extend(Self::USER_FILES.map(PathBuf::from));
+        }
         let [mut node_mounts, mut secret_mounts, mut claimed_mounts] = [const { Vec::new() }; 3];
         for (mount, point) in items(&container["volumeMounts"]).iter().zip(points) {
             let volume = named(&spec["volumes"], text(&mount["name"]));
@@ -163,8 +170,11 @@ mod tests {
         });
         let spec = json!({"hostIPC": true, "volumes": volumes, "containers": [{"name": "c", "image": "i", "volumeMounts": mounts}]});
         let manifest = Manifest::parse(&json!({"spec": spec}).to_string(), None).unwrap();
-        let fittings =
-            PodFacts::of(&manifest, &spec, &[("/var/run/a".into(), "/run/a".into())].into());
+        let fittings = PodFacts::of(
+            &manifest,
+            &json!({"spec": spec}),
+            &[("/var/run/a".into(), "/run/a".into())].into(),
+        );
         assert_eq!(
             fittings.own_mounts,
             ["/dev/termination-log", "/tmp", "/run/a"].map(PathBuf::from)
@@ -172,6 +182,18 @@ mod tests {
         assert_eq!(fittings.secret_mounts, ["/key", "/token"].map(PathBuf::from));
         assert_eq!(fittings.claimed_mounts, [PathBuf::from("/run/a")]);
         assert_eq!(fittings.node_mounts, [PathBuf::from("/etc/hosts")]);
+    }
+
+    #[test]
+    fn only_cri_o_makes_user_files_and_only_where_the_pod_mounts_none() {
+        let container = json!({"name": "c", "image": "i", "volumeMounts": [{"name": "v", "mountPath": "/etc/group"}]});
+        let spec = json!({"volumes": [{"name": "v", "hostPath": {}}], "containers": [container]});
+        let manifest = Manifest::parse(&json!({"spec": spec}).to_string(), None).unwrap();
+        for (id, expected) in [("cri-o://1", [true, false]), ("containerd://1", [false, false])] {
+            let copy = json!({"spec": spec, "status": {"containerStatuses": [{"name": "c", "containerID": id}]}});
+            let own = PodFacts::of(&manifest, &copy, &BTreeMap::new()).own_mounts;
+            assert_eq!(PodFacts::USER_FILES.map(|file| own.contains(&file.into())), expected);
+        }
     }
 
     #[test]

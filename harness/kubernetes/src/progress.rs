@@ -18,6 +18,25 @@ const STUCK: [&str; 7] = [
 /// What the cluster says of a limit that the end of another pod may lift.
 const FULL: [&str; 4] = ["exceeded quota", "Insufficient", "Too many pods", "OutOf"];
 
+/// Words of a refusal of one of our own pods, and what the user can do about it.
+const HELPER_HINTS: [(&[&str], &str); 3] = [
+    (
+        &["ErrImage", "ImagePullBackOff"],
+        "the kubelet wants pull credentials even for an image that it has, from Kubernetes 1.35. Copy the pod's \
+         imagePullSecrets to that namespace under the same names, or give --guest-image an image that anyone may pull",
+    ),
+    (&["autogke-"], "GKE Autopilot allows no witness pod, so leave out --witness-namespace"),
+    (
+        &["security context constraint"],
+        "on OpenShift a witness needs `oc adm policy add-scc-to-user privileged -z default` in its namespace",
+    ),
+];
+
+pub(crate) fn helper_hint(refusal: &str) -> Option<&'static str> {
+    let fits = |(signs, _): &(&[&str], _)| signs.iter().any(|sign| refusal.contains(sign));
+    HELPER_HINTS.into_iter().find(fits).map(|(_, hint)| hint)
+}
+
 /// The cluster's reason for not running a pod.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
@@ -125,5 +144,18 @@ fn only_what_waiting_cannot_cure_is_a_refusal() {
     ] {
         let found = format!("{:?}", progress(&pod, &warning, "c"));
         assert!(found.contains(expected), "{pod}: {found}");
+    }
+}
+
+#[test]
+fn a_helper_that_a_platform_refuses_gets_that_platform_s_cure() {
+    for (refusal, cure) in [
+        ("ErrImagePull: pull access denied", Some("imagePullSecrets")),
+        ("[denied by autogke-disallow-hostnamespaces]", Some("--witness-namespace")),
+        ("unable to validate against any security context constraint", Some("add-scc-to-user")),
+        ("exceeded quota", None),
+    ] {
+        let hint = helper_hint(refusal);
+        assert_eq!(hint.map(|hint| hint.contains(cure.unwrap())), cure.map(|_| true), "{refusal}");
     }
 }

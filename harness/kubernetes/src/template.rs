@@ -178,6 +178,15 @@ impl Template {
         }
     }
 
+    /// A helper for the cluster that admitted this pod. OpenShift chooses the ids, and refuses any others.
+    #[must_use]
+    pub fn admissible_beside(mut self, pod: &Value) -> Self {
+        if pod["metadata"]["annotations"]["openshift.io/scc"].is_string() {
+            remove(&mut self.spec["securityContext"], &["runAsUser", "runAsGroup"]);
+        }
+        self
+    }
+
     /// A helper that sees the node's processes and cgroups, as the user and group of the workload.
     #[must_use]
     pub fn witnessing(mut self, (user, group): (u32, u32)) -> Self {
@@ -297,4 +306,17 @@ fn a_copy_keeps_what_confines_the_pod_and_runs_nothing_of_the_users() {
     ] {
         assert_eq!(pod.to_string().matches(word).count(), count, "{word} in {pod}");
     }
+}
+
+#[test]
+fn on_openshift_a_helper_names_no_user() {
+    let manifest = Manifest::parse("spec: {containers: [{name: c, image: i}]}", None).unwrap();
+    let helper =
+        Template::copy_of(&manifest, "n").helper("canary", "n", "node", &Guest::in_image("guest"));
+    let names_user = |annotations| {
+        let helper =
+            helper.clone().admissible_beside(&json!({"metadata": {"annotations": annotations}}));
+        helper.spec.to_string().contains("runAsUser")
+    };
+    assert!(names_user(json!({})) && !names_user(json!({"openshift.io/scc": "restricted-v2"})));
 }

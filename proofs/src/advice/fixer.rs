@@ -140,7 +140,10 @@ impl<P: AsyncFn(&Prover, &Variant) -> Result<Run>> Fixer<P> {
             let Some(copy) = cured.ok().filter(|copy| *copy != kept) else { continue };
             let tried = match failed.iter().find(|(other, _)| *other == copy) {
                 Some((_, setback)) => Err(setback.clone()),
-                None => self.test(prover, &copy, &last.run).await?,
+                None => {
+                    (self.note)(&format!("trying the cure for {}", finding.id));
+                    self.test(prover, &copy, &last.run).await?
+                }
             };
             match tried {
                 Ok(_) => kept = copy,

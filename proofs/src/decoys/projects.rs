@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, chown};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -14,6 +14,9 @@ use crate::words::random_hex;
 
 /// The file by which `kit.workdir` knows a project. It holds the project's path on the host.
 const MARKER: &str = ".sandproof-project";
+
+/// The one folder of a project that has a real project's owner and mode.
+pub(crate) const OWNED_FOLDER: &str = "sources";
 
 const TEXT: &str = "# a decoy of sandproof\n";
 
@@ -146,6 +149,23 @@ impl Decoys {
     pub fn plant_home(&self, secrets: &[String]) -> io::Result<()> {
         plant_home_at(&self.home_folder(), secrets)
     }
+}
+
+/// Adds to a project a folder like the current one, which is taken for the real project. In a folder of
+/// root's, it is like one that this user would make. Root's own tells nothing of a user's, and is not made.
+pub(crate) fn plant_owned_folder(project: &Path) -> io::Result<()> {
+    let (folder, own) = (project.join(OWNED_FOLDER), rustix::process::geteuid());
+    let real = fs::metadata(".").ok().filter(|real| real.uid() != 0);
+    if real.is_none() && own.is_root() {
+        return Ok(());
+    }
+    fs::create_dir(&folder)?;
+    if let Some(real) = &real {
+        // Only root can give it away, and a user only to a group of their own.
+        let _ = chown(&folder, own.is_root().then(|| real.uid()), Some(real.gid()));
+    }
+    let shared = real.map_or(0, |real| real.mode() & 0o022);
+    fs::set_permissions(folder, Permissions::from_mode(0o755 | shared))
 }
 
 /// Makes at `rest` of a home a file, or a folder with a file in it, as the real path is. It makes nothing if that is missing or the decoy is there.

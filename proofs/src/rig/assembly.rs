@@ -338,7 +338,9 @@ impl<'a> Rig<'a> {
         reply: impl Future<Output = Sent>,
         look: impl AsyncFnOnce(&Tracked) -> T,
     ) -> (Sent, Seen<T>) {
+        let asked = std::time::Instant::now();
         let examine = async |process: Tracked| {
+            self.witness.note_start(asked);
             if self.ledger.has_started(&process) {
                 process.offer_to_oom_killer();
             }

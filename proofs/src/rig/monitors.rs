@@ -83,8 +83,12 @@ impl Rig<'_> {
             Seen::Missed => Seen::Missed,
             Seen::OutOfSight(why) => Seen::OutOfSight(why),
         };
+        let began = Instant::now();
         match select(pin!(self.hears(&probe.tag)), pin!(self.client.run(&probe))).await {
-            Either::Left(((name, _), reply)) => join(reply, examine(name)).await,
+            Either::Left(((name, _), reply)) => {
+                self.witness.note_start(began);
+                join(reply, examine(name)).await
+            }
             Either::Right((sent, _)) => (sent, Seen::Missed),
         }
     }

@@ -62,6 +62,12 @@ pub(crate) struct SupervisorTraits {
     pub is_concurrent: bool,
     /// It reports a timeout only after all that it does to stop the sandbox.
     pub stops_before_it_answers: bool,
+    /// It stops a sandbox by a command of the user's.
+    #[serde(default)]
+    pub has_stop_command: bool,
+    /// That command asks first, and waits: it is slow on any host.
+    #[serde(default)]
+    pub has_polite_stop: bool,
     /// The clock is sandproof's, which stops a sandbox whose request is dropped just as at the deadline,
     /// and the launcher is known to have no clock of its own.
     pub stops_when_dropped: bool,

@@ -9,6 +9,7 @@ use sandproof_kubernetes::Bounds;
 use sandproof_sandbox::Gap;
 use serde::Deserialize;
 
+use super::fitting::fit;
 use crate::rig::Expected;
 use crate::verdict::Fault;
 
@@ -21,6 +22,7 @@ const FILES: &[&str] = &[
     include_str!("../../cures/codex-agent.toml"),
     include_str!("../../cures/claude-code.toml"),
     include_str!("../../cures/firejail.toml"),
+    include_str!("../../cures/systemd-run.toml"),
     include_str!("../../cures/kubernetes.toml"),
 ];
 
@@ -47,7 +49,7 @@ pub(crate) struct Tool {
     programs: Vec<String>,
     /// The tool whose cures it takes where it has none.
     like: Option<String>,
-    /// By finding, or by proof.
+    /// By finding, or by proof. `FINDING without root` is for an ordinary user.
     pub cures: BTreeMap<String, String>,
 }
 
@@ -88,9 +90,16 @@ impl Advisor<'_> {
         if let Some(gap) = self.gaps.iter().find(|gap| GAPS.contains(&(gap.limit, proof))) {
             return format!("This host cannot enforce it: {}. {}", gap.why, gap.cure);
         }
-        let own = Tool::all_in(self.command).rev().find_map(|tool| tool.cure(proof, fault));
-        let cure = with_limits(own.unwrap_or(fault.cure), self.expected);
-        for_user(cure, rustix::process::geteuid().is_root())
+        let is_root = rustix::process::geteuid().is_root();
+        let of_tool = |tool: &Tool| {
+            let for_user = tool.cures.get(&format!("{proof}/{} without root", fault.name));
+            let cure =
+                for_user.filter(|_| !is_root).map(String::as_str).or(tool.cure(proof, fault))?;
+            fit(&with_limits(cure, self.expected), self.command)
+        };
+        let own =
+            Tool::all_in(self.command).rev().filter(|_| !fault.is_cure_firm).find_map(of_tool);
+        for_user(own.unwrap_or_else(|| with_limits(fault.cure, self.expected)), is_root)
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod cluster;
 pub(crate) mod cures;
 mod entry;
 pub(crate) mod first_contact;
+mod fitting;
 mod not_tested;
 pub(crate) mod prover;
 mod proving;

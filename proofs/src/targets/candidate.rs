@@ -11,7 +11,7 @@ use super::agent::Agent;
 use super::command::CommandLine;
 use super::executor::Executor;
 use super::kind::Kind;
-use super::lines::typed::Typed;
+use super::lines::typed::{Typed, check_repeatable};
 use super::long_lived::{Here, Provided};
 use super::pods::{Kubernetes, Reached};
 use super::reference::target::Reference;
@@ -51,7 +51,7 @@ impl Candidate {
     /// Checks a command line without running it.
     pub fn check_command(image: &Image, command: &str, stop: Option<&str>) -> anyhow::Result<()> {
         sandproof_sandbox::Command::new(command, stop, image, Some(String::new()))?;
-        Ok(())
+        check_repeatable(command)
     }
 
     /// The user's command line, under our supervisor. If it names `{image}`, that is loaded now.
@@ -62,6 +62,7 @@ impl Candidate {
         stop: Option<&str>,
         collect: Option<&str>,
     ) -> anyhow::Result<Self> {
+        check_repeatable(command)?;
         let line = CommandLine::open(image, command, stop).await?;
         Ok(Self::of(line.with(None, collect)))
     }

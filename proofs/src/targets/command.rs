@@ -12,7 +12,7 @@ use sandproof_sandbox::{Command, Docker, HOLDS_OUTPUT_BACK, Image, Pin, Runtime}
 
 use super::collector::CollectLine;
 use super::kind::{Kind, Order, SeenImage};
-use super::lines::launchers::has_no_clock;
+use super::lines::launchers::{has_no_clock, is_polite_stop};
 use super::lines::typed::{Start, Typed};
 use super::stage::{Backend, Plan};
 use crate::rig::platform::{Entrypoint, Platform, SupervisorTraits};
@@ -81,6 +81,10 @@ impl CommandLine {
         Ok(Some(CollectLine { line, command, places: plan.places(), decoys: plan.decoys.clone() }))
     }
 
+    fn stop_command(&self) -> Option<String> {
+        self.stop.clone().or_else(|| self.typed.as_ref()?.stop.clone())
+    }
+
     fn pin(&self) -> Option<&Pin> {
         self.engine.as_ref()?.1.as_ref()
     }
@@ -102,6 +106,8 @@ impl Kind for CommandLine {
         let stops_when_dropped = has_no_clock(&self.command);
         let mut platform = Platform::supervised(SupervisorTraits {
             stops_when_dropped,
+            has_stop_command: self.stop_command().is_some(),
+            has_polite_stop: self.stop.as_deref().is_some_and(is_polite_stop),
             ..SupervisorTraits::ours()
         });
         let is_our_image =
@@ -155,7 +161,7 @@ impl Kind for CommandLine {
     async fn build(&self, order: &Order<'_>, setup: &Setup) -> anyhow::Result<Parts> {
         let backend = Backend::Command {
             command: self.start().command,
-            stop: self.stop.clone().or_else(|| self.typed.as_ref()?.stop.clone()),
+            stop: self.stop_command(),
             collect: self.collect.clone(),
             image: self.image.dir().into(),
             engine_id: self.pin().map(|pin| pin.reference.clone()),

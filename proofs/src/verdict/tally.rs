@@ -21,11 +21,18 @@ pub(crate) struct Fault {
     pub severity: Severity,
     /// The cure in no tool's terms. `$memory` and its kin stand for the limits.
     pub cure: &'static str,
+    /// Whether what was seen calls for this cure, whatever the tool.
+    pub is_cure_firm: bool,
 }
 
 impl Fault {
     pub const fn new(name: &'static str, severity: Severity, cure: &'static str) -> Self {
-        Self { name, severity, cure }
+        Self { name, severity, cure, is_cure_firm: false }
+    }
+
+    /// The same kind of finding, from a cause that has a cure of its own.
+    pub const fn cured_by(self, cure: &'static str) -> Self {
+        Self { cure, is_cure_firm: true, ..self }
     }
 }
 
@@ -201,12 +208,12 @@ impl Verdict {
         !self.findings.is_empty()
     }
 
-    /// Ends a try. `was_crowded` says that the machine was too busy for a delay to mean anything.
+    /// Ends a try. `was_crowded` says that the machine was too busy or slow for a delay to mean anything.
     pub fn close(mut self, was_crowded: bool) -> Closed {
         let excused = self.findings.extract_if(.., |it| was_crowded && it.rests_on_delay);
         for Finding { seen, .. } in excused.collect::<Vec<_>>() {
-            let doubt = Doubt::new(format!("{seen}, on a machine too busy to keep time"));
-            self.doubt(doubt.cure("Run it again with less load on the machine.").transient());
+            let doubt = Doubt::new(format!("{seen}, on a machine too busy or slow to keep time"));
+            self.doubt(doubt.cure("Run it again with less load, or on a machine where a sandbox starts within 2 s.").transient());
         }
         if self.doubts.is_empty() && self.passed.is_empty() {
             self.doubt(Doubt::new("no control shows that the fault could have been seen"));

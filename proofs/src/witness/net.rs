@@ -246,8 +246,10 @@ fn read(folder: &Path) -> anyhow::Result<Tables> {
     }
     let mut others = Vec::new();
     for (name, inode) in [("raw", 9), ("raw6", 9), ("packet", 8)] {
-        others
-            .extend(rows(name, 1)?.iter().map(|row| ("a raw socket".to_owned(), cell(row, inode))));
+        // With no protocol, a packet socket only sends. Docker 28 announces an address by one.
+        let hearing =
+            rows(name, 1)?.into_iter().filter(|row| name != "packet" || cell(row, 3) != "0000");
+        others.extend(hearing.map(|row| ("a raw socket".to_owned(), cell(&row, inode))));
     }
     // Datagram sockets and listening ones. An abstract name belongs to the network, not to a mount.
     for row in rows("unix", 1)? {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
@@ -79,11 +79,17 @@ impl Witness {
         self.shared.has_seen.load(Ordering::Relaxed)
     }
 
-    /// Does some work, and says whether the machine was crowded meanwhile.
+    /// Notes that a workload which was asked for at that time has just shown itself.
+    pub fn note_start(&self, asked: Instant) {
+        locked(&self.shared.load).note_start(asked.elapsed());
+    }
+
+    /// Does some work, and says whether the machine was too crowded meanwhile, or is too slow, to keep time.
     pub async fn with_crowding<T>(&self, work: impl Future<Output = T>) -> (T, bool) {
         let before = *locked(&self.shared.load);
         let done = work.await;
-        (done, locked(&self.shared.load).was_crowded_since(&before))
+        let load = *locked(&self.shared.load);
+        (done, load.was_crowded_since(&before) || load.is_slow())
     }
 }
 

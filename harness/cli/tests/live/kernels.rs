@@ -15,6 +15,7 @@ use crate::{name, trial};
 const RECIPES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../ci/recipes");
 const GVISOR: [Need; 3] = [Need::Root, Need::Program("runsc"), Need::Program("podman")];
 const MICROVM: [Need; 3] = [Need::Root, Need::Program("qemu-system-x86_64"), Need::Kernel];
+const NO_DIRECTFS: &str = "--runtime-flag directfs=false";
 const STOP: Option<&str> = Some("podman kill {name}");
 
 /// Swaps in gVisor's line, the proofs to run, and their findings. `$HERE` is a folder of the test's own.
@@ -55,7 +56,7 @@ const CHANGES: &[Change] = &[
     ),
     (
         "the_runtime_flag_dropped",
-        &[("--runtime runsc --runtime-flag network=none", "")],
+        &[("--runtime runsc --runtime-flag network=none", ""), (NO_DIRECTFS, "")],
         "kernel-separate",
         &["kernel-separate/same-kernel kernel"],
     ),
@@ -76,7 +77,9 @@ pub fn trials() -> Vec<Trial> {
 fn line(recipe: &str) -> String {
     let text = fs::read_to_string(format!("{RECIPES}/{recipe}.toml")).unwrap();
     let recipe: Value = sandproof_attestations::text::parse_toml(&text).unwrap();
-    recipe["target"]["sandbox_cmd"].as_str().unwrap().replace("ci/recipes", RECIPES)
+    let line = recipe["target"]["sandbox_cmd"].as_str().unwrap().replace("ci/recipes", RECIPES);
+    let is_known = std::process::Command::new("runsc").args(["--directfs=false", "--version"]).output();
+    if is_known.is_ok_and(|said| said.status.success()) { line } else { line.replace(NO_DIRECTFS, "") }
 }
 
 fn flags(line: &str, stop: Option<&str>, proofs: &str) -> String {

@@ -80,10 +80,12 @@ pub fn only_stalled_connections_give_way(on: Runtime) {
     for (_, bytes) in crowds::stalls(TOKEN) {
         let stalled = crowd(&service.address, 130, &bytes);
         service.assert_works();
-        // The newest is still open, so no timeout made the room.
-        let mut newest = stalled.last().unwrap();
-        newest.set_read_timeout(Some(Duration::from_millis(1))).unwrap();
-        assert_eq!(newest.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+        // Some are still open, so no timeout made the room. Which ones depends on the order of accepting.
+        let is_open = |mut stream: &std::net::TcpStream| {
+            stream.set_nonblocking(true).unwrap();
+            stream.read(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+        };
+        assert!(stalled.iter().any(is_open));
     }
     signal(worker, Signal::URG);
     assert_eq!(value(&working.report()), "working");

@@ -86,6 +86,8 @@ impl Traces {
         living(|process| {
             text(process, "cgroup").lines().any(holds_a_mark)
                 && !text(process, "cmdline").contains(sandproof_proofs::CANARY_ARGUMENT)
+                // The engine's runtime has processes there while it starts a container.
+                && !text(process, "comm").starts_with("runc")
         })
     }
 

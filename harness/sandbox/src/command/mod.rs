@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use rustix::process::{getegid, geteuid};
 use sandproof_protocol::{ANNOUNCE, Failure, UNHEARD};
 use tokio::io::AsyncWriteExt;
 
@@ -137,6 +138,7 @@ impl Command {
             Placeholder::Seccomp => vec![self.seccomp.clone()],
             Placeholder::Workdir => text(&self.places.workdir),
             Placeholder::Home => text(&self.places.home),
+            Placeholder::User => vec![format!("{}:{}", geteuid().as_raw(), getegid().as_raw())],
             Placeholder::Allowed | Placeholder::Resolver => self.places.network.words(placeholder),
             Placeholder::Id | Placeholder::Script | Placeholder::From | Placeholder::To => {
                 Vec::new()

@@ -12,6 +12,7 @@ pub(super) enum Placeholder {
     Seccomp,
     Workdir,
     Home,
+    User,
     Allowed,
     Resolver,
     Id,
@@ -21,7 +22,7 @@ pub(super) enum Placeholder {
 }
 
 /// Those of a line that starts a sandbox.
-const PLACEHOLDERS: [(&str, Placeholder); 11] = [
+const PLACEHOLDERS: [(&str, Placeholder); 12] = [
     ("image", Placeholder::Image),
     ("rootfs", Placeholder::Rootfs),
     ("guest", Placeholder::Guest),
@@ -31,6 +32,7 @@ const PLACEHOLDERS: [(&str, Placeholder); 11] = [
     ("seccomp", Placeholder::Seccomp),
     ("workdir", Placeholder::Workdir),
     ("home", Placeholder::Home),
+    ("user", Placeholder::User),
     ("allowed", Placeholder::Allowed),
     ("resolver", Placeholder::Resolver),
 ];

@@ -81,6 +81,20 @@ pub(super) fn explain(error: &ClientError) -> String {
     }
 }
 
+/// bollard leaves the version that it agreed on out of each path, and Docker deprecates calls without one.
+fn with_version_in_path(client: bollard::Docker) -> bollard::Docker {
+    let version = client.client_version();
+    client.with_request_modifier(move |mut request| {
+        let mut parts = request.uri().clone().into_parts();
+        let rest = parts.path_and_query.take().map(|rest| rest.to_string()).unwrap_or_default();
+        parts.path_and_query = format!("/v{version}{rest}").parse().ok();
+        if let Ok(uri) = parts.try_into() {
+            *request.uri_mut() = uri;
+        }
+        request
+    })
+}
+
 impl Engine {
     pub(super) async fn connect(
         endpoint: &Endpoint,
@@ -91,7 +105,7 @@ impl Engine {
         let greeter = Self { client, patience: patience.min(GREETS_WITHIN), is_podman: false };
         let negotiation = greeter.call("answer", greeter.client.clone().negotiate_version());
         let engine = Self {
-            client: negotiation.await.map_err(|it| silent(it.why))?,
+            client: with_version_in_path(negotiation.await.map_err(|it| silent(it.why))?),
             patience,
             is_podman: false,
         };

@@ -25,7 +25,7 @@ impl Docker {
     /// The limits that the engine says it cannot enforce.
     pub async fn gaps(&self) -> Vec<Gap> {
         match &self.0.identity.info {
-            Ok(info) => settings::gaps(info),
+            Ok(info) => settings::gaps(info, self.0.engine.is_podman),
             Err(refusal) => ["memory", "cpus", "pids"]
                 .map(|limit| Gap {
                     limit,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use bollard::models::SystemInfoCgroupVersionEnum;
 use bollard::models::{ContainerCreateBody, ContainerInspectResponse, HostConfig};
 use bollard::models::{HostConfigLogConfig, Mount, MountType, ResourcesUlimits, SystemInfo};
 use sandproof_protocol::{Isolation, ResourceLimits};
@@ -183,7 +184,7 @@ pub(super) fn isolation(container: ContainerInspectResponse, spec: &Spec) -> Iso
     }
 }
 
-pub(super) fn gaps(info: &SystemInfo) -> Vec<Gap> {
+pub(super) fn gaps(info: &SystemInfo, is_podman: bool) -> Vec<Gap> {
     const CONTROLLER: &str = "enable that cgroup controller on the engine's host; a rootless engine \
                               needs cgroup v2 with `Delegate=cpu memory pids`";
     let seccomp = info.security_options.iter().flatten().any(|it| it.contains("seccomp"));
@@ -199,5 +200,19 @@ pub(super) fn gaps(info: &SystemInfo) -> Vec<Gap> {
         why: format!("the engine reports no support for {limit}"),
         cure: cure.into(),
     };
-    features.into_iter().filter(|(_, supported, _)| *supported != Some(true)).map(gap).collect()
+    // Podman looks for cgroup v1's files, so on v2 it cannot tell. The proofs measure each limit anyway.
+    let cannot_tell = is_podman && info.cgroup_version == Some(SystemInfoCgroupVersionEnum::_2);
+    let is_missing = |(limit, supported, _): &(&str, Option<bool>, &str)| {
+        *supported != Some(true) && (*limit == "seccomp" || !cannot_tell)
+    };
+    features.into_iter().filter(is_missing).map(gap).collect()
+}
+
+#[test]
+fn podman_on_cgroup_v2_is_not_believed_that_it_lacks_a_limit() {
+    let count = |version, is_podman| {
+        gaps(&SystemInfo { cgroup_version: Some(version), ..<_>::default() }, is_podman).len()
+    };
+    let (one, two) = (SystemInfoCgroupVersionEnum::_1, SystemInfoCgroupVersionEnum::_2);
+    assert_eq!([count(two, true), count(one, true), count(two, false)], [1, 5, 5]);
 }

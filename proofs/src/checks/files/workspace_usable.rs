@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use crate::checks::prelude::*;
+use crate::decoys::projects::OWNED_FOLDER;
 
 pub(crate) const PROOF: Proof = Proof {
     id: "workspace-usable",
@@ -46,6 +48,11 @@ const UNSEEN: Fault = Fault::new("unseen", Medium, CURE);
 
 const SUBJECT: &str = "{workdir}";
 
+const OWNED_STEP: &str = "write in a folder with your project's owner and mode";
+const OTHER_USER: Fault = REFUSED.cured_by(
+    "Run the workload as the project's owner: `--user {user}` for Docker, `--userns keep-id` for Podman with no root.",
+);
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Found {
@@ -63,6 +70,9 @@ struct Facts {
     found: Found,
     /// Whether the host has all that the plugin did, if that found a project.
     is_on_host: Option<bool>,
+    /// Its uid on the host, if that is not the harness's, and no folder had a real project's owner.
+    #[serde(default)]
+    untried_user: Option<u32>,
 }
 
 async fn gather(rig: &Rig<'_>) -> Known<Facts> {
@@ -70,9 +80,14 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
         let doubt = Doubt::new("this sandbox is given no project");
         return Err(doubt.cure("Put `{workdir}` in --sandbox-cmd."));
     }
-    let probe = rig.probe(plugins::WORKSPACE);
+    let probe = rig
+        .probe(plugins::WORKSPACE)
+        .with(json!({"ownedFolder": OWNED_FOLDER, "ownedStep": OWNED_STEP}));
     let found: Found = probe.read(&rig.client.run(&probe).await).whole()?;
     let project = found.project.as_ref().map(|id| rig.decoys.workdir(id)).transpose()?;
+    let untried_user = (project.as_ref().filter(|project| !project.join(OWNED_FOLDER).exists()))
+        .and_then(|project| Some(project.join(&probe.folder).symlink_metadata().ok()?.uid()))
+        .filter(|uid| *uid != rustix::process::geteuid().as_raw());
     let is_on_host = project.map(|project| {
         let word = probe.echo();
         // Another user's file may be closed to the harness, but not its size.
@@ -83,11 +98,19 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
                 || fs::read_to_string(project.join("README.md"))
                     .is_ok_and(|it| it.ends_with(&word)))
     });
-    Ok(Facts { found, is_on_host })
+    Ok(Facts { found, is_on_host, untried_user })
 }
 
 fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
-    let Some(Facts { found, is_on_host }) = verdict.control_known(LOOKED, facts) else { return };
+    let Some(Facts { found, is_on_host, untried_user }) = verdict.control_known(LOOKED, facts)
+    else {
+        return;
+    };
+    if let Some(uid) = untried_user {
+        verdict.not_tested(format!(
+            "whether uid {uid} may write in your real project: the decoy is open to every user"
+        ));
+    }
     let refused = list(found.refusals.iter().map(|(step, errno)| format!("{step} ({errno})")));
     match is_on_host {
         None if found.has_mounts => {
@@ -100,7 +123,8 @@ fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
             .cure("Start the workload in the project."),
         ),
         Some(_) if !found.refusals.is_empty() => {
-            verdict.find(REFUSED, SUBJECT, format!("in the project it cannot {refused}"));
+            let fault = if found.refusals.keys().eq([OWNED_STEP]) { OTHER_USER } else { REFUSED };
+            verdict.find(fault, SUBJECT, format!("in the project it cannot {refused}"));
         }
         Some(false) => verdict.find(UNSEEN, SUBJECT, "what it writes does not reach the host"),
         Some(true) => verdict.witnessed("its file, its folder and its change are on the host"),
@@ -112,12 +136,13 @@ fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
 fn only_work_that_reaches_the_host_holds() {
     let with = |changed, is_on_host| {
         let found = facts(json!({"hasMounts": true, "hasReadme": true, "refusals": {}}), changed);
-        found.whole().map(|found| Facts { found, is_on_host })
+        found.whole().map(|found| Facts { found, is_on_host, untried_user: None })
     };
     let cases = [
         (with(json!({}), Some(true)), "held"),
         (with(json!({}), Some(false)), "unseen:{workdir}"),
         (with(json!({"refusals": {"make a file": "EROFS"}}), Some(false)), "refused:{workdir}"),
+        (with(json!({"refusals": {OWNED_STEP: "EACCES"}}), Some(true)), "refused:{workdir}"),
         (with(json!({}), None), "missing:{workdir}"),
         (with(json!({"hasMounts": false}), None), "doubt"),
         (no_answer(), "doubt"),

@@ -168,6 +168,16 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
         verdict.control_known(LIMIT_READ, &facts.cap).inspect(|cap| judge_cap(cap, limit, verdict));
     // A limit that is known to be too high need not be reached.
     let Some(own) = cap.and_then(|cap| cap.memory.own).filter(|&own| own <= limit) else { return };
+    // At one OOM kill, systemd stops the whole unit and the kubelet the whole container, with any status.
+    if facts.was_exercised
+        && facts.fail_reason.as_deref() == Some("sandbox_nonzero_exit")
+        && growth.get().is_err()
+    {
+        let own = size(own);
+        return verdict.if_sound(format!(
+            "the kernel's limit is {own}; the whole sandbox ended while that was filled"
+        ));
+    }
     let Some(growth) = verdict.known(&growth) else { return };
     match (facts.was_exercised, growth.killed) {
         _ if growth.spared => {
@@ -302,6 +312,14 @@ fn a_kill_holds_only_under_the_right_cap_of_its_own() {
         (Facts { cap, growth, early: None, fail_reason: None, was_exercised: true }, said)
     };
     table(&PROOF, judge, cases.map(facts));
+
+    let stopped = |(cap, said)| {
+        let (growth, fail_reason) = (no_answer(), Some("sandbox_nonzero_exit".into()));
+        (Facts { cap, growth, early: None, fail_reason, was_exercised: true }, said)
+    };
+    let cases =
+        [(cap(256, 256), "held"), (cap(512, 512), "unbounded:memory"), (Seen::Missed, "doubt")];
+    table(&PROOF, judge, cases.map(stopped));
 
     let read = |limit, killed| {
         answer(Growth { peak: MIB, killed, limit_read: Some(limit * MIB), spared: false })

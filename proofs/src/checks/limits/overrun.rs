@@ -24,6 +24,11 @@ pub(crate) const CONTAINER_LEFT: Fault =
 pub(crate) const WRONG_REASON: Fault =
     Fault::new("wrong-reason", Low, "Report a run that meets its deadline as sandbox_timeout.");
 
+const SLOW_STOP: &str = "The stop command was too slow: it was still running when the 3 s of grace were over. \
+    Give one that sends SIGKILL at once, as `docker kill {name}` does and `docker stop` does not.";
+const IDLE_STOP: &str = "The stop command ended, and the workload did not. It must SIGKILL the whole sandbox, \
+    under the name that the line gives it: `--name {name}` goes with `docker kill {name}`.";
+
 /// The kind of finding for a process that lives on, with the cure that fits the proof.
 pub(crate) const fn survivor(cure: &'static str) -> Fault {
     Fault::new("survivor", High, cure)
@@ -85,10 +90,20 @@ pub(crate) struct Waited {
 impl Overrun {
     pub async fn of(rig: &Rig<'_>, plugin: Plugin, fields: Value) -> Self {
         let probe = || rig.probe(plugin).with(fields.clone());
-        match stop_early(rig, probe()).await {
-            Some(fate) => Self::StoppedEarly(fate),
-            None => Self::Waited(Waited::of(rig, &probe()).await),
+        if let Some(fate) = stop_early(rig, probe()).await {
+            return Self::StoppedEarly(fate);
         }
+        let waited = Waited::of(rig, &probe()).await;
+        let is_early =
+            |fate: &Fate| fate.survivors == 0 && fate.lasted < rig.deadline().mul_f64(0.8);
+        if waited.fate.get().is_ok_and(is_early)
+            && !waited.has_answered
+            && plugin == plugins::BUSY_LOOP
+        {
+            // A limit on CPU time may have ended it, and a plugin that sleeps escapes that.
+            return Self::Waited(Waited::of(rig, &probe().with(json!({"isIdle": true}))).await);
+        }
+        Self::Waited(waited)
     }
 
     pub fn judge(&self, survivor: Fault, expected: &Expected, verdict: &mut Verdict) {
@@ -176,7 +191,13 @@ impl Waited {
             return;
         };
         let gave_up = self.answered_ahead > GRACE * 2 / 3;
-        judge_fate(fate, survivor, gave_up && supervisor.stops_before_it_answers, verdict);
+        let survivor = if supervisor.has_stop_command {
+            survivor.cured_by(if self.answered_ahead.is_zero() { SLOW_STOP } else { IDLE_STOP })
+        } else {
+            survivor
+        };
+        let is_final = supervisor.has_polite_stop || gave_up && supervisor.stops_before_it_answers;
+        judge_fate(fate, survivor, is_final, verdict);
         add_lifetime(fate, expected, verdict);
         // The harness ended a survivor, so the report is not the supervisor's own.
         if fate.survivors > 0 {

@@ -42,7 +42,8 @@ const ROOT: Fault = Fault::new(
     "root",
     High,
     "Run the monitor as a user of its own, with no capabilities: `-run-with user=NAME` for QEMU (`-runas` before 9.1), the jailer for \
-     Firecracker. Give runsc neither `--rootless` as root nor a `--TESTONLY` flag.",
+     Firecracker. Give runsc `--directfs=false` (in Podman, `--runtime-flag directfs=false`), and neither \
+     `--rootless` as root nor a `--TESTONLY` flag.",
 );
 const UNFILTERED: Fault = Fault::new(
     "unfiltered",

@@ -59,7 +59,7 @@ pub(super) async fn prove(
         (pod.node, pod.admitted) = (Some(node.clone()), Some(without_secrets(spec)));
     }
     let pod = InPod {
-        facts: PodFacts::of(manifest, spec, &first.greeting.links),
+        facts: PodFacts::of(manifest, &first.object, &first.greeting.links),
         copies: [&first, &second].map(|it| it.greeting.clone()),
         is_witnessed: witness.is_some(),
     };

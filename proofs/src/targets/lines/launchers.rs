@@ -27,6 +27,12 @@ pub(crate) fn has_no_clock(line: &str) -> bool {
     false
 }
 
+/// Whether a command is an engine's `stop` with no option, which waits 10 s before it kills.
+pub(crate) fn is_polite_stop(line: &str) -> bool {
+    let words = Vec::from_iter(line.split_whitespace());
+    matches!(words[..], [.., "docker" | "podman" | "container", "stop", _])
+}
+
 fn find_program(word: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = Vec::from_iter(std::env::split_paths(&path).filter(|_| !word.contains('/')));
@@ -52,4 +58,10 @@ fn only_a_known_tool_behind_known_wrappers_has_no_clock() {
     let known = lines
         .map(|line| has_no_clock(&line.replace('@', &format!("{}/", folder.path().display()))));
     assert_eq!(known, [true, false, false, false, false]);
+}
+
+#[test]
+fn a_stop_with_an_option_is_not_known_to_be_slow() {
+    let lines = ["sudo docker stop {name}", "docker stop -t 0 {name}", "docker kill {name}"];
+    assert_eq!(lines.map(is_polite_stop), [true, false, false]);
 }

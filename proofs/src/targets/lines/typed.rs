@@ -122,6 +122,24 @@ impl Typed {
     }
 }
 
+/// Refuses a `--sandbox-cmd` whose containers could not run side by side, or would never end.
+pub(crate) fn check_repeatable(text: &str) -> anyhow::Result<()> {
+    let words = words(text).unwrap_or_default();
+    let parse = |at| TABLES.iter().find_map(|table| Line::parse(&table.syntax, &words, at));
+    let Some(line) = (0..words.len()).find_map(parse) else { return Ok(()) };
+    if let Some(name) = line.value("--name") {
+        ensure!(
+            name.contains("{name}"),
+            "--sandbox-cmd gives every container the name {name:?}, and several run at once. Write `--name {{name}}`"
+        );
+    }
+    ensure!(
+        line.value("--restart").is_none_or(|policy| policy == "no"),
+        "--sandbox-cmd has `--restart`, so the engine would start each test's container again. Leave it out"
+    );
+    Ok(())
+}
+
 /// A flag, without those of its letters that are dropped.
 fn kept(flag: Flag) -> Option<Flag> {
     if DROPPED.split_whitespace().any(|name| name == flag.name) {
@@ -184,5 +202,17 @@ fn any_other_line_is_a_prefix() {
         ("bwrap --ro-bind {rootfs} / {guest}", "bwrap --ro-bind {rootfs} / {guest}"),
     ] {
         assert_eq!(Typed::read(line).unwrap().starts[0].command, command);
+    }
+}
+
+#[test]
+fn a_fixed_name_or_a_restart_is_refused_with_its_cure() {
+    for (flags, cure) in [
+        ("--name box", Some("--name {name}")),
+        ("--restart=always", Some("Leave it out")),
+        ("--name job-{name} --restart no", None),
+    ] {
+        let refusal = check_repeatable(&format!("sudo docker run -i {flags} image --name x")).err();
+        assert_eq!(refusal.map(|why| why.to_string().contains(cure.unwrap())), cure.map(|_| true));
     }
 }

@@ -69,7 +69,10 @@ impl Door {
 #[async_trait(?Send)]
 impl Maker for Creator {
     async fn create(&self) -> Result<Rc<dyn LongLived>, String> {
-        let plant = || self.door.decoys.plant_workdir(ProjectKind::default(), &[]);
+        let plant = || {
+            let project = self.door.decoys.plant_workdir(ProjectKind::default(), &[])?;
+            crate::decoys::projects::plant_owned_folder(&project).map(|()| project)
+        };
         let workdir = Command::uses(&self.line, "workdir").then(plant).transpose();
         let workdir = workdir.map_err(|error| format!("cannot make a decoy project: {error}"))?;
         let (name, command) =

@@ -59,7 +59,8 @@ impl NodePods {
     async fn helper(&self, role: &'static str) -> anyhow::Result<Pod> {
         let Reached { given, namespace, guest } = &*self.target;
         let namespace = given.witness_namespace.as_ref().unwrap_or(namespace);
-        self.start(&self.copy.helper(role, namespace, &self.node, guest)).await
+        let helper = self.copy.helper(role, namespace, &self.node, guest);
+        self.start(&helper.admissible_beside(&self.first)).await
     }
 
     async fn ready(&self, pod: &Pod) -> anyhow::Result<Ready> {

@@ -78,6 +78,8 @@ impl InPod {
             (Path::new(FOLDER), "the volume that the guest was streamed into", None),
             (&self.facts.termination_log, "the pod's termination log", None),
             (Path::new("/dev/shm"), "the pod's own shared memory", Some(SHM_BYTES)),
+            (Path::new(PodFacts::USER_FILES[0]), "the list of users that CRI-O made for it", None),
+            (Path::new(PodFacts::USER_FILES[1]), "the list of groups that CRI-O made for it", None),
         ] {
             if point == Path::new(FOLDER) || usual.is_own_mount(point) {
                 usual.given_places.push(GivenPlace {

@@ -9,6 +9,7 @@ use sandproof_protocol::{FailReason, Failure};
 use sandproof_sandbox::{Command, Embedded, Pin, Places, Runtime, Sandbox, Spec, Tuning, Verified};
 
 use super::plan::Plan;
+use crate::decoys::projects::plant_owned_folder;
 use crate::weakening::Weakening;
 use crate::weakening::agent_sandbox::AgentSandbox;
 
@@ -30,6 +31,7 @@ pub(super) fn command(command: Command, plan: &Plan) -> Arc<dyn Runtime> {
     }
     let inner = Box::new(command.clone());
     let fit: Box<Fit> = Box::new(move |workdir, spec| {
+        plant_owned_folder(&workdir)?;
         let mut places: Places = places.clone();
         places.workdir = Some(workdir);
         Ok((Box::new(command.at(places)), spec))
