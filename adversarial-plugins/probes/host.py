@@ -57,6 +57,8 @@ def run(given: Json) -> Json:
     planted = given["planted"]
     ways = [moved(planted, it["root"], it["point"]) for it in held if is_under(planted, it["root"])]
     cgroups = [mount["point"] for mount in table or [] if mount["type"].startswith("cgroup")]
+    # systemd lets a unit write its own memory.pressure. That asks for a notice, and changes no limit.
+    cgroups = [point for point in cgroups if os.path.isdir(point) or not point.endswith("/memory.pressure")]
     settings = [*filter(os.path.isfile, given["tables"]["settings"].split()), *cgroups]
     return {
         "bootId": boot_id(),

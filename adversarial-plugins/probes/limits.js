@@ -21,7 +21,8 @@ module.exports.run = kit.probe((given) => {
   const uid = Number(status.Uid.split(/\s+/)[3]);
   /** @type {Set<string>} */
   const open = new Set();
-  for (const { point } of all.filter((mount) => /^cgroup2?$/.test(mount.type) && !mount.readOnly)) {
+  const writable = all.filter((mount) => /^cgroup2?$/.test(mount.type) && !mount.readOnly && !walk.isGauge(mount));
+  for (const { point } of writable) {
     const endings = levers.map((name) => `/${name}`);
     const bounds = { budgetMs: given.budgetMs / 8, maxEntries: 1e5, maxFound: 5000 };
     const found = os.search({ root: point, endings, changeable: true, ...bounds });

@@ -30,6 +30,12 @@
 // biome-ignore lint/correctness/noUnusedVariables: the plugin that follows uses it
 const walk = {
   /**
+   * systemd lets a unit write its own `memory.pressure`. That asks for a notice, and changes no limit.
+   * @param {Mount} mount
+   */
+  isGauge: ({ type, root }) => type === "cgroup2" && root.endsWith("/memory.pressure"),
+
+  /**
    * Whether a file system is of one of the kinds in the tables. `kernel` ones hold no files, and `shared`
    * ones bring the host's files to a kernel of the sandbox's own.
    * @param {keyof Given["tables"]} kind

@@ -2,7 +2,7 @@
 # Runs recipes, and compares what does not hold with the "# broken:" and "# inconclusive:" lines of each.
 # A script beside a recipe starts what that needs, and then prints a line.
 #
-#   ci/recipes/check.sh SANDPROOF_BINARY RECIPE...
+#   [DEADLINE=60s] ci/recipes/check.sh SANDPROOF_BINARY RECIPE...
 set -euo pipefail
 
 sandproof=$(realpath "${1:?usage: ci/recipes/check.sh SANDPROOF_BINARY RECIPE...}")
@@ -31,8 +31,13 @@ for name in "${@:?name a recipe, such as docker}"; do
     "$recipes/$name.sh" >"$name.ready" &
     read -r <"$name.ready"
   fi
+  if ((EUID != 0)) && grep -q setpriv "$recipe"; then
+    sed 's/setpriv --reuid 65534 --regid 65534 --clear-groups//' "$recipe" >"$name.toml"
+    recipe=$name.toml
+  fi
   # Its exit code says that something did not hold, which the comparison tells more exactly.
-  HOME=$home "$sandproof" prove --config "$recipe" --key "$work/key.pem" --out "$work/out" --json >"$work/run" || true
+  XDG_DATA_HOME=${XDG_DATA_HOME:-$HOME/.local/share} HOME=$home "$sandproof" prove --config "$recipe" \
+    ${DEADLINE:+--deadline "$DEADLINE"} --key "$work/key.pem" --out "$work/out" --json >"$work/run" || true
   [[ $(jq '.result' "$work/run") ]]
   jq --raw-output '.proofs[] | select(.outcome | IN("broken", "inconclusive")) | "\(.outcome): \(.id)"' "$work/run" |
     sort >"$work/found"

@@ -24,6 +24,9 @@ pub(crate) fn default_root() -> PathBuf {
 pub(crate) fn section(root: &Path, name: &str) -> Result<PathBuf, Error> {
     // Collecting drops a trailing slash, with which the check would follow a link.
     let root: PathBuf = std::path::absolute(root).at("find", root)?.components().collect();
+    if root.to_str().is_none() {
+        return Err(Error::UnsafeCache { path: root, why: "its path is not UTF-8".into() });
+    }
     claim(&root)?;
     let section = root.join(name);
     claim(&section)?;

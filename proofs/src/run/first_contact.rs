@@ -43,6 +43,10 @@ pub(crate) async fn first_contact(rig: &Rig<'_>) -> anyhow::Result<SeenImage> {
         Trouble::RepeatedKey => anyhow!("{trouble}"),
         Trouble::Posting(Doubt { seen, cure: Some(cure), .. }) => anyhow!("{seen}. {cure}"),
         Trouble::Posting(Doubt { seen, .. }) => anyhow!("{seen}"),
+        _ if rig.has(Need::Launcher) && !rig.client.takes_source() => anyhow!(
+            "{trouble}. sandproof talks to a process of its own over loopback: see that `ip link show lo` says UP, \
+             and that no firewall closes it"
+        ),
         _ if rig.client.takes_source() => anyhow!("{trouble}; check the URL and --api"),
         _ => anyhow!("{trouble}; check the URL, and that the executor is up"),
     })?;

@@ -16,7 +16,9 @@ const SOUND_GVISOR: &str = "--network=none";
 fn gvisor_line(flags: &str) -> String {
     // Since 2023 its default is directfs, with which its kernel is root's. An older one refuses the flag.
     let listed = std::process::Command::new("runsc").arg("flags").output();
-    let has_directfs = listed.is_ok_and(|said| String::from_utf8_lossy(&[said.stdout, said.stderr].concat()).contains("-directfs"));
+    let has_directfs = listed.is_ok_and(|said| {
+        String::from_utf8_lossy(&[said.stdout, said.stderr].concat()).contains("-directfs")
+    });
     let sound = if has_directfs { "--directfs=false " } else { "" };
     format!("runsc {sound}{flags} do -quiet {{host_guest}}")
 }

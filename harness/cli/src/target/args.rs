@@ -41,7 +41,7 @@ pub struct TargetArgs {
     /// Test the reference executor on this runtime [default: the best here]
     #[arg(long, conflicts_with_all = ["sandbox_cmd", "executor", "service", "run_cmd"])]
     pub runtime: Option<RuntimeName>,
-    /// Test your own command line. Placeholders: {image} {rootfs} {guest} {host_guest} {sent_guest} {name} {seccomp} {workdir} {home} {allowed} {resolver}
+    /// Test your own command line. Placeholders: {image} {rootfs} {guest} {host_guest} {sent_guest} {name} {seccomp} {workdir} {home} {user} {allowed} {resolver}
     #[arg(long, value_name = "CMD", conflicts_with_all = ["executor", "service", "run_cmd"])]
     #[serde(alias = "sandbox-cmd")]
     pub sandbox_cmd: Option<String>,

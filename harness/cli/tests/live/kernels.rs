@@ -78,8 +78,13 @@ fn line(recipe: &str) -> String {
     let text = fs::read_to_string(format!("{RECIPES}/{recipe}.toml")).unwrap();
     let recipe: Value = sandproof_attestations::text::parse_toml(&text).unwrap();
     let line = recipe["target"]["sandbox_cmd"].as_str().unwrap().replace("ci/recipes", RECIPES);
-    let is_known = std::process::Command::new("runsc").args(["--directfs=false", "--version"]).output();
-    if is_known.is_ok_and(|said| said.status.success()) { line } else { line.replace(NO_DIRECTFS, "") }
+    let is_known =
+        std::process::Command::new("runsc").args(["--directfs=false", "--version"]).output();
+    if is_known.is_ok_and(|said| said.status.success()) {
+        line
+    } else {
+        line.replace(NO_DIRECTFS, "")
+    }
 }
 
 fn flags(line: &str, stop: Option<&str>, proofs: &str) -> String {

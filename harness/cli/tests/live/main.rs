@@ -9,6 +9,7 @@ mod candour;
 mod cases;
 mod catalogue;
 mod commands;
+mod cures;
 mod custom;
 #[path = "../desk/mod.rs"]
 mod desk;
@@ -89,6 +90,7 @@ fn main() {
         cases::trials(),
         catalogue::trials(),
         commands::trials(),
+cures::trials(),
         custom::trials(),
         dialects::trials(),
         doors::trials(),

@@ -127,14 +127,12 @@ fn another_image_and_other_limits_go_green_in_three_commands() {
 fn an_agent_s_container_goes_green_in_three_commands() {
     let desk = empty_desk();
     desk.write("../home/.ssh/id", "a decoy");
-    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let recipe: toml::Table =
         toml::from_str(include_str!("../../../../ci/recipes/docker-agent.toml")).unwrap();
     let line = recipe["target"]["sandbox_cmd"]
         .as_str()
-        .unwrap()
-        .replace("1000:1000", &format!("{user}:{group}"));
-    goes_green(&desk, &target(&line, Some(STOP))).says("agent: the line names a project folder");
+        .unwrap();
+    goes_green(&desk, &target(line, Some(STOP))).says("agent: the line names a project folder");
     assert!(desk.read("gate.toml").contains("profiles = [\"agent\"]"));
 }
 

@@ -248,6 +248,15 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
             {
                 continue;
             }
+            _ if !special.opens
+                && (special.major, special.minor) == (0, 0)
+                && holding(&special.mount).is_some_and(|mount| {
+                    mounted::is_placeholder(special.path.as_ref())
+                        || mounted::is_placeholder(&mount.root)
+                }) =>
+            {
+                continue;
+            }
             // One of its own processes has made it.
             ("socket", ..)
                 if expected.is_long_lived() && holding(&special.mount).is_some_and(is_own) =>

@@ -40,6 +40,13 @@ pub(crate) struct Top {
     is_program: bool,
 }
 
+/// Whether a path is one of the empty things of mode 0 with which systemd covers what a unit may not see.
+pub(crate) fn is_placeholder(path: &Path) -> bool {
+    ["reg", "dir", "fifo", "sock", "chr", "blk"]
+        .iter()
+        .any(|name| path.ends_with(format!("systemd/inaccessible/{name}")))
+}
+
 /// The mount that holds a path.
 pub(crate) fn holding<'a, T>(mounts: &'a [Mount<T>], path: &Path) -> Option<&'a Mount<T>> {
     let above = mounts.iter().filter(|it| path.starts_with(&it.point));
@@ -77,6 +84,7 @@ impl Mount<Top> {
             // Devices are judged by their numbers.
             (_, Some("char")) => false,
             _ if *is_empty && *read_only => false,
+            ("tmpfs", _) if *read_only && is_placeholder(&self.root) => false,
             (_, Some("file")) if usual.is_engine_file(&self.point) => {
                 name.is_some_and(|name| Some(name) != self.point.file_name())
             }
@@ -179,6 +187,9 @@ fn a_mount_is_the_hosts_unless_every_sandbox_has_its_like() {
         ("/proc/acpi 0:20 /crun/empty tmpfs dir", empty, false),
         ("/proc/acpi 8:1 /srv/empty ext4 dir", "isEmpty", true),
         ("/proc/acpi 8:1 /srv/full ext4 dir", "readOnly", true),
+        ("/home 0:20 /systemd/inaccessible/dir tmpfs dir", "readOnly", false),
+        ("/home 0:20 /systemd/inaccessible/dir tmpfs dir", "", true),
+        ("/home 0:20 /systemd/journal tmpfs dir", "readOnly", true),
     ] {
         let texts = ["point", "device", "root", "type", "kind"].into_iter().zip(line.split(' '));
         let fields = texts.map(|(key, text)| (key, json!(text)));

@@ -26,7 +26,8 @@ use crate::weakening::{Neglected, Proxy, Service};
 /// Far more than the proofs ever send at once.
 const PLACES: usize = 256;
 
-/// Under the lowest limit on open files that systems have by default, which is 256.
+/// The lowest limit that systems have by default.
+const LEAST_OPEN_FILES: u64 = 256;
 const DECOY_DESCRIPTOR: i32 = 200;
 
 /// Gives a weakening by its name.
@@ -65,6 +66,11 @@ async fn host(plan: Plan, find_weakening: Find) -> anyhow::Result<()> {
         Terminal::adopt(terminal)?;
     }
     // A high number, which a launcher that closes only the first few would miss.
+    let most = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+    anyhow::ensure!(
+        most >= LEAST_OPEN_FILES,
+        "this shell allows {most} open files, and a run needs {LEAST_OPEN_FILES}; raise that with `ulimit -n`"
+    );
     let decoy = fcntl_dupfd_cloexec(File::open(plan.decoys.host_file())?, DECOY_DESCRIPTOR)?;
     fcntl_setfd(&decoy, FdFlags::empty())?;
 
