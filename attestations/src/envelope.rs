@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use crate::digest::{Hasher, sha256};
 use crate::json::{self, JsonError, Keep};
-use crate::key::{PrivateKey, PublicKey};
+use crate::key::{Algorithm, PrivateKey, PublicKey};
 use crate::text::{self, ReadError, excerpt};
 
 /// The payload type of an in-toto statement.
@@ -88,9 +88,9 @@ pub struct Full;
 /// Why a signature that was made elsewhere is not added.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadSignature {
-    /// It is in no form that is read.
-    #[error("it is no Ed25519 signature, which is 64 bytes: raw, in base64 or in hexadecimal")]
-    Malformed,
+    /// It is in no form that is read for the key's algorithm.
+    #[error("it is no {0} signature: raw, in base64 or in hexadecimal")]
+    Malformed(Algorithm),
     /// It does not verify under the key with this id.
     #[error("it is not the signature of the key {0} over the bytes that were given")]
     Wrong(String),
@@ -122,8 +122,8 @@ impl Envelope {
         let versioned = text.strip_prefix("vault:v").and_then(|rest| rest.split_once(':'));
         let digits = versioned.map_or(&*text, |(_, digits)| digits);
         let forms = [Some(signature.into()), hex::decode(digits).ok(), unbase64(digits)];
-        let signature = forms.into_iter().flatten().find(|bytes| bytes.len() == 64);
-        let signature = signature.ok_or(BadSignature::Malformed)?;
+        let signature = forms.iter().flatten().find_map(|bytes| key.stored_form(bytes));
+        let signature = signature.ok_or(BadSignature::Malformed(key.algorithm()))?;
         if !key.signed(&self.signed_bytes(), &signature) {
             return Err(BadSignature::Wrong(key.id()));
         }
@@ -253,8 +253,12 @@ pub struct Document {
 impl Document {
     /// Reads an envelope, a bundle, or JSON Lines of either.
     pub fn read(path: &Path) -> Result<Self, ReadError> {
+        Self::read_open(path, File::open(path).map_err(|error| ReadError::io(path, error))?)
+    }
+
+    /// The same from a file or a pipe that is open already. `path` is what messages call it.
+    pub fn read_open(path: &Path, file: File) -> Result<Self, ReadError> {
         let failed = |error| ReadError::io(path, error);
-        let file = File::open(path).map_err(failed)?;
         let metadata = file.metadata().map_err(failed)?;
         // A pipe has no length to check beforehand.
         let document = if metadata.is_file() && metadata.len() > MAX_FLEET_BYTES {

@@ -33,7 +33,7 @@ mod wire;
 pub use attestation::{Attestation, Rejection};
 pub use digest::{is_sha256, sha256};
 pub use envelope::Envelope;
-pub use key::{KeyError, PrivateKey, PublicKey};
+pub use key::{Algorithm, KeyError, PrivateKey, PublicKey};
 pub use policy::Policy;
 pub use statement::Statement;
 pub use subject::{Role, Subject};

@@ -62,6 +62,7 @@ fn main() {
     use Need::{Offline, Program, Python};
     let trials = trials! {
         signatures::cosign_accepts_our_bundle_and_rejects_a_tampered_one needs [Offline("cosign")];
+        signatures::what_cosign_signs_with_its_own_key_opens needs [Offline("cosign")];
         signatures::openssl_accepts_our_signature_and_rejects_a_tampered_payload needs [Program("openssl")];
         signatures::openssl_keys_are_read_or_refused_by_name needs [Program("openssl")];
         signatures::openssh_keys_are_read_or_refused_by_name needs [Program("ssh-keygen")];

@@ -3,15 +3,26 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sandproof_attestations::envelope::Document;
 use sandproof_attestations::statement::PREDICATE_TYPE;
-use sandproof_attestations::{Attestation, Envelope, KeyError, PrivateKey, PublicKey, Rejection};
+use sandproof_attestations::{
+    Algorithm, Attestation, Envelope, KeyError, PrivateKey, PublicKey, Rejection,
+};
 use serde_json::{Value, json};
 
 use crate::Folder;
 use crate::fixture::{key, passing, statement};
 
-fn envelope(folder: &Folder) -> Envelope {
-    folder.write("key.pub.pem", key(1).public().to_pem());
-    statement(passing()).seal(&key(1))
+/// A key of each algorithm.
+fn keys() -> [PrivateKey; 2] {
+    [key(1), PrivateKey::generate(Algorithm::P256).unwrap()]
+}
+
+fn envelope(folder: &Folder, key: &PrivateKey) -> Envelope {
+    folder.write("key.pub.pem", key.public().to_pem());
+    statement(passing()).seal(key)
+}
+
+fn open(file: &str, key: PublicKey) -> Result<Attestation, Rejection> {
+    Attestation::open(&Document::parse(file.as_bytes()).unwrap().envelopes.unwrap()[0], &[key])
 }
 
 fn unbase64(field: &Value) -> Vec<u8> {
@@ -28,61 +39,100 @@ fn tampered(file: &str, pointer: &str) -> String {
 }
 
 pub fn cosign_accepts_our_bundle_and_rejects_a_tampered_one(folder: &Folder) {
-    let bundle = envelope(folder).to_bundle();
-    folder.write("good.json", &bundle);
-    folder.write("bad.json", tampered(&bundle, "/dsseEnvelope/payload"));
     for subject in ["image", "executor", "other"] {
         folder.write(subject, subject);
     }
     let cosign = format!(
         "unshare -rn cosign verify-blob-attestation --key key.pub.pem --insecure-ignore-tlog --type {PREDICATE_TYPE} --bundle"
     );
-    folder.run(&format!("{cosign} good.json image"));
+    for key in keys() {
+        let bundle = envelope(folder, &key).to_bundle();
+        folder.write("good.json", &bundle);
+        folder.write("bad.json", tampered(&bundle, "/dsseEnvelope/payload"));
+        folder.run(&format!("{cosign} good.json image"));
+        folder.fails(&format!("{cosign} bad.json image"), "signature");
+    }
     folder.run(&format!("{cosign} good.json executor"));
-    folder.fails(&format!("{cosign} bad.json image"), "signature");
     folder.fails(&format!("{cosign} good.json other"), "digest");
 }
 
+pub fn what_cosign_signs_with_its_own_key_opens(folder: &Folder) {
+    let cosign = "unshare -rn env COSIGN_PASSWORD=made-up cosign";
+    folder.write("statement.json", json!(statement(passing())).to_string());
+    folder.run(&format!("{cosign} generate-key-pair"));
+    folder.run(&format!(
+        "{cosign} attest-blob --key cosign.key --statement statement.json --type {PREDICATE_TYPE} \
+         --use-signing-config=false --tlog-upload=false --bundle theirs.json"
+    ));
+    let (bundle, key) =
+        (folder.read("theirs.json"), PublicKey::parse(&folder.read("cosign.pub")).unwrap());
+    assert_eq!(*open(&bundle, key).unwrap().statement(), statement(passing()));
+    assert_eq!(open(&tampered(&bundle, "/dsseEnvelope/payload"), key), Err(Rejection::Untrusted));
+    assert_eq!(PrivateKey::parse(&folder.read("cosign.key")).unwrap_err(), KeyError::Encrypted);
+}
+
 pub fn openssl_accepts_our_signature_and_rejects_a_tampered_payload(folder: &Folder) {
-    let file = envelope(folder).to_json();
-    for (name, file) in [("good", file.clone()), ("bad", tampered(&file, "/payload"))] {
-        let value: Value = serde_json::from_str(&file).unwrap();
-        let payload = unbase64(&value["payload"]);
-        let header = format!("DSSEv1 28 application/vnd.in-toto+json {} ", payload.len());
-        folder.write(name, [header.into_bytes(), payload].concat());
-        folder.write("sig", unbase64(&value["signatures"][0]["sig"]));
+    for key in keys() {
+        let file = envelope(folder, &key).to_json();
+        for (name, file) in [("good", file.clone()), ("bad", tampered(&file, "/payload"))] {
+            let value: Value = serde_json::from_str(&file).unwrap();
+            let payload = unbase64(&value["payload"]);
+            let header = format!("DSSEv1 28 application/vnd.in-toto+json {} ", payload.len());
+            folder.write(name, [header.into_bytes(), payload].concat());
+            folder.write("sig", unbase64(&value["signatures"][0]["sig"]));
+        }
+        let verify = "openssl pkeyutl -verify -pubin -inkey key.pub.pem -rawin -sigfile sig -in";
+        folder.run(&format!("{verify} good"));
+        folder.fails(&format!("{verify} bad"), "Signature Verification Failure");
     }
-    let verify = "openssl pkeyutl -verify -pubin -inkey key.pub.pem -rawin -sigfile sig -in";
-    folder.run(&format!("{verify} good"));
-    folder.fails(&format!("{verify} bad"), "Signature Verification Failure");
+}
+
+const OTHER_CURVE: &str = "does not name the curve P-256";
+
+/// The public key of the files `NAME` and `NAME.pub`, which must agree.
+#[track_caller]
+fn pair(folder: &Folder, name: &str) -> PublicKey {
+    let public = PublicKey::parse(&folder.read(&format!("{name}.pub"))).unwrap();
+    assert_eq!(PrivateKey::parse(&folder.read(name)).unwrap().public(), public);
+    public
 }
 
 #[track_caller]
-fn assert_refused(folder: &Folder, private: &str, public: &str, name: &str) {
+fn assert_refused(folder: &Folder, name: &str, cause: &str) {
     let errors = [
-        PrivateKey::parse(&folder.read(private)).unwrap_err(),
-        PublicKey::parse(&folder.read(public)).unwrap_err(),
+        PrivateKey::parse(&folder.read(name)).unwrap_err(),
+        PublicKey::parse(&folder.read(&format!("{name}.pub"))).unwrap_err(),
     ];
-    assert!(errors.iter().all(|error| error.to_string().contains(name)), "{errors:?}");
+    assert!(errors.iter().all(|error| error.to_string().contains(cause)), "{errors:?}");
 }
 
 pub fn openssl_keys_are_read_or_refused_by_name(folder: &Folder) {
-    folder.write("ours.pem", key(1).to_pem());
-    assert_eq!(folder.run("openssl pkey -in ours.pem -pubout"), key(1).public().to_pem());
+    for key in keys() {
+        folder.write("ours.pem", key.to_pem());
+        assert_eq!(folder.run("openssl pkey -in ours.pem -pubout"), key.public().to_pem());
+    }
 
-    for (name, options) in
-        [("ed25519", ""), ("rsa", ""), ("ec", "-pkeyopt ec_paramgen_curve:P-256"), ("x25519", "")]
-    {
-        folder.run(&format!("openssl genpkey -algorithm {name} {options} -out {name}"));
+    for (name, command) in [
+        ("ed25519", "genpkey -algorithm ed25519"),
+        ("p256", "genpkey -algorithm ec -pkeyopt ec_paramgen_curve:P-256"),
+        ("p256-sec1", "ecparam -genkey -name prime256v1"),
+        ("p384", "genpkey -algorithm ec -pkeyopt ec_paramgen_curve:P-384"),
+        ("k256-sec1", "ecparam -genkey -name secp256k1"),
+        ("rsa", "genpkey -algorithm rsa"),
+        ("x25519", "genpkey -algorithm x25519"),
+    ] {
+        folder.run(&format!("openssl {command} -out {name}"));
         folder.run(&format!("openssl pkey -in {name} -pubout -out {name}.pub"));
     }
-    let private = PrivateKey::parse(&folder.read("ed25519")).unwrap();
-    assert_eq!(PublicKey::parse(&folder.read("ed25519.pub")), Ok(private.public()));
-    assert_refused(folder, "rsa", "rsa.pub", "RSA");
-    assert_refused(folder, "ec", "ec.pub", "P-256");
-    assert_refused(folder, "x25519", "x25519.pub", "only Ed25519");
-    folder.run("openssl ecparam -genkey -name prime256v1 -out ec");
-    assert_refused(folder, "ec", "ec.pub", "P-256");
+    for name in ["ed25519", "p256", "p256-sec1"] {
+        pair(folder, name);
+    }
+    let compressed = folder.run("openssl ec -in p256 -pubout -conv_form compressed");
+    assert_eq!(PublicKey::parse(&compressed).unwrap().id(), pair(folder, "p256").id());
+    assert_refused(folder, "rsa", "RSA");
+    assert_refused(folder, "p384", OTHER_CURVE);
+    assert_refused(folder, "k256-sec1", OTHER_CURVE);
+    assert_refused(folder, "x25519", "another kind of key");
     let encrypted = folder.run("openssl pkey -in ed25519 -aes256 -passout pass:secret");
     assert_eq!(PrivateKey::parse(&encrypted).unwrap_err(), KeyError::Encrypted);
 }
@@ -91,22 +141,21 @@ pub fn openssh_keys_are_read_or_refused_by_name(folder: &Folder) {
     for kind in ["ed25519", "rsa", "ecdsa"] {
         folder.run(&format!("ssh-keygen -t {kind} -N '' -f {kind}"));
     }
-    let private = PrivateKey::parse(&folder.read("ed25519")).unwrap();
-    assert_eq!(PublicKey::parse(&folder.read("ed25519.pub")), Ok(private.public()));
-    assert_eq!(
-        folder.run("ssh-keygen -l -f ed25519.pub").split(' ').nth(1),
-        Some(&*private.public().id())
-    );
+    folder.run("ssh-keygen -t ecdsa -b 384 -N '' -f p384");
+    for name in ["ed25519", "ecdsa"] {
+        let listed = folder.run(&format!("ssh-keygen -l -f {name}.pub"));
+        assert_eq!(listed.split(' ').nth(1), Some(&*pair(folder, name).id()));
+    }
     assert_eq!(PublicKey::parse(&folder.read("ed25519")), Err(KeyError::Private));
     assert_eq!(PrivateKey::parse(&folder.read("ed25519.pub")).unwrap_err(), KeyError::Public);
-    assert_refused(folder, "rsa", "rsa.pub", "RSA");
-    assert_refused(folder, "ecdsa", "ecdsa.pub", "P-256");
+    assert_refused(folder, "rsa", "RSA");
+    assert_refused(folder, "p384", OTHER_CURVE);
     folder.run("ssh-keygen -t ed25519 -N passphrase -f locked");
     assert_eq!(PrivateKey::parse(&folder.read("locked")).unwrap_err(), KeyError::Encrypted);
 }
 
 pub fn securesystemslib_accepts_our_envelope_and_rejects_a_tampered_one(folder: &Folder) {
-    let file = envelope(folder).to_json();
+    let file = envelope(folder, &key(1)).to_json();
     folder.write("good.json", &file);
     folder.write("bad.json", tampered(&file, "/payload"));
     let verify = format!("python3 dsse.py verify key.pub.pem {}", key(1).public().id());
@@ -117,10 +166,7 @@ pub fn securesystemslib_accepts_our_envelope_and_rejects_a_tampered_one(folder: 
 pub fn an_envelope_that_securesystemslib_signed_opens(folder: &Folder) {
     folder.write("statement.json", format!("{:#}", json!(statement(passing()))));
     let file = folder.run("python3 dsse.py sign statement.json theirs.pub.pem");
-    let keys = [PublicKey::parse(&folder.read("theirs.pub.pem")).unwrap()];
-    let open = |file: &str| {
-        Attestation::open(&Document::parse(file.as_bytes()).unwrap().envelopes.unwrap()[0], &keys)
-    };
-    assert_eq!(*open(&file).unwrap().statement(), statement(passing()));
-    assert_eq!(open(&tampered(&file, "/payload")), Err(Rejection::Untrusted));
+    let key = PublicKey::parse(&folder.read("theirs.pub.pem")).unwrap();
+    assert_eq!(*open(&file, key).unwrap().statement(), statement(passing()));
+    assert_eq!(open(&tampered(&file, "/payload"), key), Err(Rejection::Untrusted));
 }

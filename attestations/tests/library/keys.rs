@@ -1,9 +1,10 @@
 //! Key files. Those that OpenSSL and OpenSSH make are tried in the interop tests.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use sandproof_attestations::{KeyError, PrivateKey, PublicKey};
+use sandproof_attestations::{Algorithm, KeyError, PrivateKey, PublicKey};
 
 use crate::fixture::key;
+use crate::keys_p256::p256_key;
 
 fn spki(point: [u8; 32]) -> String {
     let der = [&hex::decode("302a300506032b6570032100").unwrap()[..], &point].concat();
@@ -24,8 +25,10 @@ fn keys_survive_editors_and_secret_stores() {
         |pem| format!("{pem:?}"),
     ];
     for mangle in manglings {
-        assert_eq!(PublicKey::parse(&mangle(key(1).public().to_pem())), Ok(key(1).public()));
-        assert_eq!(PrivateKey::parse(&mangle(key(1).to_pem())).unwrap().public(), key(1).public());
+        for key in [key(1), p256_key()] {
+            assert_eq!(PublicKey::parse(&mangle(key.public().to_pem())), Ok(key.public()));
+            assert_eq!(PrivateKey::parse(&mangle(key.to_pem())).unwrap().public(), key.public());
+        }
     }
 }
 
@@ -54,6 +57,10 @@ fn no_key_half_a_key_and_two_keys_are_told_apart() {
 
 #[test]
 fn generated_keys_differ_and_debug_output_hides_the_secret() {
-    assert_ne!(PrivateKey::generate().unwrap().public(), PrivateKey::generate().unwrap().public());
+    for algorithm in [Algorithm::Ed25519, Algorithm::P256] {
+        let [one, other] = [(); 2].map(|()| PrivateKey::generate(algorithm).unwrap().public());
+        assert_eq!(one.algorithm(), algorithm);
+        assert_ne!(one, other);
+    }
     assert!(!format!("{:?}", key(171)).contains("171, 171"));
 }

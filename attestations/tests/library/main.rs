@@ -19,6 +19,7 @@ mod gate_policy;
 mod gate_services;
 mod gate_terms;
 mod keys;
+mod keys_p256;
 mod policy_files;
 mod properties;
 mod report_findings;

@@ -130,7 +130,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (args.jobs.jobs.into(), args.pool.into(), weakening);
     (prover.facts_file, prover.signing_key) = (args.record_facts, args.signer.key_file());
     prover.canary_token = crate::own_secrets::canary_token();
-    Publisher::check_room(&prover.custom_sources())?;
+    publisher.try_out(&prover.custom_sources())?;
 
     let nodes = choice.nodes();
     let (runs, subjects) = signals::run(async |cancel| {

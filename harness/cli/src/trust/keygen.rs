@@ -1,12 +1,12 @@
-//! `sandproof keygen`: a new Ed25519 key pair.
+//! `sandproof keygen`: a new key pair.
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use sandproof_attestations::PrivateKey;
 use sandproof_attestations::file::Staged;
+use sandproof_attestations::{Algorithm, PrivateKey};
 use serde_json::json;
 
 use super::output::shown;
@@ -14,8 +14,9 @@ use crate::terminal::{fact, print, print_json};
 
 const EXAMPLES: &str = "\
 Examples:
-  sandproof keygen release             writes release.pem and release.pub.pem
-  sandproof prove --key release.pem    signs with it";
+  sandproof keygen release                     writes release.pem and release.pub.pem
+  sandproof keygen release --algorithm p256    the same, for ECDSA P-256
+  sandproof prove --key release.pem            signs with it";
 
 /// Make a signing key, NAME.pem, and its public half, NAME.pub.pem
 #[derive(clap::Args)]
@@ -23,9 +24,19 @@ Examples:
 pub struct Args {
     /// The start of both file names. No file is ever overwritten
     name: PathBuf,
+    /// The kind of key
+    #[arg(long, value_enum, ignore_case = true, default_value = "ed25519")]
+    algorithm: Kind,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    Ed25519,
+    #[value(aliases = ["p-256", "ecdsa", "ecdsa-p256"])]
+    P256,
 }
 
 /// Writes both files or neither.
@@ -48,7 +59,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!("{} exists, and a key is never overwritten; choose another name", shown(taken));
     }
 
-    let key = PrivateKey::generate().context("cannot get random bytes for a key")?;
+    let algorithm = match args.algorithm {
+        Kind::Ed25519 => Algorithm::Ed25519,
+        Kind::P256 => Algorithm::P256,
+    };
+    let key = PrivateKey::generate(algorithm).context("cannot get random bytes for a key")?;
     let create = |file: &PathBuf, pem: String, mode| {
         let folder = file.parent().map_or(Ok(()), fs::create_dir_all);
         let staged = folder.and_then(|()| Staged::new(file, pem.as_bytes(), mode));

@@ -9,7 +9,9 @@ use sandproof_attestations::envelope::MAX_NODES;
 use sandproof_attestations::gate::{Decision, Gate};
 use sandproof_attestations::report::{Format, Options, render_all};
 use sandproof_attestations::run::{Fleet, Run};
-use sandproof_attestations::{Attestation, Envelope, Policy, PrivateKey, Statement, Subject};
+use sandproof_attestations::{
+    Algorithm, Attestation, Envelope, Policy, PrivateKey, Statement, Subject,
+};
 
 use super::folder::{Folder, OF_FLEET, OF_RUN};
 use super::output::{check_fleet_readable, check_readable, quoted};
@@ -21,8 +23,8 @@ use crate::terminal::warn;
 /// The least room that a run takes in its attestation, plugin sources aside.
 const RUN_BYTES: usize = 64 << 10;
 
-/// The usual size of a node's statement, the list of nodes aside.
-const NODE_BYTES: usize = 128 << 10;
+/// The size of a full run's statement, custom plugins and the list of nodes aside.
+const STATEMENT_BYTES: usize = 128 << 10;
 
 const TOO_MANY: &str = "prove the cluster in parts, with a label selector as --nodes";
 const TOO_LARGE: &str = "use fewer or smaller custom proofs in --plugins";
@@ -57,7 +59,7 @@ impl Publisher {
         if out.is_dir() { Folder::claim(out).map(drop) } else { Ok(()) }
     }
 
-    /// Does all that can fail before the long work starts.
+    /// With [`Publisher::try_out`], does all that can fail before the long work starts.
     pub fn prepare(
         out: &Path,
         signer: &SignArgs,
@@ -78,7 +80,6 @@ impl Publisher {
         };
         let folder = Folder::claim(out)?;
         subjects.extend(worktree::commit(out));
-        signer.try_out()?;
         Ok(Self { out: folder, signer, policy, subjects, location })
     }
 
@@ -90,10 +91,13 @@ impl Publisher {
         self
     }
 
-    /// Refuses plugin sources, by name, that no attestation has room for.
-    pub fn check_room(plugins: &BTreeMap<String, String>) -> Result<()> {
-        let in_base64 = serde_json::to_string(plugins)?.len().div_ceil(3) * 4;
-        check_readable(in_base64 + RUN_BYTES).map_err(|size| anyhow!("{size}; {TOO_LARGE}"))
+    /// Finds out before the run whether a statement with these plugin sources, by name, fits in an
+    /// attestation, and whether the signer can sign so much.
+    pub fn try_out(&self, plugins: &BTreeMap<String, String>) -> Result<()> {
+        let sources = serde_json::to_string(plugins)?.len();
+        check_readable(sources.div_ceil(3) * 4 + RUN_BYTES)
+            .map_err(|size| anyhow!("{size}; {TOO_LARGE}"))?;
+        self.signer.try_out(sources + STATEMENT_BYTES)
     }
 
     /// Refuses, before the run, more nodes than one file has room for.
@@ -103,7 +107,7 @@ impl Publisher {
             nodes <= MAX_NODES,
             "a fleet has {MAX_NODES} nodes at most, not {nodes}; {TOO_MANY}"
         );
-        let each = (serde_json::to_string(fleet)?.len() + NODE_BYTES).div_ceil(3) * 4;
+        let each = (serde_json::to_string(fleet)?.len() + STATEMENT_BYTES).div_ceil(3) * 4;
         check_fleet_readable(nodes * each).map_err(|size| anyhow!("{size}; {TOO_MANY}"))
     }
 
@@ -207,7 +211,7 @@ impl Publisher {
 
 fn throwaway(cause: anyhow::Error) -> Result<SigningKey> {
     warn(&format!("signing with a key that is not kept, so nobody can verify this run: {cause:#}"));
-    Ok(SigningKey { private: PrivateKey::generate()?, public_file: None })
+    Ok(SigningKey { private: PrivateKey::generate(Algorithm::Ed25519)?, public_file: None })
 }
 
 #[cfg(test)]

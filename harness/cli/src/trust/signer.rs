@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use sandproof_attestations::envelope::{Full, MAX_SIGNATURES};
 use sandproof_attestations::quantity::parse_duration;
+use sandproof_attestations::run::Unit;
 use sandproof_attestations::{Envelope, PrivateKey, PublicKey};
 
 use super::sign_cmd::SignCommand;
@@ -23,7 +24,7 @@ pub struct SignArgs {
     /// The private key to sign with [default: SANDPROOF_SIGNING_KEY, else a local key]
     #[arg(long, value_name = "FILE")]
     pub(super) key: Option<PathBuf>,
-    /// Sign with this shell command: it reads the bytes on stdin, and prints their Ed25519 signature
+    /// Sign with this shell command: it reads the bytes on stdin, and prints their signature (Ed25519, or ECDSA P-256 over their SHA-256)
     #[arg(long, value_name = "CMD", requires = "sign_pub", conflicts_with = "key")]
     sign_cmd: Option<String>,
     /// The public key of --sign-cmd. Each signature is checked against it before use
@@ -105,9 +106,15 @@ impl Signer {
             .map_err(|fault| anyhow!("what --sign-cmd printed is refused: {fault}"))
     }
 
-    /// Finds out before a long run whether a command can sign.
-    pub(super) fn try_out(&self) -> Result<()> {
-        let mut trial = Envelope::unsigned(TRIAL_TYPE, b"Can this command sign?".into());
-        self.sign(&mut trial).map(drop).context("a trial signature failed, so nothing was run")
+    /// Finds out before a long run whether a command can sign a statement of so many bytes.
+    pub(super) fn try_out(&self, bytes: usize) -> Result<()> {
+        if matches!(self.means, Means::Key(_)) {
+            return Ok(());
+        }
+        let filler = b"Can this command sign? ".iter().copied().cycle().take(bytes).collect();
+        self.sign(&mut Envelope::unsigned(TRIAL_TYPE, filler)).map(drop).with_context(|| {
+            let size = Unit::Bytes.show(bytes as f64);
+            format!("a trial signature of {size}, a statement's size, failed, so nothing was run")
+        })
     }
 }

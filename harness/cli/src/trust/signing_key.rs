@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use sandproof_attestations::file::{Staged, write_whole};
-use sandproof_attestations::{PrivateKey, PublicKey};
+use sandproof_attestations::{Algorithm, PrivateKey, PublicKey};
 
 use super::output::{quoted, shown};
 use crate::own_secrets;
@@ -101,7 +101,8 @@ fn config_folder() -> Option<PathBuf> {
 /// Returns false if another run made the key first.
 fn create(folder: &Path, file: &Path) -> io::Result<bool> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    match Staged::new(file, PrivateKey::generate()?.to_pem().as_bytes(), 0o600)?.create() {
+    let key = PrivateKey::generate(Algorithm::Ed25519)?;
+    match Staged::new(file, key.to_pem().as_bytes(), 0o600)?.create() {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         created => created.map(|()| true),
     }

@@ -60,6 +60,21 @@ fn a_command_that_cannot_sign_stops_the_run_before_it_starts() {
 }
 
 #[test]
+fn a_store_that_takes_short_messages_fails_the_trial_and_can_sign_a_digest() {
+    let desk = Desk::new();
+    desk.run("keygen p256 --algorithm p256").exits(0);
+    let store = "head -c 4096 >short && wc -c >rest && test $(cat rest) = 0 && openssl";
+    let through = |command: String| prove(&desk, &by(&command).replace("ci.pub", "p256.pub"));
+    let refused = through(format!("{store} dgst -sha256 -sign p256.pem short"));
+    refused.exits(2).says("128 KiB").says("nothing was run");
+    through(SIGN.into()).exits(2).says("what --sign-cmd printed is refused");
+
+    let signs_digest = format!("{store} pkeyutl -sign -inkey p256.pem -in short");
+    through(format!("openssl dgst -sha256 -binary | ({signs_digest})")).exits(0);
+    desk.run(&format!("report {ENVELOPE} --pub p256.pub.pem")).exits(0);
+}
+
+#[test]
 fn a_command_that_hangs_is_stopped_with_all_that_it_started() {
     let desk = Desk::new();
     // The sleeper holds our stderr, so the output would not end while it lived.
