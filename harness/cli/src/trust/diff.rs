@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use console::style;
 use sandproof_attestations::diff::Diff;
-use sandproof_attestations::envelope::Document;
 use sandproof_attestations::fleet;
 use sandproof_attestations::report::render_diff;
 use serde_json::json;
@@ -29,7 +28,7 @@ A fault that both runs have is no change. To gate on a run, use `sandproof verif
 pub struct Args {
     /// The earlier attestation: an envelope, a Sigstore bundle or a fleet.intoto.jsonl
     old: PathBuf,
-    /// The later one, of the same sandbox or another
+    /// The later one, of the same sandbox or another. Either may be `-`, for stdin
     new: PathBuf,
     /// A public key to trust (repeatable)
     #[arg(long = "pub", value_name = "KEY")]
@@ -61,7 +60,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let flag = args.json.then_some(Format::Json).or(args.markdown.then_some(Format::Markdown));
     let format = args.format.or(flag).unwrap_or(Format::Text);
     let keys = input::trusted_keys(&args.public, &input::read_policy(args.policy.as_deref())?)?;
-    let open = |path| input::open(&Document::read(path)?, &keys);
+    input::check_stdin_once([&args.old, &args.new])?;
+    let open = |path| input::open(&input::document(path)?, &keys);
     let (old, new) = match (open(&args.old)?, open(&args.new)?) {
         (Ok(old), Ok(new)) => (old, new),
         (old, new) => {

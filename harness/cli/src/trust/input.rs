@@ -1,14 +1,42 @@
 //! What the trust commands read: a policy, the keys to trust and one attestation.
 
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use sandproof_attestations::envelope::{Document, pool};
 use sandproof_attestations::fleet::Roll;
 use sandproof_attestations::run::Run;
 use sandproof_attestations::{Attestation, Envelope, Policy, PublicKey, Statement};
 
 use super::output::shown;
+
+/// The name of stdin among the files of a command.
+const STDIN: &str = "-";
+
+pub(super) fn check_stdin_once<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let piped = files.into_iter().filter(|file| file.as_os_str() == STDIN).count();
+    ensure!(piped < 2, "`-` is given twice, and stdin can be read only once; name a file for one");
+    Ok(())
+}
+
+/// Reads an attestation file, or stdin for `-`.
+pub(super) fn document(file: &Path) -> Result<Document> {
+    if file.as_os_str() != STDIN {
+        return Ok(Document::read(file)?);
+    }
+    let stdin = io::stdin();
+    ensure!(!stdin.is_terminal(), "`-` reads stdin, which is a terminal; pipe an attestation in");
+    let stream = stdin.as_fd().try_clone_to_owned().context("cannot read stdin")?;
+    Ok(Document::read_open(Path::new("stdin"), File::from(stream))?)
+}
+
+/// The path of what [`document`] reads, so that no output replaces it.
+pub(super) fn source(file: &Path) -> &Path {
+    if file.as_os_str() == STDIN { Path::new("/dev/stdin") } else { file }
+}
 
 /// Opens the attestation in `file`, whatever its result or age. There is one statement at least. Several
 /// are of one fleet, each of another node, though nodes may be missing.

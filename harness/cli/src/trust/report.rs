@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use sandproof_attestations::envelope::Document;
 use sandproof_attestations::gate::Gate;
 use sandproof_attestations::{date, report};
 
@@ -24,7 +23,7 @@ is not authentic. To gate on a run, use `sandproof verify`.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// An envelope, a Sigstore bundle or a fleet.intoto.jsonl
+    /// An envelope, a Sigstore bundle or a fleet.intoto.jsonl, or `-` for stdin
     file: PathBuf,
     /// A public key to trust (repeatable)
     #[arg(long = "pub", value_name = "KEY")]
@@ -74,7 +73,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let policy = input::read_policy(args.policy.as_deref())?;
     let keys = input::trusted_keys(&args.public, &policy)?;
     let gate = Gate { policy: &policy, subjects: &[], at: args.at.unwrap_or_else(Timestamp::now) };
-    let documents = [Document::read(&args.file)?];
+    let documents = [input::document(&args.file)?];
     let count = input::envelopes(&documents[0])?.map(|envelopes| envelopes.len());
     let verification = args.policy.is_some().then(|| gate.verify(&documents, &keys));
     let (decision, opened) = verification.map(|it| (it.decision, it.attestations)).unzip();
@@ -99,8 +98,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let text = report::render_all(args.format(), &attestations, options);
     match &args.out {
         Some(out) => {
-            let inputs = [&args.file].into_iter().chain(&args.public).chain(&args.policy);
-            output::write(out, &text, inputs.map(PathBuf::as_path))?;
+            let others = args.public.iter().chain(&args.policy).map(PathBuf::as_path);
+            output::write(out, &text, others.chain([input::source(&args.file)]))?;
         }
         None => print(&text)?,
     }

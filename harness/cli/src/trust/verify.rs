@@ -6,7 +6,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use sandproof_attestations::envelope::Document;
 use sandproof_attestations::fleet::Roll;
 use sandproof_attestations::gate::{Gate, Verification};
 use sandproof_attestations::text::grouped;
@@ -25,6 +24,7 @@ Examples:
   sandproof verify shard-*/attestation.dsse.json --policy gate.toml --subject app.tar
   sandproof verify sandproof-out/fleet.intoto.jsonl --policy gate.toml
   sandproof verify attestation.dsse.json --policy gate.toml --vsa vsa.json --key release.pem
+  cosign download attestation \"$IMAGE\" | sandproof verify - --policy gate.toml --image \"$ID\"
 
 Exits 0 if the gate allows, 1 if it denies, and 2 if an input cannot be read.";
 
@@ -32,7 +32,7 @@ Exits 0 if the gate allows, 1 if it denies, and 2 if an input cannot be read.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_group("signer", |flags| flags.requires("vsa")))]
 pub struct Args {
-    /// Envelopes, Sigstore bundles or .intoto.jsonl files. Several are shards of one run, or nodes of one fleet
+    /// Envelopes, Sigstore bundles or .intoto.jsonl files, or `-` for stdin. Several are shards of one run, or nodes of one fleet
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// A public key to trust (repeatable)
@@ -78,8 +78,9 @@ fn image(text: &str) -> Result<Subject, &'static str> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let policy = input::read_policy(args.policy.as_deref())?;
     let keys = input::trusted_keys(&args.public, &policy)?;
-    let documents =
-        args.files.iter().map(|file| Document::read(file)).collect::<Result<Vec<_>, _>>()?;
+    input::check_stdin_once(&args.files)?;
+    let documents = args.files.iter().map(|file| input::document(file));
+    let documents = documents.collect::<Result<Vec<_>>>()?;
     let mut subjects = [args.commit, args.image].concat();
     for file in &args.subject {
         subjects.push(Subject::file(file)?);
@@ -96,8 +97,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 verification.decision.headline()
             )
         })?;
-        let inputs = args.files.iter().chain(&args.public).chain(&args.subject).chain(&args.policy);
-        let inputs = inputs.map(PathBuf::as_path).chain(args.signer.files());
+        let others = args.public.iter().chain(&args.subject).chain(&args.policy);
+        let inputs = args.files.iter().map(|file| input::source(file));
+        let inputs = inputs.chain(others.map(PathBuf::as_path)).chain(args.signer.files());
         output::write(path, &summary.to_json(), inputs)?;
     }
     drop(documents);

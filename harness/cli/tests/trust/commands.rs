@@ -205,6 +205,29 @@ fn no_output_replaces_an_input() {
 }
 
 #[test]
+fn verify_report_and_diff_read_stdin_as_they_read_a_file() {
+    let desk = attested(break_one);
+    desk.write("windows.json", format!("\u{feff}{}", desk.read("run.json").replace('\n', "\r\n")));
+    let from = |file: &str, line: &str| {
+        let mut command = desk.command(&format!("{line} --pub ci.pub.pem"));
+        Done::of(command.stdin(fs::File::open(desk.path(file)).unwrap()))
+    };
+    for (line, code) in
+        [("verify -", 1), ("report -", 0), ("diff - run.json", 0), ("diff run.json -", 0)]
+    {
+        let named = from("run.json", &line.replace('-', "bundle.json"));
+        assert_eq!(from("windows.json", line).exits(code).stdout, named.stdout, "{line}");
+        from("/dev/null", line).exits(1).says("stdin: it holds no attestation");
+        from("app.tar", line).exits(2).says("stdin");
+    }
+    from("/dev/zero", "verify -").exits(2).says("larger than the limit of 16 MiB");
+    from("run.json", "verify - -").exits(2).says("only once");
+    from("run.json", "diff - -").exits(2).says("only once");
+    from("run.json", "report - --out run.json").exits(2).says("also an input");
+    from("run.json", "verify - --vsa run.json --key ci.pem").exits(2).says("also an input");
+}
+
+#[test]
 fn no_output_replaces_a_key() {
     let desk = attested(|_| {});
     desk.run("keygen spare").exits(0);
