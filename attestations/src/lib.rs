@@ -24,6 +24,7 @@ pub mod policy;
 pub mod quantity;
 pub mod report;
 pub mod run;
+pub mod standards;
 pub mod statement;
 mod subject;
 pub mod text;

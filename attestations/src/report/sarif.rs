@@ -11,6 +11,7 @@ use super::row::{Fault, Row};
 use super::view::Report;
 use crate::digest::sha256;
 use crate::run::{Finding, Outcome, Severity};
+use crate::standards::Standards;
 use crate::text::{grouped, printable};
 
 /// Code scanning drops a result with no file. This is the one that describes the sandbox.
@@ -146,9 +147,17 @@ pub(super) fn log(report: &Report<'_>) -> Value {
 fn rule(id: &str, row: &Row<'_>, severity: Severity, cure: Option<&str>) -> Value {
     let mut tags = vec!["security".to_owned(), printable(&format!("suite-{}", row.suite))];
     tags.extend(row.cis.iter().map(|item| printable(&format!("cis-docker-{item}"))));
+    let standards = Standards::of(&row.id);
+    tags.extend(standards.tags());
     let risk = if row.risk.is_empty() { &row.claim } else { &row.risk };
     let cure = cure.filter(|cure| !cure.is_empty());
-    let parts = [("Claim", &*row.claim), ("Risk", &row.risk), ("Cure", cure.unwrap_or(""))];
+    let cited = standards.names().join(", ");
+    let parts = [
+        ("Claim", &*row.claim),
+        ("Risk", &row.risk),
+        ("Cure", cure.unwrap_or("")),
+        ("See", &cited),
+    ];
     let parts = parts.iter().filter(|(_, text)| !text.is_empty());
     let parts: Vec<_> =
         parts.map(|(label, text)| format!("**{label}:** {}", prose(text))).collect();

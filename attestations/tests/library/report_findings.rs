@@ -69,6 +69,20 @@ fn markdown_gives_a_shared_cure_once_and_cuts_a_long_list() {
 }
 
 #[test]
+fn a_sarif_rule_cites_the_standards_of_its_proof() {
+    let log = sarif(&render(Format::Sarif, &opened(two_mounts()), None));
+    let rules = log["tool"]["driver"]["rules"].as_array().unwrap();
+    let rule = |id: &str| rules.iter().find(|rule| rule["id"] == id).unwrap();
+    let cited = |id| rule(id)["properties"]["tags"].as_array().unwrap()[2..].to_vec();
+    for id in ["host-hidden", "host-hidden/mount"] {
+        assert_eq!(cited(id), ["external/cwe/cwe-668", "mitre-attack-T1611", "nist-800-190-4.5.5"]);
+        assert!(rule(id)["help"]["markdown"].as_str().unwrap().contains("T1611"));
+    }
+    assert_eq!(cited("protocol-strict"), ["external/cwe/cwe-020"]);
+    assert!(cited("rules-semantics").is_empty());
+}
+
+#[test]
 fn each_finding_is_a_sarif_result_that_keeps_its_fingerprint() {
     let log = |run| sarif(&render(Format::Sarif, &opened(run), None));
     let fingerprint = |log: &Value, at: usize| {

@@ -1,8 +1,9 @@
 //! The catalogue's page of the manual.
 
 use sandproof_attestations::run::Layer;
+use sandproof_attestations::standards::Standards;
 
-use crate::checks::catalogue::{CATALOGUE, WEAKENINGS};
+use crate::checks::catalogue::CATALOGUE;
 use crate::checks::proof::Suite;
 use crate::words::list;
 
@@ -20,7 +21,7 @@ pub fn catalogue_page() -> String {
                 .iter()
                 .copied()
                 .chain(python)
-                .map(|p| format!("[{0}](../adversarial-plugins/probes/{0})", p.name));
+                .map(|plugin| format!("[{0}](../adversarial-plugins/probes/{0})", plugin.name));
             line(format!("\n### `{}`\n\n{}\n", proof.id, proof.claim));
             line(format!(
                 "- Layer: {layer}. Evidence: {}. Plugin: {}.",
@@ -33,18 +34,16 @@ pub fn catalogue_page() -> String {
             line(format!("- Control: {}.", proof.control()));
             line(format!(
                 "- Broken by: {}.",
-                proof.weakenings().map(|w| format!("`{}`", w.name)).collect::<Vec<_>>().join(", ")
+                Vec::from_iter(proof.weakenings().map(|weakening| format!("`{}`", weakening.name)))
+                    .join(", ")
             ));
-            if !proof.cis.is_empty() {
-                line(format!("- CIS: {}.", list(proof.cis)));
-            }
             line(format!("- Cure: {}", proof.general_cure()));
+            let cis = (!proof.cis.is_empty()).then(|| format!("CIS {}", list(proof.cis)));
+            let standards = Vec::from_iter(Standards::of(proof.id).names().into_iter().chain(cis));
+            if !standards.is_empty() {
+                line(format!("- See: {}.", standards.join("; ")));
+            }
         }
-    }
-    line("\n## Weakenings\n\n| weakening | what it does | must break |\n|---|---|---|".into());
-    for weakening in WEAKENINGS.iter() {
-        let breaks = list(weakening.breaks().iter().map(|id| format!("`{id}`")));
-        line(format!("| `{}` | {} | {breaks} |", weakening.name, weakening.does));
     }
     page
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use console::style;
+use sandproof_attestations::standards::Standards;
 use sandproof_attestations::text::printable;
 use sandproof_proofs::{
     CATALOGUE, CustomProof, Proof, Suite, WEAKENINGS, catalogue_page, find_proof, find_weakening,
@@ -108,6 +109,7 @@ pub fn explain(args: ExplainArgs) -> Result<ExitCode> {
         proof.weakenings().map(|w| fact("broken by", &format!("{}, which {}", w.name, w.does))),
     );
     text.extend(proof.cis.iter().map(|item| fact("CIS", item)));
+    text.extend(Standards::of(proof.id).names().iter().map(|name| fact("see", name)));
     text.extend(
         proof.findings().map(|(id, severity)| fact("finding", &format!("{id} ({severity})"))),
     );
@@ -136,6 +138,7 @@ fn describe(proof: &Proof) -> Value {
         "cures": proof.tool_cures().collect::<Value>(),
         "findings": proof.findings().map(|(id, severity)| json!({"id": id, "severity": severity})).collect::<Value>(),
         "cis": proof.cis,
+        "standards": Standards::of(proof.id),
         "weakenings": proof.weakenings().map(|weakening| weakening.name).collect::<Vec<_>>(),
     })
 }
