@@ -9,11 +9,17 @@ start() { "$@" >"$state/$host-$1.log" 2>&1 & }
 
 # Mounted again from inside its namespaces, /sys shows this host's links and cgroups alone.
 private_mounts() {
-  local controllers folder
+  local controllers folder version=1
+  if is_cgroup_v2; then version=2; fi
   umount --lazy /sys
   mount -t sysfs sysfs /sys
   for folder in /run /var/lib /var/log /sys/fs/cgroup; do mount -t tmpfs -o mode=755 tmpfs "$folder"; done
   mount -t tmpfs tmpfs /dev/shm
+  if ((version == 2)); then
+    mount -t cgroup2 cgroup2 /sys/fs/cgroup
+    sed 's/[^ ]\+/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
+    return
+  fi
   grep -v ^0: /proc/self/cgroup | while IFS=: read -r _ controllers _; do
     mount --mkdir -t cgroup -o "${controllers/name=/none,name=}" cgroup "/sys/fs/cgroup/${controllers#name=}"
   done

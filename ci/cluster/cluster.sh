@@ -7,7 +7,7 @@ source "$(dirname "$(realpath "$0")")/common.sh"
 
 usage() {
   cat >&2 <<'END'
-usage: cluster.sh COMMAND     as root, on Debian with cgroup v1; files go in $CLUSTER_DIR
+usage: cluster.sh COMMAND     as root, on Debian; files go in $CLUSTER_DIR
   install                     only fetch the programs
   up                          start node1 and node2, with the image workload:test and the runtime
                               classes fallback (runc) and gvisor (needs a podPidsLimit like 1024);
@@ -57,9 +57,21 @@ current-context: test
 END
 }
 
-# Moves this shell to new cgroups below its own, so that the caller's limits still apply.
+# Moves this shell to new cgroups below its own, so that the caller's limits still apply. On cgroup v2 one
+# with a process in it can hand out no controller, so there the new one is at the top.
 enter_cgroups() {
   local controllers path
+  if is_cgroup_v2; then
+    sed 's/[^ ]\+/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
+    path=/sys/fs/cgroup/$cgroup-$1
+    mkdir -p "$path/init"
+    echo 400 >"$path/cpu.weight"
+    echo "$BASHPID" >"$path/cgroup.procs"
+    # Once that is the top of a cgroup namespace, its processes must leave it.
+    # shellcheck disable=SC2016
+    step_down=(sh -c 'echo $$ >"$0/init/cgroup.procs" && exec "$@"' "$path")
+    return
+  fi
   while IFS=: read -r _ controllers path; do
     [[ -n $controllers ]] || continue
     path=/sys/fs/cgroup/${controllers#name=}$path/$cgroup-$1
@@ -73,11 +85,12 @@ enter_cgroups() {
 
 boot() {
   (
+    step_down=()
     enter_cgroups "$1"
     # With none of the caller's variables, which a hostPID pod could read.
     exec env --ignore-environment --default-signal --chdir=/ \
       CLUSTER_DIR="$CLUSTER_DIR" PATH="$tools/bin:$here:/usr/sbin:/usr/bin:/sbin:/bin" \
-      setsid unshare --cgroup --ipc --mount --net --pid --uts --fork --mount-proc "$here/boot.sh" "$1"
+      setsid unshare --cgroup "${step_down[@]}" unshare --ipc --mount --net --pid --uts --fork --mount-proc "$here/boot.sh" "$1"
   ) </dev/null >"$state/$1.log" 2>&1 &
   echo $! >"$state/$1.pid"
   disown
@@ -86,7 +99,7 @@ boot() {
 # Prints the path of a host's network namespace.
 network() {
   local pid
-  { pid=$(cat "$state/$1.pid") && grep -q "/$cgroup-$1\$" "/proc/$pid/cgroup"; } 2>/dev/null ||
+  { pid=$(cat "$state/$1.pid") && grep -qE "/$cgroup-$1(/init)?\$" "/proc/$pid/cgroup"; } 2>/dev/null ||
     die "no cluster is in sight in $CLUSTER_DIR; start one with: cluster.sh up"
   echo "/proc/$pid/ns/net"
 }
@@ -135,7 +148,6 @@ up() {
   local program host n starting=()
   local pids=([1]=${CLUSTER_PIDS_1:-64} [2]=${CLUSTER_PIDS_2:-64})
   [[ "${pids[*]}" =~ ^$limit\ $limit$ ]] || die "CLUSTER_PIDS_1 and CLUSTER_PIDS_2 must be counts, or -1"
-  [[ -d /sys/fs/cgroup/pids ]] || die "this needs cgroup v1; on cgroup v2, give the tests a kind cluster's kubeconfig"
   for program in curl ip jq nft openssl socat; do
     command -v "$program" >/dev/null || die "no $program; try: apt-get install curl iproute2 jq nftables openssl socat"
   done

@@ -17,6 +17,8 @@ die() {
   exit 1
 }
 
+is_cgroup_v2() { [[ -f /sys/fs/cgroup/cgroup.controllers ]]; }
+
 # retry WHAT COMMAND...: until it succeeds. After 90 s it gives up, with the command's last words.
 retry() {
   local what=$1 end=$((SECONDS + 90)) said

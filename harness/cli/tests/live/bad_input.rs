@@ -14,6 +14,7 @@ pub fn trials() -> Vec<Trial> {
         trial!(a_malformed_config_names_its_cause, []),
         trial!(a_malformed_request_names_its_cause, [Need::Cgroups]),
         trial!(a_missing_engine_is_undecided, []),
+        trial!(a_host_that_lacks_something_is_named, [Need::Root]),
         trial!(a_command_that_cannot_start_the_guest_is_undecided, []),
         trial!(two_builds_of_the_image_give_one_digest, []),
     ]
@@ -30,6 +31,19 @@ fn assert_refused(desk: &Desk, done: &Done, code: i32, cause: &str) {
     done.exits(code).says(cause);
     assert!(!done.stderr.contains("panicked") && !done.stderr.contains("to run\n"), "{done:#?}");
     assert_eq!(desk.earlier_attestation(), "earlier");
+}
+
+fn a_host_that_lacks_something_is_named() {
+    use std::os::unix::ffi::OsStrExt;
+    let (desk, line) = (desk(), "prove --runtime embedded");
+    for (parent, cause) in
+        [("prlimit --nofile=200", "ulimit -n"), ("unshare --net", "over loopback")]
+    {
+        assert_refused(&desk, &Done::of(&mut desk.command_under(parent, line)), 3, cause);
+    }
+    let cache = desk.path("").join(std::ffi::OsStr::from_bytes(b"cache\xff"));
+    let done = Done::of(desk.command(line).env("SANDPROOF_CACHE_DIR", cache));
+    assert!(done.says("cache\u{fffd}: its path is not UTF-8").code > Some(1));
 }
 
 fn bad_usage_names_its_cause() {
@@ -51,6 +65,7 @@ fn bad_usage_names_its_cause() {
         ("--deadline 0s", "--deadline"),
         ("--stop-cmd true", "--sandbox-cmd"),
         ("--sandbox-cmd '{host_gest}'", "host_guest"),
+        ("--sandbox-cmd 'docker run -i --name box {rootfs}'", "--name {name}"),
         ("--sandbox-cmd \"sh -c '{host_guest}\"", "quote"),
         ("--sandbox-cmd '{host_guest}' --weaken host-pid", "reference executor"),
         ("--executor http://127.0.0.1:1", "SANDPROOF_TOKEN"),

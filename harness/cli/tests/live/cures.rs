@@ -27,7 +27,9 @@ fn cures(run: &Run) -> BTreeSet<&str> {
 /// Breaks each proof on a line, puts all that the cures say to add in the place of `+`, and sees each hold.
 fn follow_cures(line: &str, proofs: &[&str]) {
     let desk = Desk::new();
-    let with = |flags: &str| prove(&desk, &format!("{} {}", target(&line.replace('+', flags), None), only(proofs)));
+    let with = |flags: &str| {
+        prove(&desk, &format!("{} {}", target(&line.replace('+', flags), None), only(proofs)))
+    };
     let plain = with("");
     let cures = cures(plain.breaks(proofs));
     let added = cures.iter().filter_map(|cure| cure.split_once("Add `")?.1.split('`').next());
@@ -45,13 +47,19 @@ fn podman_s_cures_work() {
 }
 
 fn stopped_late(line: &str) -> Run {
-    prove(&Desk::new(), &format!("{} --only deadline-kill --deadline 1s", target(line, Some("sleep 3.5"))))
+    prove(
+        &Desk::new(),
+        &format!("{} --only deadline-kill --deadline 1s", target(line, Some("sleep 3.5"))),
+    )
 }
 
 fn a_stop_command_that_is_slow_by_itself_is_told_so() {
     let run = stopped_late("{host_guest}");
     let cures = cures(run.breaks(&["deadline-kill"]));
-    assert!(cures.iter().all(|cure| cure.starts_with("The stop command was too slow")), "{cures:?}");
+    assert!(
+        cures.iter().all(|cure| cure.starts_with("The stop command was too slow")),
+        "{cures:?}"
+    );
 }
 
 fn where_a_start_takes_seconds_a_late_stop_is_a_doubt() {

@@ -90,7 +90,7 @@ fn main() {
         cases::trials(),
         catalogue::trials(),
         commands::trials(),
-cures::trials(),
+        cures::trials(),
         custom::trials(),
         dialects::trials(),
         doors::trials(),

@@ -129,9 +129,7 @@ fn an_agent_s_container_goes_green_in_three_commands() {
     desk.write("../home/.ssh/id", "a decoy");
     let recipe: toml::Table =
         toml::from_str(include_str!("../../../../ci/recipes/docker-agent.toml")).unwrap();
-    let line = recipe["target"]["sandbox_cmd"]
-        .as_str()
-        .unwrap();
+    let line = recipe["target"]["sandbox_cmd"].as_str().unwrap();
     goes_green(&desk, &target(line, Some(STOP))).says("agent: the line names a project folder");
     assert!(desk.read("gate.toml").contains("profiles = [\"agent\"]"));
 }

@@ -34,7 +34,7 @@ pub fn trials() -> Vec<Trial> {
         trial!(an_answer_is_read_through_wrapping_and_with_no_ctypes_or_zlib, [Need::Python]),
         trial!(a_guard_in_python_itself_is_no_sandbox, [Need::Python]),
         trial!(a_limit_on_cpu_time_is_no_deadline, [Need::Python]),
-trial!(a_limit_on_cpu_time_below_the_deadline_is_no_fault, JAILED),
+        trial!(a_limit_on_cpu_time_below_the_deadline_is_no_fault, JAILED),
         trial!(a_service_s_own_process_is_left_as_it_was, [Need::Python]),
         trial!(a_timeout_is_believed_only_at_the_deadline, [Need::Python]),
         trial!(a_command_that_fails_is_named_and_a_stranger_s_is_not_run, []),

@@ -32,7 +32,10 @@ const HINTS: &[(&str, &str)] = &[
     ("docker daemon socket", "this user may not use the engine's socket"),
     ("is already in use", "sandboxes run side by side: name each with `--name {name}`"),
     ("unable to find image", "use {image} for the sandproof image, or load your own image first"),
-    ("setpriv: set", "only root may change ids with setpriv; as another user, leave it and its options out"),
+    (
+        "setpriv: set",
+        "only root may change ids with setpriv; as another user, leave it and its options out",
+    ),
     ("new namespace", NO_NAMESPACE),
     ("uid map", NO_NAMESPACE),
     (

@@ -66,7 +66,8 @@ async fn host(plan: Plan, find_weakening: Find) -> anyhow::Result<()> {
         Terminal::adopt(terminal)?;
     }
     // A high number, which a launcher that closes only the first few would miss.
-    let most = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+    let most =
+        rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
     anyhow::ensure!(
         most >= LEAST_OPEN_FILES,
         "this shell allows {most} open files, and a run needs {LEAST_OPEN_FILES}; raise that with `ulimit -n`"
