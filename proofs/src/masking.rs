@@ -28,7 +28,9 @@ pub(crate) fn mask_run(run: &mut Run) {
             mask_all(cure);
         }
         mask_all([summary]);
-        mask_all(findings.iter_mut().flat_map(|found| [&mut found.subject, &mut found.seen]));
+        for found in findings {
+            mask_all([&mut found.subject, &mut found.seen].into_iter().chain(&mut found.source));
+        }
         mask_all(
             doubts.iter_mut().flat_map(|doubt| doubt.cure.iter_mut().chain([&mut doubt.seen])),
         );

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::words::{self, Words};
 use crate::fleet::fold::counted;
 use crate::run::plain::display_as_serialized;
 use crate::text::{excerpt, printable};
@@ -44,9 +45,9 @@ impl Effect {
 pub struct Change {
     /// What it means.
     pub effect: Effect,
-    /// `finding`, `doubt`, `proof`, `mount`, `limit`, `allowance`, `protection` or `run`.
+    /// `finding`, `doubt`, `proof`, `mount`, `file`, `limit`, `allowance`, `protection` or `run`.
     pub kind: &'static str,
-    /// The finding's or the proof's id, or the name of the setting.
+    /// The finding's or the proof's id, the file's path, or the name of the setting.
     pub id: String,
     /// A finding's subject, or the entry of a list.
     pub subject: Option<String>,
@@ -54,6 +55,9 @@ pub struct Change {
     pub old: Option<String>,
     /// What the new run has. It is absent for what is gone.
     pub new: Option<String>,
+    /// For a command line that both runs have, which of its words stay, go and come.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub words: Vec<Words>,
     /// In a fleet, the nodes on which it changed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,
@@ -67,7 +71,13 @@ impl Change {
         old: Option<String>,
         new: Option<String>,
     ) -> Self {
-        Self { effect, kind, id: id.into(), subject: None, old, new, nodes: Vec::new() }
+        let (words, nodes) = (Vec::new(), Vec::new());
+        Self { effect, kind, id: id.into(), subject: None, old, new, words, nodes }
+    }
+
+    pub(super) fn word_by_word(self) -> Self {
+        let lines = self.old.as_ref().zip(self.new.as_ref());
+        Self { words: lines.map_or_else(Vec::new, |(old, new)| words::compare(old, new)), ..self }
     }
 
     pub(super) fn on(self, nodes: &[&str]) -> Self {
@@ -78,7 +88,7 @@ impl Change {
         Self { subject: Some(subject.into()).filter(|_| !subject.is_empty()), ..self }
     }
 
-    /// One printable line. `name` marks up an id or a subject, and `prose` any other text of a run.
+    /// One printable line. `name` marks up an id, a subject or a command line, and `prose` any other text of a run.
     pub fn describe(
         &self,
         name: impl Fn(&str) -> String,
@@ -93,6 +103,9 @@ impl Change {
             what += &format!(" on {}", prose(&counted(&self.nodes, "nodes")));
         }
         match (old, new) {
+            _ if !self.words.is_empty() => {
+                format!("changed {what}: {}", name(&printable(&words::marked(&self.words))))
+            }
             (Some(old), Some(new)) => format!("changed {what}: was {old}; now {new}"),
             (None, new) => format!("new {what}: {}", new.unwrap_or_default()),
             (Some(old), None) => format!("gone {what}: was {old}"),

@@ -1,12 +1,15 @@
 //! What is new, gone or changed from one run to another, of the same target or not.
 
 mod change;
+mod files;
 mod mounts;
 mod nodes;
 mod proofs;
 mod terms;
+mod words;
 
 pub use change::{Change, Effect};
+pub use words::Words;
 
 use crate::fleet::Overview;
 use crate::run::Run;

@@ -18,12 +18,14 @@ pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     }
     for (id, [old, new]) in pairs {
         changes.extend(outcome(id, old, new));
+        if let Some((old, new)) = old.zip(new) {
+            mounts::compare(old, new, changes);
+        }
         // Where the new run did not look, a finding is not gone.
         let Some(new) = new.filter(|it| matches!(it.outcome, Held | Broken)) else { continue };
         findings(old, new, changes);
         let Some(old) = old.filter(|it| matches!(it.outcome, Held | Broken)) else { continue };
         doubts(old, new, changes);
-        mounts::compare(old, new, changes);
         changes.extend(evidence_level(old, new));
         if old.digest != new.digest {
             changes.push(Change::new(

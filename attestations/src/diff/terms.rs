@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 
 use super::change::Effect::{Better, Neutral, Unmeasured, Worse};
 use super::change::{Change, Effect};
-use crate::run::{Limits, Network, Run, Terms, TrialOutcome, Unit};
+use super::files;
+use crate::run::{Limits, Network, Run, Target, Terms, TrialOutcome, Unit};
 
 pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     limits(&old.terms.limits, &new.terms.limits, changes);
     allowances(&old.terms, &new.terms, changes);
     protections(old, new, changes);
+    commands(&old.target, &new.target, changes);
+    files::compare(&old.target, &new.target, changes);
     let mut setting = |id, effect, read: fn(&Run) -> Option<String>| {
         if read(old) != read(new) {
             changes.push(Change::new(effect, "run", id, read(old), read(new)));
@@ -29,15 +32,6 @@ pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     setting("weakening", if new.weakening.is_some() { Worse } else { Better }, |run| {
         run.weakening.clone()
     });
-    setting("target", Neutral, |run| Some(run.target.describe()));
-    setting("exec_cmd", Neutral, |run| run.target.exec_command.clone());
-    setting("put_cmd", Neutral, |run| run.target.put_command.clone());
-    setting(
-        if new.target.kind.is_long_lived() { "destroy_cmd" } else { "stop_cmd" },
-        Neutral,
-        |run| run.target.stop_command.clone(),
-    );
-    setting("collect_cmd", Neutral, |run| run.target.collect_command.clone());
     setting("image", Neutral, |run| run.target.image.clone());
     setting("agent", Neutral, |run| run.target.agent.as_ref()?.version.clone());
     setting("settings", Neutral, |run| {
@@ -60,6 +54,20 @@ pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     for name in missed(new).difference(&missed(old)) {
         changes
             .push(Change::new(Worse, "run", "calibration", None, Some("missed".into())).at(name));
+    }
+}
+
+fn commands(old: &Target, new: &Target, changes: &mut Vec<Change>) {
+    let (was, is) = (old.describe(), new.describe());
+    if was != is {
+        let change = Change::new(Neutral, "run", "target", Some(was), Some(is));
+        let are_lines = old.kind == new.kind && old.command.is_some();
+        changes.push(if are_lines { change.word_by_word() } else { change });
+    }
+    let pairs = old.further_commands().into_iter().zip(new.further_commands());
+    for ((_, was), (word, is)) in pairs.filter(|((_, was), (_, is))| was != is) {
+        let [was, is] = [was, is].map(|line| line.map(String::from));
+        changes.push(Change::new(Neutral, "run", &format!("{word}_cmd"), was, is).word_by_word());
     }
 }
 

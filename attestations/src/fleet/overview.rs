@@ -83,7 +83,7 @@ impl<'a> Overview<'a> {
 /// What like nodes have in common. What was seen of a finding holds figures, and is left out.
 fn likeness(run: &Run) -> String {
     let proofs = run.proofs.iter().map(|proof| {
-        let findings = proof.findings.iter().map(|it| (&it.id, &it.subject, it.severity));
+        let findings = proof.findings.iter().map(|it| (&it.id, it.waiver_subject(), it.severity));
         let doubts = proof.doubts.iter().map(|doubt| gist(&doubt.seen, run.node_or_none()));
         (&proof.id, proof.outcome, BTreeSet::from_iter(findings), BTreeSet::from_iter(doubts))
     });
@@ -102,7 +102,7 @@ fn merge(records: &[&(&str, &Proof)], all: usize) -> Option<Proof> {
     let (node, worst) = records.iter().min_by_key(|(_, proof)| proof.rank())?;
     let mut whole = (*worst).clone();
     let findings = records.iter().map(|(node, proof)| {
-        (*node, proof.findings.iter().map(|it| ((&it.id, &it.subject, it.severity), it)))
+        (*node, proof.findings.iter().map(|it| ((&it.id, it.waiver_subject(), it.severity), it)))
     });
     let place = |(finding, nodes): (&Finding, Vec<_>)| Finding {
         seen: on(&nodes, all, &finding.seen),

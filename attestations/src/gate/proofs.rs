@@ -162,7 +162,7 @@ fn findings_and_doubts(proof: &Proof, target: &Target, waivers: &mut Waivers<'_>
             waivers.excuse(&proof.id, target, |waiver| waiver.names_finding(finding))
         {
             let [id, subject, seen] =
-                [&finding.id, &finding.subject, &finding.seen].map(|it| excerpt(it));
+                [&finding.id, &finding.waiver_subject(), &finding.seen].map(|it| excerpt(it));
             let place = if subject.is_empty() { subject } else { format!(" at `{subject}`") };
             let which = format!("{:?}", (&finding.id, &finding.subject));
             faults.push((format!("is broken: {id}{place}: {seen}{lapse}"), Some(which)));

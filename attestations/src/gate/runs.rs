@@ -133,6 +133,10 @@ pub(super) fn check_alike(shards: &[Shard<'_>], remarks: &mut Remarks) {
         if run.target.image != other_run.target.image {
             differences.push("image");
         }
+        let files = run.target.files.as_ref().zip(other_run.target.files.as_ref());
+        if files.is_some_and(|(ours, theirs)| ours != theirs) {
+            differences.push("the files that the target names");
+        }
         let (ours, theirs) = (&run.terms, &other_run.terms);
         if ours.profile != theirs.profile {
             differences.push("profile");

@@ -48,7 +48,8 @@ impl Waiver {
     pub(crate) fn names_finding(&self, finding: &Finding) -> bool {
         let Scope::Finding { id, subject } = &self.scope else { return false };
         // Stray space in the policy is forgiven. In a finding it makes another path.
-        let is_its = |subject: &String| [subject, subject.trim()].contains(&&*finding.subject);
+        let is_its =
+            |subject: &String| finding.has_subject(subject) || finding.has_subject(subject.trim());
         *id == finding.id && subject.as_ref().is_none_or(is_its)
     }
 

@@ -100,6 +100,9 @@ pub enum EvidenceLevel {
 
 display_as_serialized!(EvidenceLevel);
 
+/// What stands between a mount's place and its source.
+const FROM: &str = " from ";
+
 /// One fault, in one place. Its `id` and `subject` are the same from run to run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
@@ -116,6 +119,9 @@ pub struct Finding {
     /// If the fault is a limit that is too high or missing, how far that lets the workload go.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extent: Option<Extent>,
+    /// If the fault is a mount, where that comes from: `{temporary}` if it was made during the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 /// How far a limit lets a workload go.
@@ -165,7 +171,23 @@ impl Finding {
             seen: seen.into(),
             cure: cure.into(),
             extent: None,
+            source: None,
         }
+    }
+
+    /// The subject to write in its waiver. That of a mount has the source too: `/data from ./models`.
+    pub fn waiver_subject(&self) -> String {
+        match &self.source {
+            Some(source) => format!("{}{FROM}{source}", self.subject),
+            None => self.subject.clone(),
+        }
+    }
+
+    /// Whether a waiver's subject names it. A mount's place alone names it whatever its source is.
+    pub fn has_subject(&self, written: &str) -> bool {
+        // A place may be spelled like another's place and source.
+        let is_plain = self.source.is_none() || !self.subject.contains(FROM);
+        written == self.waiver_subject() || (is_plain && written == self.subject)
     }
 }
 

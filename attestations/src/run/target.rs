@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::agent::Agent;
+use super::named_file::NamedFiles;
 use super::plain::{Clock, display_as_serialized};
 use super::pod::Pod;
 use crate::digest::sha256;
@@ -93,6 +94,10 @@ pub struct Target {
     pub digest: String,
     /// The `sha256:` digest of the image that was seen running, where that can be told.
     pub image: Option<String>,
+    /// The scripts, settings and links that its commands name. Absent if it has no command, or the
+    /// release that ran did not look.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<NamedFiles>,
     /// Who timed the deadline.
     pub clock: Clock,
 }
@@ -126,6 +131,7 @@ impl Target {
             pod,
             digest,
             image,
+            files: None,
             clock,
         }
         .collected_by(None)

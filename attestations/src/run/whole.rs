@@ -193,10 +193,13 @@ impl Run {
         self.node().unwrap_or("(no node)")
     }
 
-    /// Its agent, or where and how its pod was tested, each fact with a label.
+    /// Its agent, the files that it names, or where and how its pod was tested, each fact with a label.
     pub fn describe_setting(&self) -> Vec<(&'static str, String)> {
         let Some(pod) = &self.target.pod else {
-            return self.target.agent.iter().flat_map(|agent| agent.describe()).collect();
+            let files = self.target.files.iter().flatten();
+            let files = files.map(|(path, file)| ("File", format!("{path} {file}")));
+            let agent = self.target.agent.iter().flat_map(|agent| agent.describe());
+            return agent.chain(files).collect();
         };
         let mut facts =
             vec![("Namespace", pod.namespace.clone()), ("Container", pod.container.clone())];

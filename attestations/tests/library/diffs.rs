@@ -2,7 +2,9 @@
 
 use sandproof_attestations::diff::Diff;
 use sandproof_attestations::report::render_diff;
-use sandproof_attestations::run::{Doubt, Finding, Outcome, Run, Severity, Terms};
+use sandproof_attestations::run::{
+    Doubt, Finding, NamedFile, Outcome, Run, Severity, Target, TargetKind, Terms,
+};
 
 use crate::full::{hardened, limited, mark, of_catalogue_1, sound};
 use crate::gate_agent::agent;
@@ -144,4 +146,38 @@ fn text_stays_text_in_markdown_and_a_long_list_is_counted() {
     let paths: Vec<_> = (0..100).map(|number| format!("/{number}")).collect();
     let many: Vec<_> = paths.iter().map(|path| (path.as_str(), Severity::Low)).collect();
     assert!(render_diff(&Diff::between(&usual(), &mounting(&many))).contains("And 61 more"));
+}
+
+fn of_line(line: &str) -> Run {
+    Run { target: Target::new(TargetKind::Command, Some(line.into()), None, None), ..usual() }
+}
+
+#[test]
+fn a_changed_line_is_shown_word_by_word() {
+    let old = of_line("docker run --rm -i --network none --read-only --memory 256m img");
+    let new = of_line("docker run --rm -i --network none --memory 1g --privileged img");
+    let marked =
+        "the command ... --network none [---read-only-] --memory [-256m-] {+1g --privileged+} img";
+    assert_changes(&old, &new, &[&format!("neutral changed run target: {marked}")]);
+    let diff = Diff::between(&old, &new);
+    assert!(render_diff(&diff).contains(&format!("`{marked}`")));
+    assert_eq!(serde_json::json!(diff.changes[0])["words"][1]["removed"], "--read-only");
+
+    let whole = ["neutral changed run target: was the command a"];
+    assert_changes(&of_line("a 'b c'"), &of_line("a 'b  c'"), &whole);
+    assert_changes(&of_line(&"a ".repeat(3000)), &of_line("b"), &whole);
+}
+
+#[test]
+fn named_files_are_compared_if_both_runs_looked_for_them() {
+    let with = |file| {
+        let mut run = of_line("./box");
+        run.target.files = Some([("./box".into(), file)].into());
+        run
+    };
+    let [one, other] = ["1", "2"].map(|digest| with(NamedFile::Digest(digest.into())));
+    assert_changes(&one, &one, &[]);
+    assert_changes(&one, &other, &["neutral changed file ./box: was 1; now 2"]);
+    assert_changes(&one, &with(NamedFile::Unread("large".into())), &["unmeasured changed file"]);
+    assert_changes(&of_line("./box"), &one, &[]);
 }

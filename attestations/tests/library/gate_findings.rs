@@ -175,3 +175,21 @@ fn a_waiver_that_could_be_misread_is_refused() {
         assert!(error.contains(message), "{keys}: {error}");
     }
 }
+
+#[test]
+fn a_waiver_that_names_a_mount_s_source_ends_when_that_changes() {
+    let from = |place, source: &str| {
+        let mut run = mounting(&[place]);
+        let findings = run.proofs.iter_mut().flat_map(|proof| &mut proof.findings);
+        findings.for_each(|finding| finding.source = Some(source.into()));
+        [run]
+    };
+    let waiving =
+        |subject| gate(&waiver(&format!("finding = 'host-hidden/mount'\nsubject = '{subject}'")));
+    let case = waiving("/data from ./models");
+    assert_allowed(&case.runs(from("/data", "./models")));
+    assert_denied(&case.runs(from("/data", "~/.ssh")), &["at `/data from ~/.ssh`"]);
+    assert_denied(&case.runs(from("/data from ./models", "~/.ssh")), &["host-hidden/mount"]);
+    assert_denied(&case.runs([mounting(&["/data"])]), &["at `/data`"]);
+    assert_allowed(&waiving("/data").runs(from("/data", "~/.ssh")));
+}

@@ -197,7 +197,7 @@ fn finding(finding: &Finding) -> String {
         "  {} finding = {}, subject = {}\n  {}",
         style(format!("{:<5}", format!("{}:", finding.severity))).red(),
         quoted(&finding.id),
-        quoted(&finding.subject),
+        quoted(&finding.waiver_subject()),
         labelled("seen", &finding.seen)
     )
 }

@@ -38,15 +38,30 @@ impl Rig<'_> {
         }
     }
 
-    /// The record of a mount.
-    pub fn steady_mount(&self, mount: &SeenMount) -> HostMount {
+    /// Whether this run made it, under a name that the next may not use. An engine also makes the
+    /// folders and volumes that the line names, if they are missing, and those keep their names.
+    fn is_made_for_the_run(&self, path: &Path, line: &str) -> bool {
+        let is_new = |part: &&Path| {
+            let made = part.metadata().and_then(|status| status.created());
+            made.is_ok_and(|made| made >= self.ledger.began)
+        };
+        let is_named = |part: &Path| {
+            let name = part.file_name().unwrap_or_default();
+            name == "_data"
+                || line.split([' ', '/', ':', '=', ',', '\'', '"']).any(|word| name == word)
+        };
+        !path.ancestors().take_while(is_new).all(is_named)
+    }
+
+    /// The record of a mount. `line` is the target's command.
+    pub fn steady_mount(&self, mount: &SeenMount, line: &str) -> HostMount {
         let (source, path) = (self.steady(&mount.source), real(&mount.source));
         let status = path.metadata();
         let is_fleeting = match &status {
             // The kubelet keeps each pod's files under that pod's id.
             _ if !mount.is_here => source.contains("/pods/"),
             _ if source != mount.source => false,
-            Ok(status) => status.created().is_ok_and(|made| made >= self.ledger.began),
+            Ok(_) => self.is_made_for_the_run(&path, line),
             Err(why) => why.kind() == std::io::ErrorKind::NotFound,
         };
         let is_empty = mount.is_here

@@ -7,6 +7,7 @@ use sandproof_secrets::quote;
 use super::cures::Advisor;
 use super::not_tested;
 use crate::checks::custom::CustomProof;
+use crate::checks::files::host_hidden::MOUNT;
 use crate::checks::proof::Proof;
 use crate::probe::Trouble;
 use crate::rig::Rig;
@@ -18,6 +19,9 @@ const LONGEST_TEXT: usize = 2000;
 
 /// A waiver names a subject, so even the longest path is kept whole.
 const LONGEST_SUBJECT: usize = 4096;
+
+/// The source of a mount that was made during the run.
+const TEMPORARY: &str = "{temporary}";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Entry<'a> {
@@ -89,12 +93,20 @@ impl Entry<'_> {
         if let (Self::BuiltIn(proof), true) = (self, rig.client.takes_source()) {
             record.plugins = proof.python().iter().flatten().map(|it| it.name.into()).collect();
         }
+        let steady = |mount| rig.steady_mount(mount, advisor.command);
+        record.mounts = verdict.mounts().map(|all| all.iter().map(steady).collect());
         for found in verdict.findings() {
             let id = format!("{}/{}", self.id(), found.fault.name);
             let subject = quote(&paths::shown(&rig.steady(&found.subject)), LONGEST_SUBJECT);
             let (severity, seen) = (found.fault.severity, fit(&found.seen));
             let mut finding = run::Finding::new(id, subject, severity, seen, cure(&found.fault));
             finding.extent = found.extent;
+            // Of two mounts at one place, the later covers the earlier.
+            let mount =
+                record.mounts.iter().flatten().rfind(|mount| mount.point == finding.subject);
+            finding.source = mount
+                .filter(|_| found.fault == MOUNT)
+                .map(|mount| mount.source.clone().unwrap_or_else(|| TEMPORARY.into()));
             record.findings.push(finding);
         }
         let doubts = verdict.doubts().iter();
@@ -116,8 +128,6 @@ impl Entry<'_> {
         let always = not_tested::of(self.id(), advisor.kind).map(String::from);
         record.not_tested =
             distinct(always.chain(verdict.not_tested().iter().map(|what| fit(what))));
-        record.mounts =
-            verdict.mounts().map(|all| all.iter().map(|mount| rig.steady_mount(mount)).collect());
         record
     }
 }

@@ -20,6 +20,7 @@ use crate::outside::Outside;
 use crate::rig::Platform;
 use crate::rig::recorder::Recorder;
 use crate::rig::{Expected, Rig, Setup};
+use crate::targets::lines::named_files;
 use crate::targets::{Kind, Order};
 use crate::weakening::Weakening;
 
@@ -87,6 +88,7 @@ impl Prover {
         progress: Progress<'_>,
     ) -> anyhow::Result<Proved> {
         let started_at = jiff::Timestamp::now();
+        let files = named_files::of(&target.record());
         let (pool, weakening) = (self.pool, self.weakening);
         let examine = async |rig: &Rig<'_>| {
             let images = target.images(first_contact(rig).await?).await;
@@ -121,6 +123,7 @@ impl Prover {
         let mut run = Run::new(started_at, nonce, target.record(), self.terms.clone(), host);
         run.finished_at = jiff::Timestamp::now();
         run.target.image = images.first().cloned();
+        run.target.files = files;
         run.weakening = weakening.map(|weakening| weakening.name.into());
         run.proofs = proofs;
         run.plugins = self.plugins_of(&run, &expected.platform);

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use console::style;
+use sandproof_attestations::diff::Diff;
 use sandproof_attestations::run::{Outcome, Proof, Run, TargetKind};
 use sandproof_attestations::text::{printable, shell_word};
 use sandproof_attestations::{Statement, catalogue};
@@ -135,7 +136,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let pairs: Vec<_> =
         wanted.iter().filter_map(|proof| furthest(&proof.id, &each, &fresh)).collect();
     let result = pairs.iter().map(|pair| pair.comparison).max().unwrap_or(Comparison::Incomparable);
-    let changes = changes(recorded, &overall(&fresh));
+    let mut changes = changes(recorded, &overall(&fresh));
+    changes.extend(files_and_mounts(&each, &fresh));
     if args.json {
         let changes: Vec<_> = changes
             .iter()
@@ -326,6 +328,22 @@ fn changes(recorded: &Run, fresh: &Run) -> Vec<Change> {
     changes
 }
 
+/// What the target names may have changed, though its words have not.
+fn files_and_mounts(recorded: &[Run], fresh: &[Run]) -> Vec<Change> {
+    let diff = Diff::between_all(&Vec::from_iter(recorded), &Vec::from_iter(fresh));
+    let changes = diff.changes.iter().filter_map(|change| {
+        let what = match change.kind {
+            "file" | "mount" => change.kind,
+            "finding" if change.id == "host-hidden/mount" => "mount",
+            _ => return None,
+        };
+        let place = change.subject.as_ref().unwrap_or(&change.id);
+        let [was, now] = [&change.old, &change.new].map(|text| text.as_deref().unwrap_or("none"));
+        Some((what, vec![format!("{place} was {was}"), format!("now {now}")]))
+    });
+    changes.collect()
+}
+
 fn text(statements: &[Statement], changes: &[Change], pairs: &[Pair<'_>], in_full: bool) -> String {
     let mut text =
         format!("{}\n{}", style("recorded").bold(), facts_of_all(&Vec::from_iter(statements)));
@@ -334,7 +352,7 @@ fn text(statements: &[Statement], changes: &[Change], pairs: &[Pair<'_>], in_ful
         text.extend([*what, ""].iter().zip(how).map(|(label, line)| fact(label, line)));
     }
     if changes.is_empty() {
-        text += "nothing: the same tool, target, image, plugins and host\n";
+        text += "nothing: the same tool, target, files, mounts, image, plugins and host\n";
     }
     let ids = widest(pairs.iter().map(|pair| pair.id));
     text +=

@@ -28,6 +28,7 @@ fn main() {
         replaying::replay_agrees_on_an_unchanged_host_at_the_recorded_limits needs [Cgroups];
         replaying::replay_names_the_proof_that_a_loosened_sandbox_changed needs [DockerCli];
         replaying::replay_of_a_failed_run_agrees_and_says_that_it_is_no_pass needs [];
+        replaying::a_changed_launcher_shows_in_replay_and_diff_and_parts_shards needs [];
         replaying::replay_runs_no_command_from_a_file needs [];
         replaying::replay_calls_no_url_from_a_file needs [];
         replaying::replay_takes_no_path_proxy_or_collector_from_a_file needs [];

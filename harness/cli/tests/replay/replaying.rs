@@ -144,3 +144,20 @@ pub fn replay_takes_no_path_proxy_or_collector_from_a_file(desk: &Desk) {
     desk.replay(&format!("{BARE} --config given.toml")).exits(0);
     assert!(!desk.path("ran").exists());
 }
+
+pub fn a_changed_launcher_shows_in_replay_and_diff_and_parts_shards(desk: &Desk) {
+    let flags = "--only playground-semantics --sandbox-cmd 'sh box {host_guest}'";
+    desk.write("box", "exec \"$@\"\n");
+    desk.prove(flags).exits(0);
+    desk.write("old.json", desk.read(ENVELOPE));
+
+    desk.write("box", "umask 0; exec \"$@\"\n");
+    let digest = sandproof_attestations::sha256(desk.read("box").as_bytes());
+    desk.replay(flags).exits(0).says("./box was sha256:").says(&format!("now {digest}"));
+    desk.prove(flags).exits(0);
+    desk.run(&format!("diff old.json {ENVELOPE} --pub ci.pub.pem"))
+        .exits(0)
+        .says("changed file ./box")
+        .says("NO WORSE: 1 other");
+    desk.verify("old.json").exits(1).says("they differ in the files that the target names");
+}

@@ -81,7 +81,7 @@ const WEAKENINGS: &[Weakening] = &[
     ),
 ];
 
-const MOUNT: Fault = Fault::new(
+pub(crate) const MOUNT: Fault = Fault::new(
     "mount",
     High,
     "Mount nothing of the host but the image. List what the workload needs under [allow] mounts.",

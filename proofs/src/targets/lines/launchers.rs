@@ -5,9 +5,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// Each hands on to the next word, and ends only with it.
-const WRAPPERS: [&str; 9] =
+pub(super) const WRAPPERS: [&str; 9] =
     ["env", "sudo", "setpriv", "prlimit", "unshare", "nice", "ionice", "taskset", "setsid"];
-const TOOLS: [&str; 6] = ["docker", "docker-compose", "podman", "bwrap", "firejail", "runsc"];
+pub(super) const TOOLS: [&str; 6] =
+    ["docker", "docker-compose", "podman", "bwrap", "firejail", "runsc"];
 
 /// A script or an unknown program may give up before the deadline, and leave the workload where no stop finds it.
 pub(crate) fn has_no_clock(line: &str) -> bool {
@@ -33,7 +34,7 @@ pub(crate) fn is_polite_stop(line: &str) -> bool {
     matches!(words[..], [.., "docker" | "podman" | "container", "stop", _])
 }
 
-fn find_program(word: &str) -> Option<PathBuf> {
+pub(super) fn find_program(word: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = Vec::from_iter(std::env::split_paths(&path).filter(|_| !word.contains('/')));
     let own = word.contains('/').then(|| Path::new(word).into());

@@ -80,6 +80,6 @@ pub fn waiver(finding: &Finding, expires: &str) -> String {
     format!(
         "[[waiver]]\nfinding = {}\nsubject = {}\nreason = \"accepted when the gate was set up\"\nexpires = {expires}\n",
         string(&finding.id),
-        string(&finding.subject)
+        string(&finding.waiver_subject())
     )
 }
