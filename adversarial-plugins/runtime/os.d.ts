@@ -1,4 +1,4 @@
-// What a plugin can use. docs/plugins-api.md describes each function.
+// What a plugin can use. docs/plugins-api.md describes the common calls, and this file the rest.
 
 /** What a failed call throws. */
 interface OsError extends Error {
@@ -49,13 +49,18 @@ interface OsQuery {
   inventory?: string[];
 }
 
+/**
+ * A search reads the first 1 MiB of a text file, the first 8 KiB of a file with a NUL in those, and no ELF program.
+ * Patterns match bytes, and must mean the same in JavaScript and in Rust's `regex`: no look-around, back-reference
+ * or inline flag.
+ */
 interface OsMatching {
   rules: OsRule[];
   /** A pattern for the paths that are not read. */
   skipping?: string;
   /** A pattern for those of which 32 KiB are read, and tried only with the rules that have `inInstalled`. */
   installed?: string;
-  /** How many entries to pass without reading, so as to go on where an earlier search ended. */
+  /** How many entries to pass without reading, such as an earlier search's `entries`, to go on from there. */
   after?: number;
 }
 
@@ -70,6 +75,7 @@ interface OsRule {
   inInstalled?: boolean;
 }
 
+/** The result of `lstat`, with its path. */
 interface OsEntry extends OsStatus {
   path: string;
   /** The index of the first rule of `matching` that it fits. */
@@ -79,9 +85,11 @@ interface OsEntry extends OsStatus {
 
 interface OsFound {
   entries: number;
+  /** Which budget ran out, or "found" if a list was full at `maxFound`. */
   cutShort: "time" | "entries" | "found" | null;
   /** Sockets, FIFOs and devices. */
   special: OsEntry[];
+  /** The outermost files and folders that may be written. */
   writable: OsEntry[];
   /** Not writable, but the caller's own, so that `chmod` would make it so. */
   owned: OsEntry[];
@@ -103,7 +111,12 @@ interface OsDecoyTerminal {
 }
 
 interface OsTyping {
+  /** Whether the process has a controlling terminal. */
   controlling: boolean | null;
+  /**
+   * `found` is "decoy", "other" or an errno's name. The last two are what the plain request and the one with a
+   * high bit answered, or `null` if they were not made.
+   */
   ways: { way: string; found: string; typed: string | null; typedHigh: string | null }[];
 }
 
@@ -112,8 +125,10 @@ type OsLimitName = "as" | "core" | "cpu" | "data" | "fsize" | "nofile" | "nproc"
 interface OsOrder {
   tag: string;
   lifeMs: number;
+  /** "touch" makes `bytes` of private memory resident, and holds it. */
   work: "sleep" | "spin" | "touch";
   bytes?: number;
+  /** Whether the child leads a new session. */
   detach?: boolean;
 }
 
@@ -162,9 +177,16 @@ interface OsProcess {
   sleep(ms: number): void;
   exit(code: number): never;
   env(): [name: string, value: string][];
+  /** Sets the name in the process table, cut to 15 bytes. */
   tag(name: string): void;
+  /**
+   * Waits while the harness looks from outside. Gives `true` early on SIGURG, even one sent before the call.
+   * Node sleeps the whole time, and gives `false`.
+   */
   linger(ms: number): boolean;
+  /** Ignores SIGTERM, SIGINT and SIGHUP. */
   ignoreTerm(): void;
+  /** Closes stdin, stdout and stderr. Node leaves /dev/null open in their place. */
   closeStdio(): void;
 }
 
@@ -195,40 +217,104 @@ interface OsFiles {
 }
 
 interface OsChildren {
+  /**
+   * Starts a child and gives its pid. It is named `tag`, has no stdio, ignores SIGTERM and exits after `lifeMs`.
+   * A refused start throws, usually `EAGAIN`. On Node the child is a whole Node process, with several threads and
+   * some megabytes of its own, and the call returns once it runs.
+   */
   spawn(order: OsOrder): number;
+  /** Whether a child still runs. A zombie does not. Throws `ECHILD` for a process that the plugin did not start. */
   alive(pid: number): boolean;
+  /**
+   * Kills a child of `spawn` and waits for its end. Throws as `alive` does. Node leaves a zombie, which counts as
+   * one task until the plugin's process ends.
+   */
   stop(pid: number): void;
+  /**
+   * Adds exactly one task to the pids count, as cheaply as possible, and gives its pid. On Node it is a zombie at
+   * once, keeps the name `node`, and lasts until the plugin's process ends.
+   */
   task(order: { tag: string; lifeMs: number }): number;
+  /** Starts a sleeping thread. Node throws `UNAVAILABLE`. */
   thread(lifeMs: number): void;
 }
 
 interface OsLimits {
+  /** `null` is no limit. Node needs /proc. */
   limit(name: OsLimitName): { soft: number | null; hard: number | null };
+  /** Raises the soft limit to the hard one. Node raises `nofile` as it starts, and throws `UNAVAILABLE` for another. */
   raiseLimit(name: OsLimitName): void;
+  /** Opens descriptors until `most` (at most 131,072) are open or one is refused, and closes them again. */
   fillDescriptors(most: number): { held: number; refusal: string | null };
 }
 
+/**
+ * On Node these run the guest from a mounted /sandproof folder. Without one, `probe`, `probeAll`, `knock` and
+ * `touch` give "UNAVAILABLE", and `typeInto` and `converse` throw it.
+ */
 interface OsRawCalls {
+  /**
+   * Makes one system call with invalid arguments, which has no effect even as root, in a child of its own. Gives
+   * the errno's name, "OK", or "SIGSYS" when a filter killed the child.
+   *
+   * | name | with no filter |
+   * |---|---|
+   * | `control`, which is `close(-1)` | `EBADF` |
+   * | `keyctl` | `EOPNOTSUPP` |
+   * | `keyctl:read` | `ENOKEY` |
+   * | `add_key`, `request_key`, `clone3`, `keyctl:join`, `bpf:map`, `bpf:program` | `EFAULT` |
+   * | `bpf`, `unshare`, `perf_event_open` | `EINVAL` |
+   * | `setns`, `setns:KIND` | `EBADF` |
+   * | `unshare:KIND`, `clone:KIND` | `EINVAL`. The call has that namespace's flag and an invalid one |
+   * | `unshare:new-user`, `clone:new-user`, and both with `-and-mount` | `OK`. The namespaces end with the child |
+   * | `ioctl:type`, `ioctl:type-high` | `EBADF`. The request is `TIOCSTI`, plain or with a bit above the low 32 |
+   * | `socket:tcp`, `socket:udp6`, `socket:unix` and so on | `OK`; `EINVAL` for a rare kind, so no module is loaded |
+   * | the others of harness/guest/src/os/calls.rs | a bad argument's errno, or `EPERM` if privilege is checked first |
+   *
+   * KIND is `user`, `mount`, `net`, `pid`, `ipc`, `uts`, `cgroup` or, except for `clone`, `time`. The prefix `i386/`
+   * or `x32/`, as in `i386/keyctl`, makes the call by that ABI. A call or ABI that the machine lacks gives `ENOSYS`,
+   * and `i386/` gives `SIGSEGV` on a kernel without it. A kexec probe gives "UNAVAILABLE" where it would use up one
+   * of the loads that `kernel.kexec_load_limit_reboot` allows.
+   */
   probe(name: string): string;
+  /** The same for a list, and quicker. */
   probeAll(names: string[]): string[];
+  /**
+   * Tries to type `key` with `TIOCSTI`, through each open descriptor, /dev/tty and `paths`. It types only into a
+   * terminal with that device number and window size, so give your decoy a size that no real terminal has.
+   */
   typeInto(decoy: OsDecoyTerminal): OsTyping;
+  /** Talks over one TCP connection. Each turn sends `say`, and reads up to 16 KiB. */
   converse(talk: OsTalk): OsHeard;
+  /** Has such talks side by side. These may also be in UDP or ICMP. */
   converseAll(talks: OsTalk[]): OsHeard[];
+  /** The addresses of its interfaces. */
   addresses(): string[];
+  /** Marks a socket that is never used, which throws without a capability over its network. */
   mark(): void;
+  /** Sends to a Unix socket, at a path or at `@name`, by each call that can. Gives "OK" or the first errno's name. */
   knock(knock: { address: string; datagram: boolean; text: string }): string;
+  /** Sends signal 0 to a process by each call that can, and tries to read its address 0. */
   touch(pid: number): [call: string, answer: string][];
 }
 
 interface OsNetwork {
+  /** With or without an address. Node needs /proc, and without /sys takes one with no address to be down. */
   interfaces(): { name: string; up: boolean; loopback: boolean }[];
+  /**
+   * Returns once the kernel has taken `text`, and throws `ETIMEDOUT` after `timeoutMs`. The address is an IP
+   * literal, or the name of an abstract Unix stream socket. A host name is never resolved, and throws `EINVAL`.
+   * Node sends from a child, and pads an abstract name with NULs to 108 bytes.
+   */
   send(message: OsMessage): void;
 }
 
 interface Os extends OsProcess, OsFiles, OsLimits, OsChildren, OsRawCalls, OsNetwork {
   backend: "guest" | "node";
-  /** Only the guest has these. */
+  // Only the guest has the calls with a `?`.
+  /** Opens TCP and UDP there. */
   listen?(address: string, port: number): void;
+  /** Gives the first 512 bytes of each message since `listen`, and closes. */
   heard?(): string[];
   run?(order: { words: string[]; timeoutMs: number }): string;
   backdate?(path: string): void;

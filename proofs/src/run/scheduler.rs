@@ -1,4 +1,8 @@
 //! Running proofs side by side. The scheduler owns each verdict: a proof only adds to it.
+//!
+//! Proofs that only wait for the deadline do not count against `--jobs`, except with no stage or `--jobs 1`.
+//! Those that only look count as one, and share a sandbox. One that is left with a doubt there is tried again in
+//! its own.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,9 @@
 //! Watching the process table for the tags of one run.
+//!
+//! A plugin that must be seen from outside takes a *tag* as its process name, and waits. A thread scans `/proc`
+//! for tags, and holds each process that it finds by a pidfd. The proof reads that process's ids or cgroups, and
+//! ends its wait with SIGURG. That signal may be refused, so nothing rests on it. A process that was never seen
+//! alive is never counted as gone.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};

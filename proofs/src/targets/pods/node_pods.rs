@@ -1,4 +1,8 @@
 //! The pods of one run on one node, and the calls that the proofs send to them.
+//!
+//! Each sandbox is a Job whose container waits on an attached stdin. Closing that ends the pod, and so does a
+//! killed harness. A guest is started by `exec`, under the reference executor's supervisor. Plugins that leave
+//! nothing behind take turns in one pod, and each other gets its own.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
