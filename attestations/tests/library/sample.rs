@@ -25,6 +25,7 @@ const SAMPLES: &[(&str, u32, &str)] = &[
     ("samples/format-2-network/attestation.dsse.json", 2, "2027-01-01"),
     ("samples/format-2-coding-agent/attestation.dsse.json", 2, "2027-01-01"),
     ("samples/format-2-p256/attestation.dsse.json", 2, "2027-01-02"),
+    ("samples/format-2-named-files/attestation.dsse.json", 2, "2027-01-01"),
     ("samples/format-2-service/attestation.dsse.json", 2, "2026-12-27"),
     ("samples/format-2-fleet/fleet.intoto.jsonl", 2, "2026-12-30"),
 ];
