@@ -181,7 +181,9 @@ fn digest(path: &Path, masked: fn(&str) -> String) -> NamedFile {
         }
         Ok(bytes) => {
             let text = String::from_utf8_lossy(&bytes);
-            let masked = masked(&text);
+            // With no end of line, all of `TOKEN=a command` would be taken for one variable.
+            let masked = masked(&format!("{text}\n"));
+            let masked = masked.strip_suffix('\n').unwrap_or(&masked);
             NamedFile::Digest(sha256(if masked == text { &bytes } else { masked.as_bytes() }))
         }
         Err(why) => NamedFile::Unread(io::Error::from(why.kind()).to_string()),
@@ -251,7 +253,7 @@ mod tests {
         assert_eq!(variables("A=1\n"), sha256(b"A=1\n"));
         assert_eq!(variables("DB_PASSWORD=a b\nA=1"), sha256(b"DB_PASSWORD=[secret]\nA=1"));
         assert_eq!(variables("U=pg://me:Xq4v@db/a"), variables("U=pg://me:Zk2p@db/a"));
-        assert_eq!(of("sh f", "env API_TOKEN=Xq4vTn x"), sha256(b"env API_TOKEN=[secret] x"));
+        assert_eq!(of("sh f", "API_TOKEN=Xq4vTn x"), sha256(b"API_TOKEN=[secret] x"));
         assert_eq!(of("sh f", &"a".repeat((1 << 20) + 1)), "not read: it is larger than 1 MiB");
     }
 }
