@@ -105,7 +105,7 @@ impl Entry<'_> {
             let mount =
                 record.mounts.iter().flatten().rfind(|mount| mount.point == finding.subject);
             finding.source = mount
-                .filter(|_| found.fault == MOUNT)
+                .filter(|_| found.fault.name == MOUNT.name)
                 .map(|mount| mount.source.clone().unwrap_or_else(|| TEMPORARY.into()));
             record.findings.push(finding);
         }
