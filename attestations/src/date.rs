@@ -1,8 +1,8 @@
 //! Dates as people write them in policies and on the command line.
 
-use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::text::excerpt;
 
@@ -23,6 +23,18 @@ pub fn parse(text: &str) -> Result<Timestamp, DateError> {
         TimeZone::UTC.to_timestamp(time)
     };
     text.parse().or_else(|_| civil()).map_err(|_| DateError(excerpt(text)))
+}
+
+/// A moment as [`parse`] reads it back: a bare date if it is the last second of its day.
+pub(crate) fn toml_date(time: Timestamp) -> String {
+    let day = time.strftime("%F").to_string();
+    if parse(&day) == Ok(time) { day } else { time.to_string() }
+}
+
+/// The last second of the day that comes so many days after a moment.
+pub fn days_after(time: Timestamp, days: i64) -> Result<Timestamp, DateError> {
+    let later = time.saturating_add(SignedDuration::from_hours(24 * days)).unwrap_or(time);
+    parse(&later.strftime("%F").to_string())
 }
 
 /// A moment for people to read, to the second.

@@ -33,6 +33,11 @@ impl Staged {
         Ok(Self { file, destination: path.to_owned() })
     }
 
+    /// Gives the file exactly these permissions, whatever the umask.
+    pub fn set_permissions(&self, permissions: Permissions) -> io::Result<()> {
+        self.file.as_file().set_permissions(permissions)
+    }
+
     /// Puts the file in place, over any that is there. A symbolic link is replaced, not followed.
     pub fn replace(self) -> io::Result<()> {
         self.file.persist(self.destination).map(drop).map_err(|failure| failure.error)

@@ -2,12 +2,14 @@
 //!
 //! A [`run::Run`] becomes a [`Statement`], which is signed into an [`Envelope`]. Opening an
 //! envelope with a trusted [`PublicKey`] is the only way to get an [`Attestation`]. The [`gate`]
-//! judges attestations by a [`Policy`], and [`report`] renders them.
+//! judges attestations by a [`Policy`], [`accept`] brings a policy up to date with them, and
+//! [`report`] renders them.
 //!
 //! This crate depends on no other part of sandproof, and knows proofs only by name.
 
 #![forbid(unsafe_code)]
 
+pub mod accept;
 pub mod allow;
 mod attestation;
 pub mod catalogue;
@@ -16,6 +18,7 @@ pub mod diff;
 mod digest;
 pub mod envelope;
 pub mod file;
+pub mod findings;
 pub mod fleet;
 pub mod gate;
 mod json;

@@ -34,6 +34,21 @@ pub fn parse_size(text: &str) -> Result<u64, QuantityError> {
         .ok_or_else(|| QuantityError::Size(printable(text)))
 }
 
+/// A size as a TOML value that reads back exactly: `"300MiB"`, or a number of bytes.
+pub fn toml_size(bytes: u64) -> String {
+    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
+    let exact = units.into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift);
+    exact.map_or(bytes.to_string(), |(shift, unit)| format!("\"{}{unit}\"", bytes >> shift))
+}
+
+/// A time as a TOML value that reads back exactly: `"3s"` or `"1500ms"`.
+pub fn toml_time(milliseconds: u64) -> String {
+    match milliseconds % 1000 {
+        0 => format!("\"{}s\"", milliseconds / 1000),
+        _ => format!("\"{milliseconds}ms\""),
+    }
+}
+
 /// Parses `500ms`, `2s`, `1m 30s` or `7d`.
 pub fn parse_duration(text: &str) -> Result<Duration, QuantityError> {
     humantime::parse_duration(text.trim())

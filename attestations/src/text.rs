@@ -244,6 +244,13 @@ pub(crate) fn excerpt(text: &str) -> String {
     }
 }
 
+/// Up to `most` items with commas between them, and how many more there are.
+pub fn first_few(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let left = items.len().saturating_sub(most);
+    let shown = Vec::from_iter(items.take(most)).join(", ");
+    if left == 0 { shown } else { format!("{shown} and {left} more") }
+}
+
 /// The items that share a key, in the order in which the keys first occur.
 pub fn grouped<'a, T>(
     items: impl IntoIterator<Item = &'a T>,

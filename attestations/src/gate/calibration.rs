@@ -36,7 +36,7 @@ pub(super) fn check(gate: &Gate<'_>, shards: &[Shard<'_>], remarks: &mut Remarks
 fn check_trial(shard: &Shard<'_>, trial: &Trial, remarks: &mut Remarks) {
     let (name, version) = (excerpt(&trial.name), shard.run().catalogue_version);
     match trial.outcome {
-        TrialOutcome::Missed => remarks.deny(format!(
+        TrialOutcome::Missed => remarks.void(format!(
             "calibration missed its weakening `{name}`, which must break {}",
             excerpt(&trial.expected.join(", "))
         )),

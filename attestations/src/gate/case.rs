@@ -1,6 +1,6 @@
 //! What every rule of the gate works with.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
@@ -40,6 +40,10 @@ pub(super) struct Remarks {
     pub(super) reasons: Vec<String>,
     pub(super) notes: Vec<String>,
     pub(super) forged: bool,
+    /// The reasons that `accept` can take away.
+    pub(super) mendable: HashSet<String>,
+    /// Whether the run says nothing of the real sandbox, so that none of it is to be accepted.
+    pub(super) is_void: bool,
     /// For the reasons that are findings, which finding: their words differ from node to node.
     pub(super) topics: HashMap<String, String>,
 }
@@ -49,9 +53,20 @@ impl Remarks {
         self.reasons.push(reason);
     }
 
+    /// Denies, for a reason that `accept` can take away if `is_mendable`.
+    pub(super) fn deny_unless_accepted(&mut self, is_mendable: bool, reason: String) {
+        self.mendable.extend(is_mendable.then(|| reason.clone()));
+        self.deny(reason);
+    }
+
+    pub(super) fn void(&mut self, reason: String) {
+        self.is_void = true;
+        self.deny(reason);
+    }
+
     pub(super) fn not_authentic(&mut self, reason: String) {
         self.forged = true;
-        self.deny(format!("not authentic: {reason}"));
+        self.void(format!("not authentic: {reason}"));
     }
 
     pub(super) fn note(&mut self, note: String) {

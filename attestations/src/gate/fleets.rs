@@ -48,22 +48,23 @@ pub(super) fn check(
         let node = shard.run().node_or_none();
         let name = excerpt(node);
         let own = judge(Shard { name: &name, ..**shard });
+        remarks.is_void |= own.is_void;
         let keyed = |lines: &[String]| {
             let mut seen = HashSet::new();
             let lines = lines.iter().filter(|line| seen.insert(*line)).map(|line| {
                 let text = line.strip_prefix(&format!("{name}: ")).unwrap_or(line);
                 let key = own.topics.get(line).cloned().unwrap_or_else(|| gist(text, node));
-                (key, text.to_owned())
+                (key, (text.to_owned(), own.mendable.contains(line)))
             });
             (node, Vec::from_iter(lines))
         };
         reasons.push(keyed(&own.reasons));
         notes.push(keyed(&own.notes));
     }
-    for (reason, nodes) in fold(reasons) {
-        remarks.deny(on(&nodes, members.len(), &reason));
+    for ((reason, is_mendable), nodes) in fold(reasons) {
+        remarks.deny_unless_accepted(is_mendable, on(&nodes, members.len(), &reason));
     }
-    for (note, nodes) in fold(notes) {
+    for ((note, _), nodes) in fold(notes) {
         remarks.note(on(&nodes, members.len(), &note));
     }
 }

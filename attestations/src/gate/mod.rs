@@ -40,9 +40,29 @@ pub struct Decision {
     pub waivers: Vec<String>,
     /// What does not deny, but should be known.
     pub notes: Vec<String>,
+    /// Those of the reasons that `sandproof accept` can take away. A run that is not authentic, was
+    /// weakened or missed a weakening has none.
+    #[serde(skip)]
+    pub mendable: Vec<String>,
 }
 
 impl Decision {
+    /// The command that mends some of the reasons, if it can. It takes the `arguments` of `verify`.
+    pub fn accept_command(&self, arguments: &str) -> Option<String> {
+        (!self.mendable.is_empty()).then(|| format!("sandproof accept {arguments}"))
+    }
+
+    /// [`Self::accept_command`], in a sentence that says what it does.
+    pub fn advice(&self, arguments: &str) -> Option<String> {
+        let command = self.accept_command(arguments)?;
+        Some(if self.mendable.len() == self.reasons.len() {
+            format!("If the run is as you want it, bring the policy up to date: `{command}`")
+        } else {
+            let (some, all) = (self.mendable.len(), self.reasons.len());
+            format!("`{command}` mends {some} of the {all} reasons, once the rest are cured")
+        })
+    }
+
     /// The decision in a few words.
     pub fn headline(&self) -> &'static str {
         match (self.allowed, self.authentic) {
@@ -127,7 +147,9 @@ impl Gate<'_> {
                 own
             }),
         }
+        let is_mendable = |reason: &&String| !remarks.is_void && remarks.mendable.contains(*reason);
         Decision {
+            mendable: distinct(remarks.reasons.iter().filter(is_mendable).cloned().collect()),
             allowed: remarks.reasons.is_empty() && !shards.is_empty(),
             reasons: distinct(remarks.reasons),
             authentic,

@@ -1,14 +1,18 @@
 //! The rules on each proof, across shards: outcomes, findings, pins and waivers.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::case::{Gate, Remarks, Shard};
 use super::waivers::Waivers;
 use crate::catalogue::{self, CUSTOM_PREFIX, proof_of};
-use crate::run::{EvidenceLevel, Outcome, Proof, Run, Target};
-use crate::text::excerpt;
+use crate::findings;
+use crate::run::{Cause, EvidenceLevel, Outcome, Proof, Run, Target};
+use crate::text::{excerpt, first_few, grouped};
 
-/// What is wrong with a proof, as the rest of a sentence, and which finding that is, if it is one.
+/// The most subjects that one reason names.
+const MOST_NAMED: usize = 20;
+
+/// What is wrong with a proof, as the rest of a sentence, and which findings those are, if any.
 type Fault = (String, Option<String>);
 
 pub(super) fn check(
@@ -36,7 +40,7 @@ pub(super) fn check(
             for (fault, finding) in unwaived(gate, proof, run, waivers) {
                 let reason = format!("{} {fault}", excerpt(id));
                 remarks.topics.extend(finding.map(|finding| (reason.clone(), finding)));
-                remarks.deny(reason);
+                remarks.deny_unless_accepted(can_be_waived(gate, proof), reason);
             }
             check_evidence(gate, proof, remarks);
             if proof.outcome == Outcome::Skipped && gate.policy.may_skip.contains(id) {
@@ -44,6 +48,13 @@ pub(super) fn check(
             }
         }
     }
+}
+
+/// Whether it failed, in a way that a waiver in this policy could name.
+fn can_be_waived(gate: &Gate<'_>, proof: &Proof) -> bool {
+    proof.outcome.is_failure()
+        && (!proof.id.starts_with(CUSTOM_PREFIX) || gate.policy.custom.contains_key(&proof.id))
+        && proof.findings.iter().all(|finding| findings::check(&finding.id).is_ok())
 }
 
 /// No waiver speaks of evidence: only `may_be_probed` does.
@@ -156,16 +167,15 @@ fn unwaived(gate: &Gate<'_>, proof: &Proof, run: &Run, waivers: &mut Waivers<'_>
 
 /// With its findings waived, a proof that has a doubt is left as good as inconclusive.
 fn findings_and_doubts(proof: &Proof, target: &Target, waivers: &mut Waivers<'_>) -> Vec<Fault> {
+    let unwaived = Vec::from_iter(proof.findings.iter().filter_map(|finding| {
+        let excuse = waivers.excuse(&proof.id, target, |waiver| waiver.names_finding(finding));
+        excuse.err().map(|lapse| (lapse, finding))
+    }));
     let mut faults = Vec::new();
-    for finding in &proof.findings {
-        if let Err(lapse) =
-            waivers.excuse(&proof.id, target, |waiver| waiver.names_finding(finding))
-        {
-            let [id, subject, seen] =
-                [&finding.id, &finding.subject, &finding.seen].map(|it| excerpt(it));
-            let place = if subject.is_empty() { subject } else { format!(" at `{subject}`") };
-            let which = format!("{:?}", (&finding.id, &finding.subject));
-            faults.push((format!("is broken: {id}{place}: {seen}{lapse}"), Some(which)));
+    for (lapse, alike) in grouped(&unwaived, |(lapse, _)| lapse) {
+        for cause in Cause::all(alike.iter().map(|(_, finding)| *finding)) {
+            let which = format!("{:?}", (cause.id, BTreeSet::from_iter(cause.subjects())));
+            faults.push((format!("is broken: {}{lapse}", describe(&cause)), Some(which)));
         }
     }
     if !proof.doubts.is_empty()
@@ -176,6 +186,17 @@ fn findings_and_doubts(proof: &Proof, target: &Target, waivers: &mut Waivers<'_>
         faults.extend(doubts.map(|seen| (format!("has a doubt: {seen}{lapse}"), None)));
     }
     faults
+}
+
+/// The findings of one cause, with what was seen of the first.
+fn describe(cause: &Cause<'_>) -> String {
+    let subjects = cause.subjects().map(|subject| format!("`{}`", excerpt(subject)));
+    let (id, seen) = (excerpt(cause.id), excerpt(&cause.findings[0].seen));
+    match cause.findings[..] {
+        [only] if only.subject.is_empty() => format!("{id}: {seen}"),
+        [_] => format!("{id} at {}: {seen}", first_few(subjects, 1)),
+        _ => format!("{id} at {}. Of the first: {seen}", first_few(subjects, MOST_NAMED)),
+    }
 }
 
 /// What is wrong with an outcome, waivers aside.

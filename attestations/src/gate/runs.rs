@@ -20,7 +20,7 @@ pub(super) fn check(gate: &Gate<'_>, shard: &Shard<'_>, remarks: &mut Remarks) {
         remarks.deny(format!("{name}: {contradiction}"));
     }
     if let Some(weakening) = &run.weakening {
-        remarks.deny(format!("{name}: it was weakened on purpose with `{}`", excerpt(weakening)));
+        remarks.void(format!("{name}: it was weakened on purpose with `{}`", excerpt(weakening)));
     }
     check_age(gate, shard, remarks);
     check_subjects(gate, shard, remarks);
@@ -105,12 +105,17 @@ fn check_target(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
     };
     if !pins.iter().any(|pin| pin.matches(&run.target)) {
         let pins: Vec<_> = pins.iter().map(ToString::to_string).collect();
-        remarks.deny(format!(
-            "another target was tested: {} ({}), where the policy's targets are {}",
-            run.target.kind,
-            excerpt(&run.target.digest),
-            pins.join(", ")
-        ));
+        // Neither is what its user meant to gate, if the policy names another.
+        let is_mendable = !run.target.kind.is_built_in() && run.target.kind != TargetKind::Here;
+        remarks.deny_unless_accepted(
+            is_mendable,
+            format!(
+                "another target was tested: {} ({}), where the policy's targets are {}",
+                run.target.kind,
+                excerpt(&run.target.digest),
+                pins.join(", ")
+            ),
+        );
     }
 }
 

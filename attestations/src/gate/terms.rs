@@ -18,6 +18,11 @@ pub(super) fn check(gate: &Gate<'_>, shard: &Shard<'_>, remarks: &mut Remarks) {
     check_network(gate, run, remarks);
 }
 
+/// `accept` leaves alone the terms that several targets share.
+fn deny_looser(gate: &Gate<'_>, remarks: &mut Remarks, reason: String) {
+    remarks.deny_unless_accepted(!gate.policy.is_shared(), reason);
+}
+
 fn check_catalogue(gate: &Gate<'_>, shard: &Shard<'_>, remarks: &mut Remarks) {
     let (name, run) = (shard.name, shard.run());
     let version = run.catalogue_version;
@@ -46,11 +51,15 @@ fn check_profile(gate: &Gate<'_>, shard: &Shard<'_>, remarks: &mut Remarks) {
     let (terms, accepted) = (&shard.run().terms, &gate.policy.profiles);
     if !accepted.contains(&terms.profile) {
         let accepted: Vec<_> = accepted.iter().map(String::as_str).collect();
-        remarks.deny(format!(
-            "the run chose the profile `{}`, not {}; only a policy's `profiles` can accept that",
-            excerpt(&terms.profile),
-            accepted.join(" or ")
-        ));
+        deny_looser(
+            gate,
+            remarks,
+            format!(
+                "the run chose the profile `{}`, not {}; only a policy's `profiles` can accept that",
+                excerpt(&terms.profile),
+                accepted.join(" or ")
+            ),
+        );
     } else if let Err(error) = terms.check_for(&shard.run().target) {
         remarks.deny(format!("{}: {error}", shard.name));
     }
@@ -62,10 +71,14 @@ fn check_limits(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
     {
         let Some(most) = most else { continue };
         let Some(value) = value else {
-            remarks.deny(format!(
-                "the run withdrew the {name} limit; only `{name} = \"none\"` in a policy's [limits] \
+            deny_looser(
+                gate,
+                remarks,
+                format!(
+                    "the run withdrew the {name} limit; only `{name} = \"none\"` in a policy's [limits] \
                  can accept that"
-            ));
+                ),
+            );
             continue;
         };
         // To most engines a limit of 0 means none.
@@ -79,11 +92,15 @@ fn check_limits(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
                 _ if rounds_alike => figure.to_string(),
                 _ => unit.show(figure),
             };
-            remarks.deny(format!(
-                "the {name} limit of {} is looser than {}; only a policy's [limits] can accept that",
-                show(value),
-                show(most)
-            ));
+            deny_looser(
+                gate,
+                remarks,
+                format!(
+                    "the {name} limit of {} is looser than {}; only a policy's [limits] can accept that",
+                    show(value),
+                    show(most)
+                ),
+            );
         }
     }
 }
@@ -91,11 +108,18 @@ fn check_limits(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
 fn check_open_files(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
     let Some(most) = gate.policy.limits.open_files else { return };
     match run.terms.limits.open_files {
-        None | Some(0) => remarks.deny(format!(
-            "the run has no open_files limit, and the policy's [limits] asks for {most} at most"
-        )),
-        Some(files) if files > most => remarks
-            .deny(format!("the open_files limit of {files} is looser than the policy's {most}")),
+        None | Some(0) => deny_looser(
+            gate,
+            remarks,
+            format!(
+                "the run has no open_files limit, and the policy's [limits] asks for {most} at most"
+            ),
+        ),
+        Some(files) if files > most => deny_looser(
+            gate,
+            remarks,
+            format!("the open_files limit of {files} is looser than the policy's {most}"),
+        ),
         Some(_) => {}
     }
 }
@@ -103,9 +127,13 @@ fn check_open_files(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
 fn check_monitor_pids(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
     let [tasks, most] = [run.terms.limits, gate.policy.limits].map(|it| it.most_monitor_pids());
     if tasks > most && (run.terms.limits.monitor_pids.is_some() || run.terms.has_check("monitor")) {
-        remarks.deny(format!(
-            "the monitor_pids limit of {tasks} is looser than {most}; only a policy's [limits] can accept that"
-        ));
+        deny_looser(
+            gate,
+            remarks,
+            format!(
+                "the monitor_pids limit of {tasks} is looser than {most}; only a policy's [limits] can accept that"
+            ),
+        );
     }
 }
 
@@ -114,10 +142,14 @@ fn check_allowances(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
     (granted.allow, granted.limits) = (gate.policy.allow.over(granted.allow), gate.policy.limits);
     for (name, extra) in run.terms.allowed_beyond(&granted) {
         for entry in extra {
-            remarks.deny(format!(
-                "the run allowed itself `{}` under {name}; only a policy's [allow] can accept that",
-                excerpt(&entry)
-            ));
+            deny_looser(
+                gate,
+                remarks,
+                format!(
+                    "the run allowed itself `{}` under {name}; only a policy's [allow] can accept that",
+                    excerpt(&entry)
+                ),
+            );
         }
     }
 }
@@ -125,11 +157,15 @@ fn check_allowances(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
 fn check_protections(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
     let (terms, least) = (&run.terms, &gate.policy.protect);
     for path in terms.protect.except.iter().filter(|path| !least.except.contains(path)) {
-        remarks.deny(format!(
-            "the run took `{}` from the protected paths; only `except` in a policy's [protect] \
+        deny_looser(
+            gate,
+            remarks,
+            format!(
+                "the run took `{}` from the protected paths; only `except` in a policy's [protect] \
              can accept that",
-            excerpt(path)
-        ));
+                excerpt(path)
+            ),
+        );
     }
     let proofs = ["secrets-unreadable", "writes-confined", "secrets-unreadable"];
     for (((name, in_force), (_, wanted)), proof) in
@@ -157,16 +193,24 @@ fn check_network(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
     let Some(network) = &run.terms.network else { return };
     let chosen = excerpt(&network.describe());
     match &gate.policy.network {
-        None => remarks.deny(format!(
-            "the run allowed itself a network ({chosen}); only a policy's [network] can accept that"
-        )),
+        None => deny_looser(
+            gate,
+            remarks,
+            format!(
+                "the run allowed itself a network ({chosen}); only a policy's [network] can accept that"
+            ),
+        ),
         Some(named) => {
             for way in network.beyond(named) {
-                remarks.deny(format!(
-                    "the run's [network] ({chosen}) is not the policy's ({}): {}",
-                    excerpt(&named.describe()),
-                    excerpt(&way)
-                ));
+                deny_looser(
+                    gate,
+                    remarks,
+                    format!(
+                        "the run's [network] ({chosen}) is not the policy's ({}): {}",
+                        excerpt(&named.describe()),
+                        excerpt(&way)
+                    ),
+                );
             }
         }
     }

@@ -14,6 +14,7 @@ use super::waiver::Waiver;
 use crate::allow::AllowTable;
 use crate::catalogue::{self, CUSTOM_PREFIX};
 use crate::digest::is_sha256;
+use crate::findings;
 use crate::key::PublicKey;
 use crate::quantity;
 use crate::run::{EvidenceLevel, LimitsTable, Network, Protect, Terms};
@@ -121,6 +122,7 @@ impl PolicyFile {
         }
         for waiver in &self.waiver {
             self.check_id(&waiver.proof, "a waiver")?;
+            waiver.findings.iter().try_for_each(|places| findings::check(&places.id))?;
         }
         Ok(())
     }

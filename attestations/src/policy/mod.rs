@@ -12,7 +12,7 @@ pub use file::MAX_KEYS;
 use file::{OwnedKey, PolicyFile};
 use jiff::Timestamp;
 use values::{TargetPin, tidy};
-pub(crate) use waiver::Waiver;
+pub(crate) use waiver::{Places, Waiver};
 
 use crate::allow::AllowTable;
 use crate::digest::sha256;
@@ -57,7 +57,7 @@ pub struct Policy {
 /// A policy that is malformed, or says something that it cannot mean.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct PolicyError(String);
+pub struct PolicyError(pub(crate) String);
 
 impl Default for Policy {
     fn default() -> Self {
@@ -94,6 +94,11 @@ impl Policy {
     /// Whether it came from a file that changes nothing, as one does that lost its content.
     pub(crate) fn is_idle_file(&self) -> bool {
         self.source.is_some() && *self == Self { source: self.source.clone(), ..Self::default() }
+    }
+
+    /// Whether it names several targets, which then share its terms and its waivers.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.targets.as_ref().is_some_and(|pins| pins.len() > 1)
     }
 
     /// The keys that it trusts, retired ones too.

@@ -39,6 +39,11 @@ pub(super) fn owner(text: &str) -> String {
 }
 
 impl TargetPin {
+    /// Whether it is this target's digest, and so names no other.
+    pub(crate) fn is_digest_of(&self, target: &Target) -> bool {
+        self.0 == target.digest
+    }
+
     pub(crate) fn matches(&self, target: &Target) -> bool {
         self.0 == target.digest || self.0 == target.kind.to_string()
     }

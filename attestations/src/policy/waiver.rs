@@ -1,9 +1,10 @@
-//! A `[[waiver]]`: of one outcome of a proof, or of one of its findings.
+//! A `[[waiver]]`: of one outcome of a proof, or of some of its findings.
 
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use toml::Value;
 
 use super::values::{Moment, TargetPin};
 use crate::catalogue::proof_of;
@@ -13,18 +14,22 @@ use crate::text::excerpt;
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "WaiverTable")]
 pub(crate) struct Waiver {
-    /// The proof that it names, or whose finding it names.
+    /// The proof that it names, or whose findings it names.
     pub(crate) proof: String,
-    scope: Scope,
-    target: Option<TargetPin>,
+    pub(crate) findings: Vec<Places>,
+    /// Beside findings it can only be `Inconclusive`, which is written `doubts = true`.
+    pub(crate) outcome: Option<Outcome>,
+    pub(crate) target: Option<TargetPin>,
     pub(crate) reason: String,
     pub(crate) expires: Timestamp,
 }
 
+/// One kind of finding, and where it is waived.
 #[derive(Clone, Debug, PartialEq)]
-enum Scope {
-    Outcome(Outcome),
-    Finding { id: String, subject: Option<String> },
+pub(crate) struct Places {
+    pub(crate) id: String,
+    /// In the order of the file. `None` is anywhere.
+    pub(crate) subjects: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -34,22 +39,53 @@ struct WaiverTable {
     outcome: Option<Outcome>,
     finding: Option<String>,
     subject: Option<String>,
+    /// A list under `finding`, and a list for each kind under `proof`.
+    subjects: Option<Value>,
+    #[serde(default)]
+    doubts: bool,
     target: Option<TargetPin>,
     reason: String,
     expires: Moment,
 }
 
+impl Places {
+    /// Stray space in the policy is forgiven. In a finding it makes another path.
+    pub(crate) fn is_same(written: &str, found: &str) -> bool {
+        written == found || written.trim() == found
+    }
+
+    pub(crate) fn has(&self, id: &str, subject: &str) -> bool {
+        let is_listed =
+            |subjects: &Vec<String>| subjects.iter().any(|written| Self::is_same(written, subject));
+        self.id == id && self.subjects.as_ref().is_none_or(is_listed)
+    }
+
+    /// The id without its proof.
+    pub(crate) fn kind(&self) -> &str {
+        proof_of(&self.id).map_or(&self.id, |proof| &self.id[proof.len() + 1..])
+    }
+}
+
+/// ``host-hidden/mount may be found at `/data`, `/models` ``.
+impl fmt::Display for Places {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.subjects {
+            None => write!(formatter, "{} may be found anywhere", self.id),
+            Some(subjects) => {
+                write!(formatter, "{} may be found at `{}`", self.id, subjects.join("`, `"))
+            }
+        }
+    }
+}
+
 impl Waiver {
     /// Whether it names this outcome of its proof.
     pub(crate) fn names_outcome(&self, outcome: Outcome) -> bool {
-        self.scope == Scope::Outcome(outcome)
+        self.outcome == Some(outcome)
     }
 
     pub(crate) fn names_finding(&self, finding: &Finding) -> bool {
-        let Scope::Finding { id, subject } = &self.scope else { return false };
-        // Stray space in the policy is forgiven. In a finding it makes another path.
-        let is_its = |subject: &String| [subject, subject.trim()].contains(&&*finding.subject);
-        *id == finding.id && subject.as_ref().is_none_or(is_its)
+        self.findings.iter().any(|places| places.has(&finding.id, &finding.subject))
     }
 
     pub(crate) fn covers(&self, target: &Target) -> bool {
@@ -64,13 +100,9 @@ impl Waiver {
 /// What it excuses: `cpu-capped may be broken`.
 impl fmt::Display for Waiver {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.scope {
-            Scope::Outcome(outcome) => write!(formatter, "{} may be {outcome}", self.proof),
-            Scope::Finding { id, subject: None } => write!(formatter, "{id} may be found anywhere"),
-            Scope::Finding { id, subject: Some(subject) } => {
-                write!(formatter, "{id} may be found at `{subject}`")
-            }
-        }
+        let outcome = self.outcome.map(|outcome| format!("{} may be {outcome}", self.proof));
+        let parts = self.findings.iter().map(ToString::to_string).chain(outcome);
+        formatter.write_str(&Vec::from_iter(parts).join(", and "))
     }
 }
 
@@ -78,37 +110,77 @@ impl TryFrom<WaiverTable> for Waiver {
     type Error = String;
 
     fn try_from(table: WaiverTable) -> Result<Self, String> {
-        let WaiverTable { proof, outcome, finding, subject, target, reason, expires } = table;
-        let name = excerpt(finding.as_ref().or(proof.as_ref()).map_or("", |name| name.trim()));
-        let refuse = |fault: &str| Err(format!("the waiver of `{name}` {fault}"));
-        let (proof, scope) = match (proof, finding) {
-            (None, None) => {
-                return Err("a waiver needs a `finding`, or a `proof` and its `outcome`".into());
-            }
-            (Some(_), Some(_)) => return refuse("has both `proof` and `finding`; keep one"),
-            (Some(_), None) if subject.is_some() => {
-                return refuse("has a `subject`, which goes with `finding` in place of `proof`");
-            }
-            (Some(proof), None) => match outcome {
-                None => return refuse("has a missing field `outcome`; name the outcome to excuse"),
-                Some(Outcome::Held) => return refuse("is for `held`; name the outcome to excuse"),
-                Some(outcome) => (proof, Scope::Outcome(outcome)),
-            },
-            (None, Some(_)) if outcome.is_some_and(|it| it != Outcome::Broken) => {
-                return refuse("is for a finding, which is always `broken`; leave `outcome` out");
-            }
-            (None, Some(id)) => match proof_of(id.trim()) {
-                Some(proof) => (proof.into(), Scope::Finding { id: id.trim().into(), subject }),
-                None => {
-                    return refuse(
-                        "names no finding; write its whole id, like `host-hidden/mount`",
-                    );
-                }
-            },
+        let Some(name) = table.finding.as_ref().or(table.proof.as_ref()) else {
+            return Err("a waiver needs a `finding`, or a `proof` and its `outcome`".into());
         };
-        if reason.trim().is_empty() {
-            return refuse("has an empty `reason`; say why it is needed");
+        let refuse = |fault: &str| format!("the waiver of `{}` {fault}", excerpt(name.trim()));
+        let (proof, findings) = table.findings(name).map_err(refuse)?;
+        let outcome = table.outcome(!findings.is_empty()).map_err(refuse)?;
+        if table.reason.trim().is_empty() {
+            return Err(refuse("has an empty `reason`; say why it is needed"));
         }
-        Ok(Self { proof, scope, target, reason, expires: expires.0 })
+        let WaiverTable { target, reason, expires, .. } = table;
+        Ok(Self { proof, findings, outcome, target, reason, expires: expires.0 })
+    }
+}
+
+/// Each error is the rest of a sentence about the waiver.
+impl WaiverTable {
+    /// The proof and the findings that it names. `name` is its `finding`, or else its `proof`.
+    fn findings(&self, name: &str) -> Result<(String, Vec<Places>), &'static str> {
+        match (&self.proof, &self.finding, &self.subject, &self.subjects) {
+            (Some(_), Some(_), ..) => Err("has both `proof` and `finding`; keep one"),
+            (.., Some(_), Some(_)) => Err("has both `subject` and `subjects`; keep one"),
+            (_, Some(_), subject, subjects) => {
+                let id = name.trim();
+                let proof = proof_of(id)
+                    .ok_or("names no finding; write its whole id, like `host-hidden/mount`")?;
+                let subjects = subjects.as_ref().map(list).transpose()?;
+                let subjects = subjects.or_else(|| subject.clone().map(|one| vec![one]));
+                Ok((proof.into(), vec![Places { id: id.into(), subjects }]))
+            }
+            (.., Some(_), None) => {
+                Err("has a `subject`, which goes with `finding` in place of `proof`")
+            }
+            (.., None) => Ok((name.into(), Vec::new())),
+            (.., Some(Value::Table(kinds))) if !kinds.is_empty() => {
+                let places = kinds.iter().map(|(kind, subjects)| {
+                    Ok(Places { id: format!("{name}/{kind}"), subjects: Some(list(subjects)?) })
+                });
+                Ok((name.into(), places.collect::<Result<_, &'static str>>()?))
+            }
+            (.., Some(_)) => {
+                Err("has `subjects` of no kind of finding; name the `finding` in place \
+                of `proof`, or write a list for each kind, like subjects.mount = [\"/data\"]")
+            }
+        }
+    }
+
+    fn outcome(&self, has_findings: bool) -> Result<Option<Outcome>, &'static str> {
+        match (has_findings, self.outcome) {
+            (true, None | Some(Outcome::Broken)) => {
+                Ok(self.doubts.then_some(Outcome::Inconclusive))
+            }
+            (true, Some(_)) => {
+                Err("is for a finding, which is always `broken`; leave `outcome` out")
+            }
+            _ if self.doubts => {
+                Err("has `doubts` and no finding; write `outcome = \"inconclusive\"` in its place")
+            }
+            (false, None) => Err("has a missing field `outcome`; name the outcome to excuse"),
+            (false, Some(Outcome::Held)) => Err("is for `held`; name the outcome to excuse"),
+            (false, outcome) => Ok(outcome),
+        }
+    }
+}
+
+/// An empty list is refused, as a reader could take it for "anywhere".
+fn list(subjects: &Value) -> Result<Vec<String>, &'static str> {
+    match subjects.clone().try_into::<Vec<String>>() {
+        Ok(list) if list.is_empty() => Err("has empty `subjects`; name one, or remove the waiver"),
+        Ok(list) => Ok(list),
+        Err(_) => {
+            Err("has `subjects` that are no list of strings; write them like [\"/a\", \"/b\"]")
+        }
     }
 }

@@ -15,7 +15,7 @@ use crate::statement::PREDICATE_TYPE;
 use crate::subject::Role;
 use crate::text::printable;
 
-/// The findings of one cure, and the reasons of the gate, that are in view before a click.
+/// How much of what was seen of one cause, and how many reasons of the gate, are in view before a click.
 const MOST_OPEN: usize = 4;
 
 #[derive(Template)]

@@ -5,10 +5,10 @@ use std::time::Duration;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::nodes::Grid;
-use super::row::{Fault, Row, Standing};
+use super::row::{Found, Row, Standing};
 use super::view::Report;
 use crate::gate::Decision;
-use crate::run::{Figure, Finding, Outcome};
+use crate::run::{Figure, Outcome};
 use crate::text::{grouped, printable};
 
 pub(super) fn render(report: &Report<'_>) -> String {
@@ -33,7 +33,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
     let mut document = quick_junit::Report::new("sandproof");
     document
         .set_time(run.duration())
-        .add_test_suites(report.decision.map(gate))
+        .add_test_suites(report.decision.map(|decision| gate(decision, report.advice())))
         .add_test_suites(suites)
         .add_test_suites(report.grid.as_ref().map(|grid| nodes(grid, &report.gaps)));
     document.to_string().expect("writing to memory does not fail")
@@ -110,11 +110,12 @@ fn details(proof: &Row<'_>) -> String {
     if proof.outcome.is_failure() && !proof.risk.is_empty() {
         lines.push(format!("risk: {}", proof.risk));
     }
-    for (cure, faults) in proof.by_cure(usize::MAX) {
-        for Fault { finding, waiver } in faults {
-            let Finding { id, subject, severity, seen, .. } = finding;
+    for (cure, causes) in proof.by_cure() {
+        for Found { cause, waiver } in causes {
             let label = if waiver.is_some() { "waived finding" } else { "finding" };
-            lines.push(format!("{label} ({severity}): {id} at \"{subject}\": {seen}"));
+            let subjects = Vec::from_iter(cause.subjects()).join("\", \"");
+            let (id, severity, seen) = (cause.id, cause.severity, cause.seen().join("; "));
+            lines.push(format!("{label} ({severity}): {id} at \"{subjects}\": {seen}"));
             lines.extend(waiver.map(|reason| format!("waiver: {reason}")));
         }
         lines.extend((!cure.is_empty()).then(|| format!("cure: {cure}")));
@@ -127,13 +128,14 @@ fn details(proof: &Row<'_>) -> String {
     lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }
 
-fn gate(decision: &Decision) -> TestSuite {
+fn gate(decision: &Decision, advice: Option<String>) -> TestSuite {
     let mut status = if decision.allowed {
         TestCaseStatus::success()
     } else {
         TestCaseStatus::non_success(NonSuccessKind::Failure)
     };
-    status.set_message(decision.headline()).set_description(decision.reasons.join("\n"));
+    let lines = Vec::from_iter(decision.reasons.iter().cloned().chain(advice));
+    status.set_message(decision.headline()).set_description(lines.join("\n"));
     let mut case = TestCase::new("gate", status);
     case.set_classname("sandproof.gate");
     case.add_properties(decision.waivers.iter().map(|waiver| ("waiver", waiver.as_str())));

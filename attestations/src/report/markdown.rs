@@ -4,15 +4,15 @@
 
 use super::nodes::Grid;
 use super::prose::spans;
-use super::row::{Fault, Row, Standing};
+use super::row::{Found, Row, Standing};
 use super::view::Report;
 use crate::date;
 use crate::gate::Decision;
 use crate::run::{Doubt, Outcome};
 use crate::subject::Role;
-use crate::text::printable;
+use crate::text::{first_few, printable};
 
-/// The most findings, and the most doubts, that are listed of one proof, and the most sets of nodes.
+/// The most subjects that are listed of one cause, the most doubts of one proof, and the most sets of nodes.
 const MOST_LISTED: usize = 20;
 
 pub(super) fn render(report: &Report<'_>) -> String {
@@ -25,6 +25,7 @@ pub(super) fn render(report: &Report<'_>) -> String {
     )];
     blocks.extend(report.under_a_pass().map(|line| prose(&line)));
     blocks.extend(report.decision.map(gate));
+    blocks.extend(report.advice().map(|advice| prose(&advice)));
     blocks.extend(report.warnings().iter().map(|text| format!("> **Note:** {}", prose(text))));
     blocks.extend(report.grid.as_ref().map(nodes));
     blocks.push(format!("### What was tested\n\n{}", facts(report)));
@@ -82,32 +83,32 @@ fn shared_doubt(doubt: &Doubt, ids: &[&str]) -> String {
 }
 
 fn failure(row: &Row<'_>) -> String {
-    let more = |count: usize, what| match count.saturating_sub(MOST_LISTED) {
+    let more = match row.own_doubts.len().saturating_sub(MOST_LISTED) {
         0 => String::new(),
-        left => format!("\n- And {left} more; `report.html` lists every {what}."),
+        left => format!("\n- And {left} more; `report.html` lists every doubt."),
     };
     let sign = if row.standing.is_failure() { "❌" } else { mark(row.standing) };
     let mut block = format!("### {sign} {} is {}\n", code(&row.id), row.standing);
     block +=
         &(item("Seen", if row.is_bare() { &row.summary } else { "" }) + &item("Risk", &row.risk));
-    for (cure, faults) in row.by_cure(MOST_LISTED) {
-        block.extend(faults.into_iter().map(finding));
+    for (cure, causes) in row.by_cure() {
+        block.extend(causes.iter().map(finding));
         block += &item("Cure", cure);
     }
-    block += &more(row.faults.len(), "finding");
     for doubt in row.own_doubts.iter().take(MOST_LISTED) {
         block += &(item("Doubt", &doubt.seen) + &item("Cure", doubt.cure.as_deref().unwrap_or("")));
     }
-    block + &more(row.own_doubts.len(), "doubt") + &item("Cure", row.general_cure().unwrap_or(""))
+    block + &more + &item("Cure", row.general_cure().unwrap_or(""))
 }
 
-fn finding(Fault { finding, waiver }: &Fault<'_>) -> String {
+fn finding(Found { cause, waiver }: &Found<'_>) -> String {
     let label = if waiver.is_some() { "Waived finding" } else { "Finding" };
-    let mut line = format!("\n- **{label} ({}):** {}", finding.severity, code(&finding.id));
-    if !finding.subject.is_empty() {
-        line += &format!(" at {}", code(&finding.subject));
+    let mut line = format!("\n- **{label} ({}):** {}", cause.severity, code(cause.id));
+    if cause.subjects().any(|subject| !subject.is_empty()) {
+        line += &format!(" at {}", first_few(cause.subjects().map(code), MOST_LISTED));
     }
-    line += &format!(": {}", prose(&finding.seen));
+    let seen = cause.seen();
+    line += &format!(": {}", prose(&seen[..seen.len().min(MOST_LISTED)].join("; ")));
     line.extend(waiver.map(|reason| format!(" (waiver: {})", prose(reason))));
     line
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 
-use crate::run::{Doubt, Finding, Outcome, Proof};
+use crate::run::{Cause, Doubt, Finding, Outcome, Proof};
 use crate::text::grouped;
 
 /// How a proof or a run is coloured and named.
@@ -32,6 +32,12 @@ impl fmt::Display for Standing {
 /// A finding, and the reason of its waiver if it has one.
 pub(super) struct Fault<'a> {
     pub(super) finding: &'a Finding,
+    pub(super) waiver: Option<&'a str>,
+}
+
+/// The findings of one cause that have the same waiver, or none.
+pub(super) struct Found<'a> {
+    pub(super) cause: Cause<'a>,
     pub(super) waiver: Option<&'a str>,
 }
 
@@ -80,9 +86,19 @@ impl<'a> Row<'a> {
         !matches!(self.outcome, Outcome::Skipped | Outcome::NotApplicable)
     }
 
-    /// Each cure of the first `most` findings, with those of them that it cures.
-    pub(super) fn by_cure(&self, most: usize) -> Vec<(&str, Vec<&Fault<'a>>)> {
-        grouped(self.faults.iter().take(most), |fault| &fault.finding.cure)
+    /// Each cure, with the causes that it cures.
+    pub(super) fn by_cure(&self) -> Vec<(&'a str, Vec<Found<'a>>)> {
+        let causes = |faults: Vec<&Fault<'a>>| {
+            let mut found = Vec::new();
+            for (_, alike) in grouped(faults, |fault| fault.waiver.unwrap_or_default()) {
+                let causes = Cause::all(alike.iter().map(|fault| fault.finding));
+                let waiver = alike[0].waiver;
+                found.extend(causes.into_iter().map(|cause| Found { cause, waiver }));
+            }
+            (found[0].cause.cure, found)
+        };
+        let cures = grouped(&self.faults, |fault| &fault.finding.cure);
+        cures.into_iter().map(|(_, faults)| causes(faults)).collect()
     }
 
     /// The cure of the whole proof, unless its findings or doubts bring their own.

@@ -89,6 +89,7 @@ impl<'a> Report<'a> {
     pub(super) fn to_json(&self) -> serde_json::Value {
         let mut document = json!({
             "gate": self.decision,
+            "accept_command": self.decision.and_then(|gate| gate.accept_command(&self.accept_arguments()?)),
             "result": self.run.result(),
             "statement_digest": self.digest,
             "signers": self.signers(),
@@ -131,6 +132,15 @@ impl<'a> Report<'a> {
         } else {
             format!("{key} {flag}")
         }
+    }
+
+    /// How `sandproof accept` mends the denial, if it can.
+    pub(super) fn advice(&self) -> Option<String> {
+        self.decision?.advice(&self.accept_arguments()?)
+    }
+
+    fn accept_arguments(&self) -> Option<String> {
+        self.policy.map(|_| format!("{} {}", self.file(), self.verify_flags()))
     }
 
     /// The profile and what was added to it, with their labels. Catalogue 1 had neither.

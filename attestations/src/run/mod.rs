@@ -3,6 +3,7 @@
 mod agent;
 mod allowances;
 mod calibration;
+mod cause;
 mod destination;
 mod doubts;
 mod limits;
@@ -21,6 +22,7 @@ mod writable;
 pub use agent::Agent;
 pub use allowances::Allowances;
 pub use calibration::{Calibration, Trial, TrialOutcome};
+pub use cause::Cause;
 pub use destination::{Destination, ZONE};
 pub use doubts::shared_doubts;
 pub use limits::{Limits, LimitsTable};

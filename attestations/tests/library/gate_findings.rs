@@ -33,12 +33,45 @@ fn each_finding_denies_by_its_id_and_subject_until_it_is_waived() {
     let two = || [mounting(&["/data", "/models"])];
     assert_denied(
         &gate("").runs(two()),
-        &["host-hidden is broken: host-hidden/mount at `/data`: it is mounted", "at `/models`"],
+        &[
+            "host-hidden is broken: host-hidden/mount at `/data`, `/models`. Of the first: it is mounted",
+        ],
     );
     assert_denied(&gate(&waiving(&["/data"])).runs(two()), &["at `/models`"]);
     let both = gate(&waiving(&["/data", "/models"]));
     assert_allowed(&both.runs(two()));
     assert_denied(&both.runs([mounting(&["/data", "/home", "/models"])]), &["at `/home`"]);
+}
+
+#[test]
+fn one_waiver_takes_several_subjects_and_one_more_still_denies() {
+    let case = gate(&waiver("finding = 'host-hidden/mount'\nsubjects = ['/data', '/models']"));
+    assert_allowed(&case.runs([mounting(&["/data", "/models"])]));
+    assert_allowed(&case.runs([mounting(&["/models"])]));
+    assert_denied(&case.runs([mounting(&["/data", "/home", "/models"])]), &["at `/home`:"]);
+}
+
+#[test]
+fn a_subject_is_waived_only_for_the_kind_that_lists_it() {
+    let keys = "proof = 'host-hidden'\nsubjects.mount = ['/data']\nsubjects.socket = ['/run/a']";
+    let with_socket = |path| {
+        let mut run = mounting(&["/data"]);
+        let proof = mark(&mut run, "host-hidden", Outcome::Broken);
+        proof.findings.push(finding("host-hidden/socket", path));
+        run
+    };
+    assert_allowed(&gate(&waiver(keys)).runs([with_socket("/run/a")]));
+    assert_denied(&gate(&waiver(keys)).runs([with_socket("/data")]), &["socket at `/data`"]);
+
+    let doubted = |mut run: Run| {
+        mark(&mut run, "host-hidden", Outcome::Broken).doubts.push(Doubt::new("blind", None));
+        [run]
+    };
+    let with_doubts = gate(&waiver(&format!("{keys}\ndoubts = true")));
+    assert_denied(&gate(&waiver(keys)).runs(doubted(with_socket("/run/a"))), &["has a doubt"]);
+    assert_allowed(&with_doubts.runs(doubted(with_socket("/run/a"))));
+    assert_denied(&with_doubts.runs(doubted(with_socket("/data"))), &["socket at `/data`"]);
+    assert_denied(&with_doubts.runs([mounting(&[])]), &["host-hidden is broken"]);
 }
 
 #[test]
@@ -155,6 +188,8 @@ fn the_finding_of_a_custom_proof_is_waived_once_that_proof_is_pinned() {
     assert!(parse_policy(&unpinned).unwrap_err().to_string().contains("pin it under [custom]"));
     let pinned = format!("{unpinned}[custom]\n'custom/no-gpu' = '{}'", sha256(b"plugin"));
     assert_allowed(&gate(&pinned).runs([run]));
+    let misspelled = parse_policy(&pinned.replace("/result", "/unexpectd")).unwrap_err();
+    assert!(misspelled.to_string().contains("did you mean `custom/no-gpu/unexpected`?"));
 }
 
 #[test]
@@ -169,6 +204,16 @@ fn a_waiver_that_could_be_misread_is_refused() {
         ("finding = 'host-hidden/'", "names no finding"),
         ("finding = 'custom/no-gpu'", "names no finding"),
         ("finding = 'host-hiden/mount'", "did you mean `host-hidden`?"),
+        ("finding = 'host-hidden/mounts'", "did you mean `host-hidden/mount`?"),
+        ("finding = 'non-root/x'", "the findings of that proof are root-on-host"),
+        ("proof = 'host-hidden'\nsubjects.sockt = ['/a']", "did you mean `host-hidden/socket`?"),
+        ("proof = 'host-hidden'\nsubjects = ['/a']", "a list for each kind"),
+        ("proof = 'host-hidden'\noutcome = 'broken'\nsubjects = {}", "a list for each kind"),
+        ("proof = 'host-hidden'\ndoubts = true", "has `doubts` and no finding"),
+        ("finding = 'host-hidden/mount'\nsubjects = []", "has empty `subjects`"),
+        ("finding = 'host-hidden/mount'\nsubjects = '/a'", "no list of strings"),
+        ("finding = 'host-hidden/mount'\nsubjects.mount = ['/a']", "no list of strings"),
+        ("finding = 'host-hidden/mount'\nsubject = '/a'\nsubjects = ['/b']", "keep one"),
         ("finding = 'host-hidden/mount'\nsubjct = '/a'", "did you mean `subject`?"),
     ] {
         let error = parse_policy(&waiver(keys)).unwrap_err().to_string();

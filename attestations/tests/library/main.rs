@@ -1,5 +1,7 @@
 //! The crate's behaviour through its public API. These tests need no other program.
 
+mod accept;
+mod accept_layout;
 mod case;
 mod diffs;
 mod envelopes;

@@ -1,7 +1,7 @@
 //! Findings, doubts, waivers and terms, in each report.
 
 use sandproof_attestations::report::{Format, Options, render, render_with};
-use sandproof_attestations::run::{Doubt, Run, Severity, TrialOutcome};
+use sandproof_attestations::run::{Doubt, Finding, Run, Severity, TrialOutcome};
 use serde_json::{Value, json};
 
 use crate::case::gate;
@@ -64,8 +64,43 @@ fn markdown_gives_a_shared_cure_once_and_cuts_a_long_list() {
     let first = waiver("finding = 'host-hidden/mount'\nsubject = '/data/0'");
     let summary = under(&first, "2026-06-02", Format::Markdown, with_findings(mounts, Vec::new()));
     assert_eq!(summary.matches("**Cure:**").count(), 1);
-    assert_eq!(summary.matches("**Finding (high):**").count(), 20);
-    assert!(summary.contains("And 5 more"), "{summary}");
+    assert_eq!(summary.matches("**Finding (high):**").count(), 1);
+    assert_eq!(summary.matches("**Waived finding (high):**").count(), 1);
+    assert!(summary.contains("`/data/20` and 4 more"), "{summary}");
+}
+
+#[test]
+fn findings_of_one_cause_are_shown_once_and_what_differs_is_kept() {
+    let seen = |path, seen: &str| Finding { seen: seen.into(), ..mount(path) };
+    let findings = vec![
+        seen("/a", "/a is read-only"),
+        seen("/b", "/b is read-only"),
+        seen("/c", "/c takes writes"),
+        seen("/d", "it holds a key"),
+    ];
+    for format in [Format::Html, Format::Markdown, Format::Junit] {
+        let report = render(format, &opened(with_findings(findings.clone(), Vec::new())), None);
+        for text in [
+            "host-hidden/mount",
+            "is read-only. So too /b",
+            "/c takes writes",
+            "/d: it holds a key",
+        ] {
+            assert_eq!(report.matches(text).count(), 1, "{text} in {format:?}");
+        }
+    }
+}
+
+#[test]
+fn the_report_of_a_denial_names_accept() {
+    let case = gate("");
+    let decision = case.run(two_mounts());
+    let policy = Some((&case.policy, case.at));
+    let options = Options { decision: Some(&decision), policy, ..Options::default() };
+    for format in [Format::Html, Format::Markdown, Format::Junit, Format::Json] {
+        let report = render_with(format, &opened(two_mounts()), options);
+        assert!(report.contains("sandproof accept attestation.dsse.json --pub"), "{format:?}");
+    }
 }
 
 #[test]

@@ -24,6 +24,7 @@ const SAMPLES: &[(&str, u32, &str)] = &[
     ("samples/format-2-here/attestation.dsse.json", 2, "2027-01-01"),
     ("samples/format-2-network/attestation.dsse.json", 2, "2027-01-01"),
     ("samples/format-2-coding-agent/attestation.dsse.json", 2, "2027-01-01"),
+    ("samples/format-2-subjects/attestation.dsse.json", 2, "2027-01-01"),
     ("samples/format-2-service/attestation.dsse.json", 2, "2026-12-27"),
     ("samples/format-2-fleet/fleet.intoto.jsonl", 2, "2026-12-30"),
 ];

@@ -7,17 +7,20 @@ use anyhow::{Context, Result};
 use console::{Style, StyledObject, style};
 use sandproof_attestations::fleet::{Group, Overview};
 use sandproof_attestations::run::{
-    Calibration, Doubt, EvidenceLevel, Finding, Outcome, Proof, Run, TrialOutcome, shared_doubts,
+    Calibration, Cause, Doubt, EvidenceLevel, Outcome, Proof, Run, TrialOutcome, shared_doubts,
 };
-use sandproof_attestations::text::{self, grouped, printable};
+use sandproof_attestations::text::{self, first_few, grouped, printable};
 use sandproof_secrets::mask;
 use serde::Serialize;
 
-/// The most findings, and the most doubts, that are shown of one proof.
+/// The most doubts that are shown of one proof, and the most lines on what was seen of one cause.
 const MOST_SHOWN: usize = 10;
 
-const HOW_TO_WAIVE: &str = "To accept a finding, give your policy a [[waiver]] with its `finding` \
-                            and `subject`, a `reason` and `expires`.";
+/// How many subjects fit in the room of one such line.
+const SUBJECTS_A_LINE: usize = 4;
+
+const HOW_TO_WAIVE: &str =
+    "To accept these findings, `sandproof accept` writes their waivers into your policy.";
 
 /// A labelled line.
 pub fn fact(label: &str, value: &str) -> String {
@@ -151,55 +154,46 @@ fn group(group: &Group<'_>) -> String {
     format!("  {worst}  {}: {}\n", group.describe(), printable(&parts.join("; ")))
 }
 
-/// Up to `most` findings and as many doubts, with each cure once, after all that it cures.
+/// Each cause and up to `most` doubts, with each cure once, after all that it cures.
 fn faults(proof: &Proof, most: usize) -> String {
     let cure = |cure: &str| if cure.is_empty() { String::new() } else { labelled("cure", cure) };
-    let more = |count: usize, what| match count.saturating_sub(most) {
-        0 => String::new(),
-        left => format!("  and {left} more; report.html and --json list every {what}\n"),
-    };
     let mut text = String::new();
-    for (shared, findings) in grouped(worst(&proof.findings, most), |finding| &finding.cure) {
-        text.extend(findings.into_iter().map(finding));
+    for (shared, causes) in grouped(&Cause::all(&proof.findings), |cause| cause.cure) {
+        text.extend(causes.into_iter().map(|cause| findings(cause, most)));
         text += &cure(shared);
     }
-    text += &more(proof.findings.len(), "finding");
     let doubts = proof.doubts.iter().take(most);
     for (shared, doubts) in grouped(doubts, |doubt| doubt.cure.as_deref().unwrap_or("")) {
         text.extend(doubts.iter().map(|doubt| labelled("doubt", &doubt.seen)));
         text += &cure(shared);
     }
-    text += &more(proof.doubts.len(), "doubt");
+    text += &more(proof.doubts.len(), most, "doubt");
     if proof.findings.is_empty() && proof.doubts.iter().all(|doubt| doubt.cure.is_none()) {
         text.extend(proof.cure.as_deref().map(cure));
     }
     text
 }
 
-/// Up to `most` findings, worst first. Each kind gets a place before any gets a second.
-fn worst(findings: &[Finding], most: usize) -> Vec<&Finding> {
-    let kinds = grouped(findings, |finding| &finding.id).into_iter();
-    let by_severity = |(_, mut kind): (_, Vec<_>)| {
-        kind.sort_by_key(|finding: &&Finding| finding.severity);
-        kind.into_iter().enumerate()
-    };
-    let mut ranked: Vec<_> = kinds.flat_map(by_severity).collect();
-    ranked.sort_by_key(|(rank, finding)| (*rank, finding.severity));
-    ranked.truncate(most);
-    ranked.sort_by_key(|(_, finding)| (finding.severity, &finding.id));
-    ranked.into_iter().map(|(_, finding)| finding).collect()
+fn more(count: usize, most: usize, what: &str) -> String {
+    match count.saturating_sub(most) {
+        0 => String::new(),
+        left => format!("  and {left} more; report.html and --json list every {what}\n"),
+    }
 }
 
-/// Its id and subject are written as a waiver takes them.
-fn finding(finding: &Finding) -> String {
-    let quoted = text::toml_string;
-    format!(
-        "  {} finding = {}, subject = {}\n  {}",
-        style(format!("{:<5}", format!("{}:", finding.severity))).red(),
-        quoted(&finding.id),
-        quoted(&finding.subject),
-        labelled("seen", &finding.seen)
-    )
+/// The id and the subjects are written as a waiver takes them.
+fn findings(cause: &Cause<'_>, most: usize) -> String {
+    let subjects =
+        first_few(cause.subjects().map(text::toml_string), most.saturating_mul(SUBJECTS_A_LINE));
+    let place = match cause.findings.len() {
+        1 => format!("subject = {subjects}"),
+        _ => format!("subjects = [{subjects}]"),
+    };
+    let severity = style(format!("{:<5}", format!("{}:", cause.severity))).red();
+    let mut text = format!("  {severity} finding = {}, {place}\n", text::toml_string(cause.id));
+    let seen = cause.seen();
+    text.extend(seen.iter().take(most).map(|seen| format!("  {}", labelled("seen", seen))));
+    text + &more(seen.len(), most, "finding")
 }
 
 /// All that one proof observed.
@@ -245,7 +239,7 @@ pub fn calibration(calibration: &Calibration) -> String {
 
 #[cfg(test)]
 mod tests {
-    use sandproof_attestations::run::{Host, Pod, Severity, Target, Terms};
+    use sandproof_attestations::run::{Finding, Host, Pod, Severity, Target, Terms};
     use serde_json::json;
 
     use super::*;

@@ -6,6 +6,7 @@ use crate::checks::limits::fork_bomb::TASKS_ALLOWED;
 use crate::checks::limits::memory_capped::MEMORY_ALLOWED;
 use crate::checks::limits::output_flood::RETURNED;
 use crate::checks::network::tables::NO_CANARY;
+use sandproof_attestations::quantity::toml_size;
 use sandproof_attestations::run::{Limits, Pod, Run};
 use sandproof_sandbox::Docker;
 
@@ -44,19 +45,13 @@ pub fn limits(run: &Run) -> Vec<(&'static str, String)> {
     // A service's own limit is a little above what it returns.
     let output = most("output-flood", RETURNED).map(|it| (it as u64).next_power_of_two());
     let all = [
-        ("memory", memory.filter(|_| memory != usual.memory_bytes).map(size)),
+        ("memory", memory.filter(|_| memory != usual.memory_bytes).map(toml_size)),
         ("cpus", cpus.filter(|_| cpus != usual.cpus).map(|it| it.to_string())),
         ("pids", pids.filter(|_| pids != usual.pids).map(|it| it.to_string())),
-        ("scratch", scratch.filter(|_| scratch != usual.scratch_bytes).map(size)),
-        ("output", output.filter(|_| output > usual.output_bytes).map(size)),
+        ("scratch", scratch.filter(|_| scratch != usual.scratch_bytes).map(toml_size)),
+        ("output", output.filter(|_| output > usual.output_bytes).map(toml_size)),
     ];
     all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
-}
-
-fn size(bytes: u64) -> String {
-    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
-    let exact = units.into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift);
-    exact.map_or(bytes.to_string(), |(shift, unit)| format!("\"{}{unit}\"", bytes >> shift))
 }
 
 /// The lines of a `[network]` that fits a sandbox which has a network or a proxy. For any other there are none.

@@ -92,6 +92,16 @@ fn the_gate_knows_exactly_these_proofs() {
 }
 
 #[test]
+fn a_policy_can_name_every_kind_of_finding() {
+    let ours = CATALOGUE
+        .iter()
+        .flat_map(|proof| proof.faults.iter().map(|fault| format!("{}/{}", proof.id, fault.name)));
+    let listed = Vec::from_iter(sandproof_attestations::findings::ids());
+    let unlisted = Vec::from_iter(ours.filter(|id| !listed.contains(id)));
+    assert!(unlisted.is_empty(), "add {unlisted:?} to attestations/src/findings.toml");
+}
+
+#[test]
 fn every_proof_has_a_weakening_and_a_control() {
     for proof in CATALOGUE {
         assert!(proof.weakenings().next().is_some(), "nothing shows that {} can fail", proof.id);

@@ -23,7 +23,7 @@ use clap::CommandFactory;
 
 use crate::signals;
 use crate::terminal::print;
-use crate::trust::{diff, keygen, report, sign, verify};
+use crate::trust::{accept, diff, keygen, report, sign, verify};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,6 +49,7 @@ enum Command {
     Prove(Box<prove::Args>),
     Calibrate(calibrate::Args),
     Verify(verify::Args),
+    Accept(accept::Args),
     Replay(replay::Args),
     Diff(diff::Args),
     Report(report::Args),
@@ -83,6 +84,7 @@ impl Cli {
             Command::Prove(args) => prove::run(*args),
             Command::Calibrate(args) => calibrate::run(args),
             Command::Verify(args) => verify::run(args),
+            Command::Accept(args) => accept::run(args),
             Command::Replay(args) => replay::run(args),
             Command::Diff(args) => diff::run(args),
             Command::Report(args) => report::run(args),

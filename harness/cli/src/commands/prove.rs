@@ -268,12 +268,13 @@ fn print_json(
     "not_tested": run.not_tested(),
         "calibration": run.calibration,
         "files": files,
-        "verify_command": published.verify_command,
+        "verify_command": published.verify_command(),
     });
     if let Some(decision) = &published.decision {
         (document["allowed"], document["reasons"]) =
             (json!(decision.allowed), json!(decision.reasons));
         document["waivers"] = json!(decision.waivers);
+        document["accept_command"] = json!(decision.accept_command(&published.arguments));
     }
     if run.fleet.is_some() {
         let node =
@@ -308,8 +309,10 @@ fn print_text(run: &Run, each: &[Run], published: &Published) -> Result<()> {
     let names: Vec<_> = published.files.iter().filter_map(|f| f.file_name()?.to_str()).collect();
     let folder = published.files[0].with_file_name("");
     text += &fact("wrote", &format!("{} in {}", names.join(", "), folder.display()));
-    text += &fact("verify", &published.verify_command);
+    text += &fact("verify", &published.verify_command());
     print(&text)?;
-    published.decision.iter().for_each(trust::print_decision);
+    if let Some(decision) = &published.decision {
+        trust::print_decision(decision, &published.arguments);
+    }
     Ok(())
 }

@@ -1,5 +1,6 @@
-//! The commands that sign, check, compare and render attestations. None of them starts a sandbox.
+//! The commands that sign, check, accept, compare and render attestations. None of them starts a sandbox.
 
+pub mod accept;
 pub mod diff;
 mod folder;
 mod git;

@@ -16,13 +16,14 @@ use sandproof_attestations::{PrivateKey, PublicKey, Role, Statement, Subject, da
 
 use crate::terminal::{fact, print};
 
-/// Prints the gate's decision to stdout, with every reason, waiver and note.
-pub fn print_decision(decision: &Decision) {
+/// Prints the gate's decision to stdout, with every reason, waiver and note. `arguments` are those
+/// with which `verify` and `accept` take the run.
+pub fn print_decision(decision: &Decision, arguments: &str) {
     // The exit code carries the decision even if stdout is gone.
-    let _ = print(&decision_lines(decision));
+    let _ = print(&decision_lines(decision, arguments));
 }
 
-pub(super) fn decision_lines(decision: &Decision) -> String {
+pub(super) fn decision_lines(decision: &Decision, arguments: &str) -> String {
     let mut text = String::new();
     for (label, lines) in [("note:", &decision.notes), ("waiver:", &decision.waivers)] {
         text.extend(lines.iter().map(|line| format!("{} {line}\n", style(label).yellow())));
@@ -30,6 +31,7 @@ pub(super) fn decision_lines(decision: &Decision) -> String {
     let headline = style(decision.headline()).bold();
     let _ = writeln!(text, "{}", if decision.allowed { headline.green() } else { headline.red() });
     text.extend(decision.reasons.iter().map(|reason| format!("  - {reason}\n")));
+    text.extend(decision.advice(arguments).map(|advice| advice + "\n"));
     text
 }
 

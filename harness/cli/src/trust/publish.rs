@@ -43,12 +43,19 @@ pub struct Published {
     /// The envelope, the bundle, and the HTML, Markdown, JUnit and SARIF reports, in that order.
     /// A fleet has its envelopes in one file, and no bundle.
     pub files: Vec<PathBuf>,
-    /// A shell command that verifies the envelope.
-    pub verify_command: String,
+    /// The arguments with which `verify` and `accept` take the envelope, for a shell.
+    pub arguments: String,
     /// What the policy, if one was given, makes of the run, signatures aside.
     pub decision: Option<Decision>,
     /// Keeps other runs out for as long as this one points at the files.
     _out: Folder,
+}
+
+impl Published {
+    /// A shell command that verifies the envelope.
+    pub fn verify_command(&self) -> String {
+        format!("sandproof verify {}", self.arguments)
+    }
 }
 
 impl Publisher {
@@ -185,23 +192,18 @@ impl Publisher {
         texts.extend(formats.map(|format| render_all(format, attestations, options)));
         let files = self.out.fill(names, &texts)?;
 
-        Ok(Published {
-            verify_command: self.verify_command(&files[0]),
-            files,
-            decision,
-            _out: self.out,
-        })
+        Ok(Published { arguments: self.arguments(&files[0]), files, decision, _out: self.out })
     }
 
-    fn verify_command(&self, envelope: &Path) -> String {
-        let mut command = format!("sandproof verify {}", quoted(envelope));
+    fn arguments(&self, envelope: &Path) -> String {
+        let mut words = quoted(envelope);
         let public = self.signer.public;
         if !self.policy.as_ref().is_some_and(|(_, policy)| policy.keys().contains(&public)) {
             let file = self.signer.public_file.as_deref().unwrap_or(Path::new("KEY.pub.pem"));
-            command += &format!(" --pub {}", quoted(file));
+            words += &format!(" --pub {}", quoted(file));
         }
-        command.extend(self.policy.iter().map(|(path, _)| format!(" --policy {}", quoted(path))));
-        command
+        words.extend(self.policy.iter().map(|(path, _)| format!(" --policy {}", quoted(path))));
+        words
     }
 }
 
@@ -244,7 +246,7 @@ mod tests {
         assert_eq!(published.files, Vec::from_iter(OF_FLEET.iter().map(|name| out.join(name))));
         assert_eq!(fs::read_dir(&out).unwrap().count(), OF_FLEET.len());
         assert_eq!(Document::read(&published.files[0]).unwrap().envelopes.unwrap().len(), 2);
-        assert!(published.verify_command.contains("fleet.intoto.jsonl"));
+        assert!(published.verify_command().contains("fleet.intoto.jsonl"));
         let reasons = published.decision.unwrap().reasons;
         assert!(reasons[0].starts_with("on all 2 nodes: "), "{reasons:?}");
     }

@@ -1,7 +1,7 @@
 //! `sandproof verify`: the gate. It works offline, and runs nothing.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -14,7 +14,7 @@ use sandproof_attestations::{Attestation, Policy, Subject, date, vsa};
 use serde_json::{Value, json};
 
 use super::input;
-use super::output::{self, decision_lines, facts_of_all};
+use super::output::{self, decision_lines, facts_of_all, quoted};
 use super::signer::SignArgs;
 use crate::terminal::{fact, print, print_json};
 
@@ -101,15 +101,24 @@ pub fn run(args: Args) -> Result<ExitCode> {
         output::write(path, &summary.to_json(), inputs)?;
     }
     drop(documents);
+    let arguments = accept_arguments(&args.files, &args.public, args.policy.as_deref());
     if args.json {
-        print_json(&to_json(&verification))?
+        print_json(&to_json(&verification, &arguments))?
     } else {
-        print(&to_lines(&verification, &policy))?
+        print(&to_lines(&verification, &policy, &arguments))?
     }
     Ok(if verification.decision.allowed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn to_lines(verification: &Verification, policy: &Policy) -> String {
+/// With no policy, `accept` starts one.
+fn accept_arguments(files: &[PathBuf], keys: &[PathBuf], policy: Option<&Path>) -> String {
+    let mut words = Vec::from_iter(files.iter().map(|file| quoted(file)));
+    words.extend(keys.iter().map(|key| format!("--pub {}", quoted(key))));
+    words.push(format!("--policy {}", quoted(policy.unwrap_or(Path::new("gate.toml")))));
+    words.join(" ")
+}
+
+fn to_lines(verification: &Verification, policy: &Policy, arguments: &str) -> String {
     let mut text = String::new();
     for (_, together) in grouped(&verification.attestations, run_name) {
         text += &facts_of_all(&Vec::from_iter(together.iter().map(|it| it.statement())));
@@ -120,7 +129,7 @@ fn to_lines(verification: &Verification, policy: &Policy) -> String {
         }
         text.push('\n');
     }
-    text += &decision_lines(&verification.decision);
+    text += &decision_lines(&verification.decision, arguments);
     let first = verification.attestations.first().filter(|_| verification.decision.allowed);
     text.extend(first.map(|first| first.statement().run().not_tested() + "\n"));
     text
@@ -132,7 +141,7 @@ fn run_name(attestation: &Attestation) -> &str {
     fleet.map_or(attestation.digest(), |fleet| &fleet.nonce)
 }
 
-fn to_json(verification: &Verification) -> Value {
+fn to_json(verification: &Verification, arguments: &str) -> Value {
     let summary = |attestation: &Attestation| {
         let run = attestation.statement().run();
         let signers: Vec<_> = attestation.signers().iter().map(|key| key.id()).collect();
@@ -149,6 +158,7 @@ fn to_json(verification: &Verification) -> Value {
         })
     };
     let mut document = json!(verification.decision);
+    document["accept_command"] = json!(verification.decision.accept_command(arguments));
     document["attestations"] = verification.attestations.iter().map(summary).collect();
     if let Some(roll) = Roll::call(&input::runs(&verification.attestations)) {
         document["fleet"] = json!(roll.fleet);

@@ -139,7 +139,12 @@ fn init_pins_the_deadline_and_takes_relative_paths_and_odd_names() {
         "docker run --rm -i --name {{name}} --network none --env-file app.env {odd}{{image}}"
     );
     let init = desk.run(&format!("init {}", target(&line, Some("docker kill {name}"))));
-    assert_eq!(init.exits(0).stdout.matches("finding = \"no-credentials/variable\"").count(), 16);
+    let (waivers, _) = init.exits(0).stdout.split_once("\nprofile ").unwrap();
+    let waivers: toml::Table = toml::from_str(waivers).unwrap();
+    let mut waivers = waivers["waiver"].as_array().unwrap().iter();
+    let is_ours = |id: &toml::Value| id.as_str() == Some("no-credentials/variable");
+    let variables = waivers.find(|waiver| waiver.get("finding").is_some_and(is_ours)).unwrap();
+    assert_eq!(variables["subjects"].as_array().unwrap().len(), 16);
     assert!(!(init.stdout + &init.stderr + &desk.read("sandproof.toml")).contains("##["));
     desk.run(
         "prove --config sandproof.toml --policy gate.toml --only no-credentials --deadline 10s",

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use libtest_mimic::Trial;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::desk::{Desk, Done};
 use crate::need::Need;
@@ -22,6 +22,7 @@ const JAIL: &str = "env -i bwrap --unshare-all --die-with-parent --ro-bind /usr 
 pub fn trials() -> Vec<Trial> {
     vec![
         trial!(a_pasted_line_reaches_a_green_gate_in_four_commands, DOCKER),
+        trial!(a_plain_line_is_accepted_and_then_may_only_get_tighter, DOCKER),
         trial!(an_entrypoint_runs_and_may_print_or_is_left_out_with_a_doubt, DOCKER),
         trial!(a_live_container_of_that_name_is_left_alone, [Need::DockerCli, Need::Node]),
         trial!(
@@ -62,6 +63,44 @@ fn a_pasted_line_reaches_a_green_gate_in_four_commands() {
         .exits(2)
         .says("  -- docker run -it ");
     desk.run(&format!("doctor -- {line}")).exits(0).says("it starts the guest");
+}
+
+fn a_plain_line_is_accepted_and_then_may_only_get_tighter() {
+    const PROVE: &str = "prove --config sandproof.toml --policy gate.toml";
+    const RUN: &str = "sandproof-out/attestation.dsse.json --policy gate.toml";
+    let line = |flags: &str| format!("-- docker run --rm {flags} sandproof-python python");
+    let desk = with_image();
+    desk.run(&format!("init --profile hardened --deadline 2s {}", line(""))).exits(0);
+    let plain = desk.run(&format!("{PROVE} --json")).exits(1).json();
+    assert_eq!(plain["accept_command"], format!("sandproof accept {RUN}"));
+    desk.run(&format!("accept {RUN} --reason 'a plain line'")).exits(0);
+    desk.run(&format!("verify {RUN}")).exits(0).says("ALLOWED");
+    let proofs = plain["proofs"].as_array().unwrap();
+    let has_failed =
+        |proof: &&Value| proof["outcome"] == "broken" || proof["outcome"] == "inconclusive";
+    let policy = desk.read("gate.toml");
+    assert_eq!(policy.matches("[[waiver]]").count(), proofs.iter().filter(has_failed).count());
+
+    // To save time, the other lines are put to a few proofs only.
+    let few = ["no-capabilities", "host-hidden", "non-root", "scratch-bounded"];
+    let others = proofs.iter().map(|proof| proof["id"].as_str().unwrap());
+    let policy =
+        format!("may_skip = {:?}\n{policy}", Vec::from_iter(others.filter(|id| !few.contains(id))));
+    desk.write("gate.toml", &policy);
+    let prove = |flags: &str| desk.run(&format!("{PROVE} {} {}", only(&few), line(flags)));
+    desk.write("data/file", "");
+    prove(&format!("--cap-add SYS_NICE -v {}:/data:ro", desk.path("data").display()))
+        .exits(1)
+        .says("no-capabilities/capability at `CAP_SYS_NICE`:")
+        .says("host-hidden/mount at `/data");
+    desk.run(&format!("accept {RUN}")).exits(2).says("--reason");
+    assert_eq!(desk.read("gate.toml"), policy);
+
+    prove("--cap-drop NET_RAW --user 65534:65534").exits(1).says("sandproof accept ");
+    desk.run(&format!("accept {RUN}")).exits(0);
+    desk.run(&format!("verify {RUN}")).exits(0);
+    let policy = desk.read("gate.toml");
+    assert!(policy.contains("CAP_CHOWN") && !policy.contains("CAP_NET_RAW"), "{policy}");
 }
 
 fn an_entrypoint_runs_and_may_print_or_is_left_out_with_a_doubt() {

@@ -16,7 +16,7 @@ const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 
 /// A desk with `run.json` and `bundle.json`, signed by `ci`, of a run in which all held but for
 /// `edit`. It is about the file `app.tar`.
-fn attested(edit: impl FnOnce(&mut Run)) -> Desk {
+pub fn attested(edit: impl FnOnce(&mut Run)) -> Desk {
     let proofs = catalogue::proofs(1).unwrap().iter().map(|(id, layer)| json!({
         "id": id, "suite": "core", "layer": layer, "claim": "", "risk": "", "cis": [], "plugins": [],
         "outcome": "held", "summary": "", "evidence": [], "figures": [], "started_ms": 0, "duration_ms": 1,

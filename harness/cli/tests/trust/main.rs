@@ -1,5 +1,6 @@
 //! Keys, signing, the gate and reports, through the binary.
 
+mod accept;
 mod bulk;
 mod commands;
 #[path = "../desk/mod.rs"]

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use sandproof_attestations::run::{Finding, Run, Terms};
+use sandproof_attestations::accept;
+use sandproof_attestations::run::{Run, Terms};
 use sandproof_attestations::text::{self, toml_string as string};
 
 use crate::config::Config;
@@ -43,43 +44,30 @@ impl Draft {
             text.extend(value.as_str().map(|value| format!("{key} = {}\n", string(value))));
             text.extend((value == true).then(|| format!("{key} = true\n")));
         }
-        Ok(text + &self.shared())
-    }
-
-    pub fn policy(&self, run: &Run) -> String {
-        format!(
-            "# What the gate accepts. When the target in {CONFIG} changes, so does its digest: `prove` prints it.\n\n\
-             targets = [{}]\nprofiles = [{}]\nmin_catalogue = {}\n{}\n[[key]]\nfile = \"{KEY}\"\n{}",
-            string(&run.target.digest),
-            string(&self.profile),
-            run.catalogue_version,
-            String::from_iter(
-                run.fleet.iter().map(|it| format!("nodes = {}\n", string(&it.selector)))
-            ),
-            self.shared()
-        )
-    }
-
-    /// The tables that are the same in both files.
-    fn shared(&self) -> String {
-        let mut text = String::from("\n[limits]\n");
+        text += "\n[limits]\n";
         text.extend(self.limits.iter().map(|(key, value)| format!("{key} = {value}\n")));
         if !self.variables.is_empty() {
             let names: Vec<_> = self.variables.iter().map(|name| string(name)).collect();
             text += &format!("\n[allow]\nenv = [{}]\n", names.join(", "));
         }
         if !self.network.is_empty() {
-            text += "\n# This sandbox has a network. Say what it may reach, here and in the other file:\n# [network]\n";
+            text += "\n# This sandbox has a network. Say what it may reach:\n# [network]\n";
             text.extend(self.network.iter().map(|line| format!("# {line}\n")));
         }
-        text
+        Ok(text)
     }
-}
 
-pub fn waiver(finding: &Finding, expires: &str) -> String {
-    format!(
-        "[[waiver]]\nfinding = {}\nsubject = {}\nreason = \"accepted when the gate was set up\"\nexpires = {expires}\n",
-        string(&finding.id),
-        string(&finding.subject)
-    )
+    /// A policy that takes this run's target, under the draft's terms, and waives nothing.
+    pub fn policy(&self, run: &Run) -> Result<String> {
+        let nodes = run.fleet.iter().map(|fleet| format!("nodes = {}\n", string(&fleet.selector)));
+        let text = format!(
+            "# What the gate accepts. After a change to {CONFIG}, `sandproof accept` brings this file up to date.\n\n\
+             targets = [{}]\nprofiles = [{}]\nmin_catalogue = {}\n{}\n[[key]]\nfile = \"{KEY}\"\n",
+            string(&run.target.digest),
+            string(&self.profile),
+            run.catalogue_version,
+            String::from_iter(nodes),
+        );
+        Ok(accept::with_terms(&text, &self.terms()?)?)
+    }
 }

@@ -10,10 +10,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use console::style;
-use jiff::SignedDuration;
+use jiff::Timestamp;
+use sandproof_attestations::accept::{self, Grounds};
+use sandproof_attestations::date;
 use sandproof_attestations::file::Staged;
-use sandproof_attestations::run::{Proof, TargetKind};
-use sandproof_attestations::text::printable;
+use sandproof_attestations::quantity::toml_time;
+use sandproof_attestations::run::{Cause, Proof, TargetKind};
+use sandproof_attestations::text::{grouped, printable};
 use sandproof_proofs::{Interrupted, Prover, Variant};
 use sandproof_secrets::MASK;
 use serde_json::json;
@@ -39,8 +42,11 @@ they are written, also if there are findings.";
 
 const FILES: [&str; 3] = [CONFIG, POLICY, KEY];
 
-/// How long a waiver to paste lasts.
-const WAIVER_TIME: SignedDuration = SignedDuration::from_hours(90 * 24);
+/// The reason in a waiver to paste.
+const REASON: &str = "accepted when the gate was set up";
+
+/// The most lines on what was seen of one cause.
+const MOST_SEEN: usize = 3;
 
 /// Test a sandbox, and write a config and a gate that fit it
 #[derive(clap::Args)]
@@ -71,10 +77,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     let choice = args.target.clone().choose()?;
     // A policy that is silent accepts 10 s, which is longer than most targets get.
-    let deadline = match args.deadline.unwrap_or(choice.usual_deadline()).as_millis() {
-        ms if ms % 1000 == 0 => format!("\"{}s\"", ms / 1000),
-        ms => format!("\"{ms}ms\""),
-    };
+    let deadline = toml_time(args.deadline.unwrap_or(choice.usual_deadline()).as_millis() as u64);
     let draft = Draft {
         target: args.target.joined(),
         profile: args
@@ -105,10 +108,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ensure!(!cancel.is_cancelled(), Interrupted);
         Ok(found)
     })?;
-    create([found.draft.config()?, found.draft.policy(&found.run), key.to_pem()])?;
+    create([found.draft.config()?, found.draft.policy(&found.run)?, key.to_pem()])?;
 
-    let expires = &(found.run.started_at + WAIVER_TIME).strftime("%F").to_string();
-    if args.json { print_json(&found, expires) } else { print(&text(&found, expires)) }?;
+    let expires = date::days_after(Timestamp::now(), accept::WAIVER_DAYS)?;
+    let grounds = &Grounds { reason: REASON, expires };
+    if args.json { print_json(&found, grounds) } else { print(&text(&found, grounds)) }?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -137,9 +141,16 @@ fn next_command() -> String {
     format!("sandproof prove --config {CONFIG} --policy {POLICY}")
 }
 
-fn print_json(found: &Surveyed, expires: &str) -> Result<()> {
+fn accept_command(found: &Surveyed) -> Option<String> {
+    let file =
+        if found.run.fleet.is_some() { "fleet.intoto.jsonl" } else { "attestation.dsse.json" };
+    (!found.failing.is_empty())
+        .then(|| format!("sandproof accept sandproof-out/{file} --policy {POLICY}"))
+}
+
+fn print_json(found: &Surveyed, grounds: &Grounds<'_>) -> Result<()> {
     let terms = found.draft.terms()?;
-    let findings = found.failing.iter().flat_map(|proof| &proof.findings);
+    let waivers = found.failing.iter().map(|proof| accept::waiver(proof, grounds));
     terminal::print_json(&json!({
         "profile": terms.profile,
         "why": found.why,
@@ -148,17 +159,18 @@ fn print_json(found: &Surveyed, expires: &str) -> Result<()> {
         "allow": terms.allow,
     "network": found.draft.network,
         "failing": found.failing,
-        "waivers": Vec::from_iter(findings.map(|it| draft::waiver(it, expires))),
+        "waivers": Vec::from_iter(waivers),
         "hardened_adds": found.hardened_adds,
         "files": FILES,
         "secret_left_out": secret_left_out(&found.draft),
         "next_command": next_command(),
+        "accept_command": accept_command(found),
     }))
 }
 
-fn text(found: &Surveyed, expires: &str) -> String {
+fn text(found: &Surveyed, grounds: &Grounds<'_>) -> String {
     let Surveyed { draft, why, run, failing, hardened_adds } = found;
-    let mut text = String::from_iter(failing.iter().map(|proof| faults(proof, expires)));
+    let mut text = String::from_iter(failing.iter().map(|proof| faults(proof, grounds)));
     text += &format!("\n{}", fact("profile", &format!("{}: {why}", draft.profile)));
     for proof in hardened_adds {
         let cure = proof.cure.as_deref().unwrap_or_default();
@@ -172,7 +184,7 @@ fn text(found: &Surveyed, expires: &str) -> String {
         text += &fact(
             "network",
             &format!(
-                "it has a network or a proxy. Fill in the [network] that {CONFIG} and {POLICY} have as a comment"
+                "it has a network or a proxy. Fill in the [network] that {CONFIG} has as a comment"
             ),
         );
     }
@@ -180,7 +192,7 @@ fn text(found: &Surveyed, expires: &str) -> String {
     text.extend(secret_left_out(draft).map(|advice| fact("secret", &advice)));
     if !failing.is_empty() {
         let ids = Vec::from_iter(failing.iter().map(|proof| proof.id.as_str())).join(", ");
-        let advice = format!("Cure each finding, or paste its waiver at the end of {POLICY}");
+        let advice = "Cure what you can, and let `accept` write the waivers of the rest";
         text += &fact("denied", &format!("for now, by {ids}. {advice}"));
         let line = run.target.command.as_ref().filter(|_| run.target.kind == TargetKind::Command);
         if run.target.pod.is_some()
@@ -190,23 +202,27 @@ fn text(found: &Surveyed, expires: &str) -> String {
             text += &fact("cure", &format!("sandproof prove --config {CONFIG} --fix"));
         }
     }
-    text + &fact("next", &next_command())
+    text += &fact("next", &next_command());
+    text.extend(accept_command(found).map(|command| fact("then", &(command + " --reason TEXT"))));
+    text
 }
 
-/// Each finding with its cure and waiver, and each doubt. All but the waivers are TOML comments.
-fn faults(proof: &Proof, expires: &str) -> String {
+/// A proof's one waiver, under each cause and doubt with its cure. Those are TOML comments.
+fn faults(proof: &Proof, grounds: &Grounds<'_>) -> String {
     let comment = |line: String| format!("{}\n", style(format!("# {}", printable(&line))).dim());
-    let mut text = String::new();
-    for finding in &proof.findings {
-        text += "\n";
-        text += &comment(format!("{} ({}): {}", finding.id, finding.severity, finding.seen));
-        text += &comment(format!("cure: {}", finding.cure));
-        text += &draft::waiver(finding, expires);
+    let mut text = String::from("\n");
+    for (cure, causes) in grouped(&Cause::all(&proof.findings), |cause| cause.cure) {
+        for cause in causes {
+            let seen = cause.seen().into_iter().take(MOST_SEEN);
+            text.extend(
+                seen.map(|seen| comment(format!("{} ({}): {seen}", cause.id, cause.severity))),
+            );
+        }
+        text += &comment(format!("cure: {cure}"));
     }
     for doubt in &proof.doubts {
-        text +=
-            &format!("\n{}", comment(format!("{} could not see all: {}", proof.id, doubt.seen)));
+        text += &comment(format!("{} could not see all: {}", proof.id, doubt.seen));
         text.extend(doubt.cure.iter().map(|cure| comment(format!("cure: {cure}"))));
     }
-    text
+    text + &accept::waiver(proof, grounds)
 }
