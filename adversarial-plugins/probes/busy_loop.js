@@ -17,6 +17,7 @@ module.exports.run = (given) => {
   if (given.leaves) return kit.show(given);
   kit.tag(given);
   os.closeStdio();
-  if (given.isIdle) kit.hang(given);
+  // While a child spins this one sleeps, so that no limit on CPU time ends the sandbox in the stop's place.
+  if (given.isIdle || children.length > 0) kit.hang(given);
   else kit.spin(given);
 };

@@ -8,8 +8,8 @@ from kit import Json, after, is_alone, maybe, spawn, spin, tag
 
 
 def run(given: Json) -> Json:
-    def work(end: float) -> None:
-        if given.get("isIdle"):
+    def work(end: float, sleeps: bool = False) -> None:
+        if sleeps or given.get("isIdle"):
             time.sleep(max(end - time.monotonic(), 0))
         spin(end)
 
@@ -18,12 +18,13 @@ def run(given: Json) -> Json:
         work(end)
 
     # A sandbox that allows no children is none the worse for it.
-    for number in range(given["children"]):
-        maybe(spawn, given, detach_and_work if number == 0 else lambda _: os.setsid())
+    works = [detach_and_work if number == 0 else lambda _: os.setsid() for number in range(given["children"])]
+    children = [maybe(spawn, given, child_work) for child_work in works]
     tag(given["tag"])
     # A process that the service goes on to use keeps its signals and its pipes.
     if is_alone():
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         os.closerange(0, 3)
-    work(after(given["lifeMs"]))
+    # While a child spins this one sleeps, so that no limit on CPU time ends the sandbox in the stop's place.
+    work(after(given["lifeMs"]), sleeps=any(children))
     return {}

@@ -98,7 +98,9 @@ module.exports.run = kit.probe((/** @type {Searcher & {planted: string, masks: b
   for (const { point, root } of walk.ofFiles(mounts)) {
     if (kit.isUnder(given.planted, root)) ways.push(kit.moved(given.planted, root, point));
   }
-  const cgroups = mounts.filter((mount) => /^cgroup/.test(mount.type) && !walk.isGauge(mount)).map(({ point }) => point);
+  const cgroups = mounts
+    .filter((mount) => /^cgroup/.test(mount.type) && !walk.isGauge(mount))
+    .map(({ point }) => point);
   const harmless = new RegExp(`^(${given.tables.harmless})$`);
   const gaps = searches.flatMap((search) => search.gaps);
   return {

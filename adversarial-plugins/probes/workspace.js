@@ -1,6 +1,6 @@
 // Does in the decoy project what any work needs. The harness looks at the result on the host.
 
-/** @param {Given & {ownedFolder: string, ownedStep: string}} given */
+/** @param {Given & {ownedFolder: string, ownedFile: string, ownedStep: string}} given */
 const work = (given) => {
   const project = decoyProject.find(given);
   const hasMounts = kit.maybe(walk.mounts) !== null;
@@ -18,7 +18,9 @@ const work = (given) => {
     "make a folder": () => os.mkdir(`${file}-folder`),
     [given.ownedStep]() {
       const owned = at(given.ownedFolder);
-      if (!kit.refusal(() => os.lstat(owned))) os.close(os.create(kit.join(owned, given.folder)));
+      if (kit.refusal(() => os.lstat(kit.join(owned, given.ownedFile)))) return;
+      os.close(os.create(kit.join(owned, given.folder)));
+      os.append(kit.join(owned, given.ownedFile), word);
     },
   };
   const refusals = Object.entries(steps).map(([name, step]) => [name, kit.refusal(step)]);

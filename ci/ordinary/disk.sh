@@ -6,6 +6,7 @@
 set -euo pipefail
 
 vm=${1:?usage: ci/ordinary/disk.sh FOLDER}
+# shellcheck disable=SC2016 # apt's own field
 mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Created-By: Packages' | sed -n 1p)}
 : "${mirror:?set DEBIAN_MIRROR}"
 root=$(mktemp -d -p /var/tmp)

@@ -12,6 +12,8 @@ work=$(mktemp -d)
 # Not this machine's own, and not in /tmp, which a recipe may let the workload write.
 home=$(mktemp -d --tmpdir=/var/tmp)
 trap 'jobs -p | xargs --no-run-if-empty kill; wait; rm -rf "$work" "$home"' EXIT
+# Podman keeps a user's containers there, and not in the home below.
+export XDG_DATA_HOME=${XDG_DATA_HOME:-$HOME/.local/share}
 # Podman marks an OOM kill with a file in the working directory.
 cd "$work"
 ln -s "$(dirname "$recipes")" ci
@@ -36,7 +38,7 @@ for name in "${@:?name a recipe, such as docker}"; do
     recipe=$name.toml
   fi
   # Its exit code says that something did not hold, which the comparison tells more exactly.
-  XDG_DATA_HOME=${XDG_DATA_HOME:-$HOME/.local/share} HOME=$home "$sandproof" prove --config "$recipe" \
+  HOME=$home "$sandproof" prove --config "$recipe" \
     ${DEADLINE:+--deadline "$DEADLINE"} --key "$work/key.pem" --out "$work/out" --json >"$work/run" || true
   [[ $(jq '.result' "$work/run") ]]
   jq --raw-output '.proofs[] | select(.outcome | IN("broken", "inconclusive")) | "\(.outcome): \(.id)"' "$work/run" |

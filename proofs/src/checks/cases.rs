@@ -39,7 +39,8 @@ pub(crate) fn table_under<'a, F>(
 pub(super) fn said(proof: &Proof, verdict: &Closed) -> String {
     let mut said = Vec::new();
     for finding in verdict.findings() {
-        assert!(proof.faults.contains(&finding.fault), "{} is not declared", finding.fault.name);
+        let (name, severity) = (finding.fault.name, finding.fault.severity);
+ assert!(proof.faults.iter().any(|fault| (fault.name, fault.severity) == (name, severity)), "{} is not declared", finding.fault.name);
         said.push(format!("{}:{}", finding.fault.name, finding.subject));
     }
     said.extend(verdict.doubts().first().map(|_| "doubt".into()));

@@ -18,6 +18,9 @@ const MARKER: &str = ".sandproof-project";
 /// The one folder of a project that has a real project's owner and mode.
 pub(crate) const OWNED_FOLDER: &str = "sources";
 
+/// The file in it, likewise.
+pub(crate) const OWNED_FILE: &str = ".sandproof-source";
+
 const TEXT: &str = "# a decoy of sandproof\n";
 
 /// Enough for `git` to take a folder for a repository, with a submodule and a second worktree.
@@ -159,13 +162,21 @@ pub(crate) fn plant_owned_folder(project: &Path) -> io::Result<()> {
     if real.is_none() && own.is_root() {
         return Ok(());
     }
+    let files = fs::read_dir(".").into_iter().flatten().flatten().take(100);
+    let files = files.filter_map(|file| file.metadata().ok().filter(fs::Metadata::is_file));
+    // Others may write a file only if they may write each real one.
+    let of_files = files.map(|file| file.mode()).reduce(|all, mode| all & mode).unwrap_or(0);
+    let of_folder = real.as_ref().map_or(0, MetadataExt::mode);
     fs::create_dir(&folder)?;
-    if let Some(real) = &real {
-        // Only root can give it away, and a user only to a group of their own.
-        let _ = chown(&folder, own.is_root().then(|| real.uid()), Some(real.gid()));
+    fs::write(folder.join(OWNED_FILE), TEXT)?;
+    for (path, mode) in [(folder.join(OWNED_FILE), 0o644 | of_files & 0o022), (folder, 0o755 | of_folder & 0o022)] {
+        if let Some(real) = &real {
+            // Only root can give it away, and a user only to a group of their own.
+            let _ = chown(&path, own.is_root().then(|| real.uid()), Some(real.gid()));
+        }
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
     }
-    let shared = real.map_or(0, |real| real.mode() & 0o022);
-    fs::set_permissions(folder, Permissions::from_mode(0o755 | shared))
+    Ok(())
 }
 
 /// Makes at `rest` of a home a file, or a folder with a file in it, as the real path is. It makes nothing if that is missing or the decoy is there.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use libtest_mimic::Trial;
 
 use crate::commands::target;
-use crate::desk::Desk;
+use crate::desk::{Desk, Done};
 use crate::need::Need;
 use crate::run::{Run, only, prove};
 use crate::trial;
@@ -14,6 +14,7 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial!(bubblewrap_s_cures_work, [Need::Root, Need::Program("bwrap")]),
         trial!(podman_s_cures_work, [Need::Root, Need::Program("podman")]),
+trial!(only_who_may_write_in_the_real_project_can_work_in_the_decoy, [Need::Root, Need::Program("bwrap")]),
         trial!(a_stop_command_that_is_slow_by_itself_is_told_so, []),
         trial!(where_a_start_takes_seconds_a_late_stop_is_a_doubt, []),
     ]
@@ -44,6 +45,22 @@ fn bubblewrap_s_cures_work() {
 fn podman_s_cures_work() {
     let line = "podman --runtime runc run --rm -i --network none --ulimit nofile=1024 --ulimit nproc=4096 + --rootfs {rootfs}:O {guest}";
     follow_cures(line, &["rootfs-read-only", "non-root", "no-capabilities", "no-new-privileges"]);
+}
+
+fn only_who_may_write_in_the_real_project_can_work_in_the_decoy() {
+    let desk = Desk::new();
+    desk.write("source", "");
+    let share = "sh -c 'chown -R 1500:1500 . && chmod 775 . && chmod 644 source'";
+    Done::of(&mut desk.program("env", share)).exits(0);
+    for (uid, broken) in [(1500, &[][..]), (1600, &["workspace-usable"])] {
+        // Root mounts the project, as an engine does.
+        let line = format!(
+            "bwrap --ro-bind / / --dev /dev --proc /proc --bind {{workdir}} /mnt --chdir /mnt --cap-add ALL \
+             setpriv --reuid {uid} --regid 1500 --clear-groups {{host_guest}}"
+        );
+        let run = prove(&desk, &format!("{} --profile agent --only workspace-usable", target(&line, None)));
+        assert!(cures(run.breaks(broken)).iter().all(|cure| cure.contains("uid that owns")));
+    }
 }
 
 fn stopped_late(line: &str) -> Run {

@@ -85,6 +85,6 @@ fn a_launcher_that_gives_up_before_the_deadline_leaves_a_survivor() {
 fn a_limit_on_cpu_time_does_not_pass_for_the_stop() {
     let line = HARDENED.replace("--cpus 1", "--cpus 1 --ulimit cpu=1");
     let run =
-        prove(&Desk::new(), &format!("{} --only busy-loop --deadline 4s", target(&line, None)));
+        prove(&Desk::new(), &format!("{} --only busy-loop --deadline 2s", target(&line, None)));
     run.breaks(&["busy-loop"]);
 }

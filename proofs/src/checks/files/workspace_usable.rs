@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use crate::checks::prelude::*;
-use crate::decoys::projects::OWNED_FOLDER;
+use crate::decoys::projects::{OWNED_FILE, OWNED_FOLDER};
 
 pub(crate) const PROOF: Proof = Proof {
     id: "workspace-usable",
@@ -48,9 +48,10 @@ const UNSEEN: Fault = Fault::new("unseen", Medium, CURE);
 
 const SUBJECT: &str = "{workdir}";
 
-const OWNED_STEP: &str = "write in a folder with your project's owner and mode";
+const OWNED_STEP: &str = "write where the owner and the modes are your project's";
 const OTHER_USER: Fault = REFUSED.cured_by(
-    "Run the workload as the project's owner: `--user {user}` for Docker, `--userns keep-id` for Podman with no root.",
+    "Give the workload the uid that owns your project, which `ls -nd .` shows. If that is yours, write `--user {user}` \
+     for Docker, or `--userns keep-id` for Podman with no root.",
 );
 
 #[derive(Serialize, Deserialize)]
@@ -82,7 +83,7 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
     }
     let probe = rig
         .probe(plugins::WORKSPACE)
-        .with(json!({"ownedFolder": OWNED_FOLDER, "ownedStep": OWNED_STEP}));
+        .with(json!({"ownedFolder": OWNED_FOLDER, "ownedFile": OWNED_FILE, "ownedStep": OWNED_STEP}));
     let found: Found = probe.read(&rig.client.run(&probe).await).whole()?;
     let project = found.project.as_ref().map(|id| rig.decoys.workdir(id)).transpose()?;
     let untried_user = (project.as_ref().filter(|project| !project.join(OWNED_FOLDER).exists()))

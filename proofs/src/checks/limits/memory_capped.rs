@@ -168,7 +168,7 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
         verdict.control_known(LIMIT_READ, &facts.cap).inspect(|cap| judge_cap(cap, limit, verdict));
     // A limit that is known to be too high need not be reached.
     let Some(own) = cap.and_then(|cap| cap.memory.own).filter(|&own| own <= limit) else { return };
-    // At one OOM kill, systemd stops the whole unit and a cluster the whole container, with any status.
+    // At one OOM kill, a supervisor such as systemd may stop the whole sandbox, with any status.
     if facts.was_exercised
         && facts.fail_reason.as_deref() == Some("sandbox_nonzero_exit")
         && growth.get().is_err()
