@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use sandproof_attestations::accept::{
     self, Amendment, Change, Effect, PolicyText, Refusal, Request, WAIVER_DAYS,
 };
-use sandproof_attestations::envelope::Document;
 use sandproof_attestations::gate::Decision;
 use sandproof_attestations::{Policy, date};
 use serde_json::json;
@@ -31,7 +30,7 @@ refused, and 2 if --reason is needed or an input cannot be read. Only with 0 is 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// An envelope, a Sigstore bundle or a fleet.intoto.jsonl. Several are shards of one run
+    /// An envelope, a Sigstore bundle or a fleet.intoto.jsonl, or `-` for stdin. Several are shards of one run
     #[arg(value_name = "ATTESTATION", required = true)]
     files: Vec<PathBuf>,
     /// The policy to change. With --pub, one that is not there is made
@@ -68,8 +67,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let policy =
         Policy::parse(&file.text, file.folder()).with_context(|| format!("cannot read {name}"))?;
     let keys = &input::trusted_keys(&args.public, &policy)?;
-    let documents = args.files.iter().map(|file| Document::read(file));
-    let documents = &documents.collect::<Result<Vec<_>, _>>()?;
+    input::check_stdin_once(&args.files)?;
+    let documents = args.files.iter().map(|file| input::document(file));
+    let documents = &documents.collect::<Result<Vec<_>>>()?;
 
     let request = Request { documents, keys, reason: args.reason.as_deref(), expires, at };
     match accept::amend(&file.text, file.folder(), &request) {

@@ -14,7 +14,7 @@ use sandproof_attestations::{Attestation, Envelope, Policy, PublicKey, Statement
 use super::output::shown;
 
 /// The name of stdin among the files of a command.
-const STDIN: &str = "-";
+pub(super) const STDIN: &str = "-";
 
 pub(super) fn check_stdin_once<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
     let piped = files.into_iter().filter(|file| file.as_os_str() == STDIN).count();

@@ -12,7 +12,7 @@ use sandproof_attestations::text::grouped;
 use sandproof_attestations::{Attestation, Policy, Subject, date, vsa};
 use serde_json::{Value, json};
 
-use super::input;
+use super::input::{self, STDIN};
 use super::output::{self, decision_lines, facts_of_all, quoted};
 use super::signer::SignArgs;
 use crate::terminal::{fact, print, print_json};
@@ -114,7 +114,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// With no policy, `accept` starts one.
 fn accept_arguments(files: &[PathBuf], keys: &[PathBuf], policy: Option<&Path>) -> String {
-    let mut words = Vec::from_iter(files.iter().map(|file| quoted(file)));
+    let word = |file: &PathBuf| if file.as_os_str() == STDIN { STDIN.into() } else { quoted(file) };
+    let mut words = Vec::from_iter(files.iter().map(word));
     words.extend(keys.iter().map(|key| format!("--pub {}", quoted(key))));
     words.push(format!("--policy {}", quoted(policy.unwrap_or(Path::new("gate.toml")))));
     words.join(" ")

@@ -1,6 +1,6 @@
 //! `accept`, on made-up runs.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use sandproof_attestations::run::{
@@ -52,6 +52,16 @@ fn a_denial_names_the_command_that_mends_it() {
     let command = denial["accept_command"].as_str().unwrap().strip_prefix("sandproof ").unwrap();
     desk.run(&format!("{command} --reason a")).exits(0);
     desk.run(&format!("{verify} --pub ci.pub.pem")).exits(0);
+}
+
+#[test]
+fn a_run_may_come_from_stdin() {
+    let desk = mounting(|_| ());
+    let piped =
+        |line| Done::of(desk.command(line).stdin(File::open(desk.path("run.json")).unwrap()));
+    piped("verify - --policy gate.toml").exits(1).says("`sandproof accept - --policy gate.toml`");
+    piped("accept - --policy gate.toml --reason a").exits(0);
+    piped("verify - --policy gate.toml").exits(0);
 }
 
 #[test]
