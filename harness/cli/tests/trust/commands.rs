@@ -216,7 +216,8 @@ fn verify_report_and_diff_read_stdin_as_they_read_a_file() {
         [("verify -", 1), ("report -", 0), ("diff - run.json", 0), ("diff run.json -", 0)]
     {
         let named = from("run.json", &line.replace('-', "bundle.json"));
-        assert_eq!(from("windows.json", line).exits(code).stdout, named.stdout, "{line}");
+        let named = named.stdout.replace("accept bundle.json", "accept -");
+        assert_eq!(from("windows.json", line).exits(code).stdout, named, "{line}");
         from("/dev/null", line).exits(1).says("stdin: it holds no attestation");
         from("app.tar", line).exits(2).says("stdin");
     }
