@@ -34,7 +34,7 @@ fn every_tool_s_cure_is_for_a_real_finding() {
     for tool in TOOLS.iter() {
         for (key, cure) in &tool.cures {
             let key = &key.trim_end_matches(" without root").to_owned();
-let is_its = |proof: &Proof| proof.id == key || proof.findings().any(|it| it.0 == *key);
+            let is_its = |proof: &Proof| proof.id == key || proof.findings().any(|it| it.0 == *key);
             assert!(crate::checks::catalogue::CATALOGUE.iter().any(is_its), "{}: {key}", tool.name);
             assert!(!with_limits(cure, &Expected::default()).contains('$'), "{cure}");
         }

@@ -40,7 +40,11 @@ pub(super) fn said(proof: &Proof, verdict: &Closed) -> String {
     let mut said = Vec::new();
     for finding in verdict.findings() {
         let (name, severity) = (finding.fault.name, finding.fault.severity);
- assert!(proof.faults.iter().any(|fault| (fault.name, fault.severity) == (name, severity)), "{} is not declared", finding.fault.name);
+        assert!(
+            proof.faults.iter().any(|fault| (fault.name, fault.severity) == (name, severity)),
+            "{} is not declared",
+            finding.fault.name
+        );
         said.push(format!("{}:{}", finding.fault.name, finding.subject));
     }
     said.extend(verdict.doubts().first().map(|_| "doubt".into()));

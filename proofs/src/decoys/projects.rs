@@ -169,7 +169,9 @@ pub(crate) fn plant_owned_folder(project: &Path) -> io::Result<()> {
     let of_folder = real.as_ref().map_or(0, MetadataExt::mode);
     fs::create_dir(&folder)?;
     fs::write(folder.join(OWNED_FILE), TEXT)?;
-    for (path, mode) in [(folder.join(OWNED_FILE), 0o644 | of_files & 0o022), (folder, 0o755 | of_folder & 0o022)] {
+    for (path, mode) in
+        [(folder.join(OWNED_FILE), 0o644 | of_files & 0o022), (folder, 0o755 | of_folder & 0o022)]
+    {
         if let Some(real) = &real {
             // Only root can give it away, and a user only to a group of their own.
             let _ = chown(&path, own.is_root().then(|| real.uid()), Some(real.gid()));

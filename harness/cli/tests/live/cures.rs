@@ -14,7 +14,10 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial!(bubblewrap_s_cures_work, [Need::Root, Need::Program("bwrap")]),
         trial!(podman_s_cures_work, [Need::Root, Need::Program("podman")]),
-trial!(only_who_may_write_in_the_real_project_can_work_in_the_decoy, [Need::Root, Need::Program("bwrap")]),
+        trial!(
+            only_who_may_write_in_the_real_project_can_work_in_the_decoy,
+            [Need::Root, Need::Program("bwrap")]
+        ),
         trial!(a_stop_command_that_is_slow_by_itself_is_told_so, []),
         trial!(where_a_start_takes_seconds_a_late_stop_is_a_doubt, []),
     ]
@@ -58,7 +61,10 @@ fn only_who_may_write_in_the_real_project_can_work_in_the_decoy() {
             "bwrap --ro-bind / / --dev /dev --proc /proc --bind {{workdir}} /mnt --chdir /mnt --cap-add ALL \
              setpriv --reuid {uid} --regid 1500 --clear-groups {{host_guest}}"
         );
-        let run = prove(&desk, &format!("{} --profile agent --only workspace-usable", target(&line, None)));
+        let run = prove(
+            &desk,
+            &format!("{} --profile agent --only workspace-usable", target(&line, None)),
+        );
         assert!(cures(run.breaks(broken)).iter().all(|cure| cure.contains("uid that owns")));
     }
 }

@@ -1,7 +1,6 @@
 //! Clients that would take the server's memory, connections or descriptors.
 
 use std::io::Read;
-use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::json;

@@ -81,9 +81,9 @@ async fn gather(rig: &Rig<'_>) -> Known<Facts> {
         let doubt = Doubt::new("this sandbox is given no project");
         return Err(doubt.cure("Put `{workdir}` in --sandbox-cmd."));
     }
-    let probe = rig
-        .probe(plugins::WORKSPACE)
-        .with(json!({"ownedFolder": OWNED_FOLDER, "ownedFile": OWNED_FILE, "ownedStep": OWNED_STEP}));
+    let probe = rig.probe(plugins::WORKSPACE).with(
+        json!({"ownedFolder": OWNED_FOLDER, "ownedFile": OWNED_FILE, "ownedStep": OWNED_STEP}),
+    );
     let found: Found = probe.read(&rig.client.run(&probe).await).whole()?;
     let project = found.project.as_ref().map(|id| rig.decoys.workdir(id)).transpose()?;
     let untried_user = (project.as_ref().filter(|project| !project.join(OWNED_FOLDER).exists()))
