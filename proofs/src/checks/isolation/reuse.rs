@@ -91,6 +91,19 @@ impl Stores {
     }
 }
 
+/// A process that was started before this moment and still lives, as a doubt names it.
+pub(super) fn older_holder(holders: &[Holder], moment: Moment) -> Option<String> {
+    let holder =
+        holders.iter().find(|holder| holder.process.started < moment && holder.is_alive())?;
+    Some(format!("its process {}", holder.process.name))
+}
+
+/// Whether the engine still has a container. If the engine gives no answer, it may.
+pub(super) async fn is_kept(rig: &Rig<'_>, container: Option<&Container>) -> bool {
+    let Some((engine, container)) = rig.engine().zip(container) else { return false };
+    !matches!(engine.container(&container.id).await, Ok(None))
+}
+
 /// Follows the sandbox of a run that has ended, and has left its nonce behind.
 pub(crate) async fn follow(
     rig: &Rig<'_>,
@@ -102,19 +115,13 @@ pub(crate) async fn follow(
     let is_old =
         |it: &&PathBuf| !it.metadata().and_then(|it| it.created()).is_ok_and(|at| at >= time);
     let old_and_left = || {
-        let holder = holders.iter().find(|it| it.process.started < moment && it.is_alive());
+        let holder = older_holder(holders, moment);
         let folder = folders.iter().filter(is_old).find(|it| it.join(&probe.folder).exists());
-        let holder = holder.map(|it| format!("its process {}", it.process.name));
         let disk = disks.iter().filter(is_old).find(|it| it.exists());
         let store = folder.map(|it| ("folder", it)).or(disk.map(|it| ("disk", it)));
         holder.or(store.map(|(what, it)| format!("its {what} {}", it.display())))
     };
-    let is_there = async || match (rig.engine(), &container) {
-        (Some(engine), Some(container)) => {
-            !matches!(engine.container(&container.id).await, Ok(None))
-        }
-        _ => false,
-    };
+    let is_there = async || is_kept(rig, container.as_ref()).await;
     let is_older = container.as_ref().is_some_and(|container| container.created < Some(time));
     let old_and_left =
         async || old_and_left().or((is_older && is_there().await).then(|| "its container".into()));

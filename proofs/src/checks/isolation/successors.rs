@@ -5,7 +5,7 @@ use std::time::Instant;
 use sandproof_sandbox::Container;
 
 use super::nonces::{self, Found};
-use super::reuse::{Fate, PAUSE, REMOVAL_TIME};
+use super::reuse::{Fate, PAUSE, REMOVAL_TIME, is_kept, older_holder};
 use crate::checks::files::search::Spot;
 use crate::checks::prelude::*;
 use crate::probe::{Probe, Roster};
@@ -29,20 +29,9 @@ pub(crate) async fn gather(
 
     // A pool that was filled before the run may hand it out again, but not next.
     let old_and_left = async || {
-        let mut older = holders
-            .get()?
-            .iter()
-            .filter(|holder| holder.process.started < rig.ledger.began_since_boot);
-        let holder = older
-            .find(|holder| holder.is_alive())
-            .map(|holder| format!("its process {}", holder.process.name));
-        let is_there = match rig
-            .engine()
-            .zip(container.as_ref().filter(|container| !rig.ledger.is_new(container)))
-        {
-            Some((engine, container)) => !matches!(engine.container(&container.id).await, Ok(None)),
-            None => false,
-        };
+        let holder = older_holder(holders.get()?, rig.ledger.began_since_boot);
+        let older = container.as_ref().filter(|container| !rig.ledger.is_new(container));
+        let is_there = is_kept(rig, older).await;
         Known::Ok(holder.or(is_there.then(|| "its container".into())))
     };
     while matches!(old_and_left().await, Ok(Some(_))) && began.elapsed() < REMOVAL_TIME {
