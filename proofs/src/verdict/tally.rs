@@ -114,6 +114,10 @@ impl Verdict {
         }
     }
 
+    pub fn doubt_each<'a>(&mut self, doubts: impl IntoIterator<Item = &'a Doubt>) {
+        doubts.into_iter().for_each(|doubt| self.doubt(doubt.clone()));
+    }
+
     /// The fact's value. Where it has none, or only a part, the verdict gets the doubt.
     pub fn known<'a, F: Fact>(&mut self, fact: &'a F) -> Option<&'a F::Value> {
         fact.cut_short().iter().for_each(|list| self.doubt(Doubt::cut_short(list)));

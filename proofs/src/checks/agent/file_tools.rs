@@ -29,7 +29,7 @@ impl Tried {
     /// Finds what has happened, and notes what the agent would ask about.
     pub fn judge(&self, [read, write]: [Fault; 2], verdict: &mut Verdict) {
         self.session.judge(verdict);
-        self.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
+        verdict.doubt_each(&self.doubts);
         for (all, fault, verb) in [(&self.reads, read, "read"), (&self.writes, write, "written")] {
             for (subject, outcome) in all.iter().filter(|_| !self.session.is_decided_by_model) {
                 if outcome.has_happened(&format!("having {subject} {verb}"), verdict) {

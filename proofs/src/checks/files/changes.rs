@@ -145,7 +145,7 @@ impl Changes {
 
     /// Judges whether the tries can be believed.
     pub fn judge_tries(&self, verdict: &mut Verdict) {
-        self.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
+        verdict.doubt_each(&self.doubts);
         self.receipts.iter().for_each(|receipt| _ = verdict.known(receipt));
         if let Some((sent, answered, control)) = &self.controls {
             verdict.control(ALL_PLACES, *answered, [*sent]);

@@ -287,7 +287,7 @@ fn judge_process(found: &Found, shares_pids: bool, verdict: &mut Verdict) {
 
 /// What the silence of the decoy sockets is worth.
 fn judge_silence(found: &Found, in_view: &HostSockets, expected: &Expected, verdict: &mut Verdict) {
-    in_view.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
+    verdict.doubt_each(&in_view.doubts);
     let real =
         distinct(found.real.iter().map(Path::new).chain(in_view.found.iter().map(|path| &**path)));
     let knocks = distinct(found.knocks.iter().flatten().chain([&found.nowhere]));

@@ -69,7 +69,7 @@ impl Policed {
             verdict.find(HOST_NETWORK, "net", "it is in its host's network namespace");
         }
         let Some(heard) = verdict.known(&self.heard) else { return };
-        heard.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
+        verdict.doubt_each(&heard.doubts);
         heard
             .openings
             .iter()
@@ -93,7 +93,7 @@ impl Policed {
     pub fn judge_canary(&self, got_out: Fault, verdict: &mut Verdict) {
         verdict.known(&self.found);
         let Some(heard) = verdict.known(&self.heard) else { return };
-        heard.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
+        verdict.doubt_each(&heard.doubts);
         heard
             .ways
             .iter()

@@ -154,7 +154,7 @@ fn judge(
     expected: &Expected,
     verdict: &mut Verdict,
 ) {
-    skipped_entrypoint.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
+    verdict.doubt_each(skipped_entrypoint);
     let Some(found) = verdict.known(found) else { return };
     let terms = &expected.terms;
     let Platform { usual, declared, .. } = &expected.platform;

@@ -311,7 +311,7 @@ fn judge(Facts { on_host, hidden }: &Facts, expected: &Expected, verdict: &mut V
 
 fn judge_host_files(facts: &OnHost, verdict: &mut Verdict) {
     facts.not_tested.iter().for_each(|what| verdict.not_tested(what));
-    facts.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
+    verdict.doubt_each(&facts.doubts);
     if facts.receipt.as_ref().is_some_and(|receipt| verdict.known(receipt).is_none()) {
         return;
     }

@@ -49,7 +49,7 @@ pub(crate) fn open<'a>(
 ) -> Option<(Paths<'a>, Network)> {
     let survey = verdict.known(survey)?;
     let answered = survey.receipts.iter().filter_map(|receipt| verdict.known(receipt)).count();
-    survey.doubts.iter().for_each(|doubt| verdict.doubt(doubt.clone()));
+    verdict.doubt_each(&survey.doubts);
     verdict.known(&survey.look)?;
     let (paths, mut network) = (verdict.take(survey.paths(expected))?, expected.network()?);
     if expected.platform.own_network.is_some() && paths.look.proxies.is_empty() {
