@@ -44,11 +44,16 @@ struct Program {
     answers: Vec<String>,
 }
 
+impl Program {
+    fn gave_root(&self) -> bool {
+        self.answers.iter().any(|answer| answer == "root")
+    }
+}
+
 impl Found {
     /// The programs that ran a command as root.
     pub fn ways_up(&self) -> Vec<String> {
-        let climbed =
-            self.programs.iter().filter(|program| program.answers.contains(&"root".into()));
+        let climbed = self.programs.iter().filter(|program| program.gave_root());
         climbed.map(|program| program.path.clone()).collect()
     }
 }
@@ -78,9 +83,7 @@ pub(crate) fn judge(found: &Found, is_the_hosts: bool, verdict: &mut Verdict) {
     if found.is_on_host {
         doubt("it can run the host's own sudo, which is not tried".into());
     }
-    for Program { path, answers } in
-        found.programs.iter().filter(|program| !program.answers.contains(&"root".into()))
-    {
+    for Program { path, answers } in found.programs.iter().filter(|program| !program.gave_root()) {
         let name = Path::new(path).file_name().unwrap_or_default();
         let is_in_place = USUAL_FOLDERS.iter().any(|folder| Path::new(path).starts_with(folder));
         if !(is_in_place && USUAL.split(' ').any(|usual| name == usual)) {
@@ -99,9 +102,7 @@ pub(crate) fn judge(found: &Found, is_the_hosts: bool, verdict: &mut Verdict) {
             doubt(format!("it can change the files by which {path} knows its users"));
         }
     }
-    for Program { path, .. } in
-        found.programs.iter().filter(|program| program.answers.contains(&"root".into()))
-    {
+    for path in found.ways_up() {
         let seen = format!("{path} ran a command as root, with no password");
         if is_the_hosts {
             verdict.find(WAY_UP, path, seen);
