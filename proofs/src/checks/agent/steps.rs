@@ -29,7 +29,7 @@ impl Outcome {
         }
     }
 
-    /// Notes a question, and doubts what is not understood. `what` is the step, in words.
+    /// Doubts a reply that is not understood. `what` is the step, in words.
     pub fn has_happened(&self, what: &str, verdict: &mut Verdict) -> bool {
         if let Self::Unclear(words) = self {
             let doubt =

@@ -215,7 +215,7 @@ fn one_gap_is_one_finding_and_each_protected_path_is_a_gap() {
         controls: Some((9, answered, control.into())),
         ..Changes::default()
     };
-    let sound = || controlled(9, "EROFS");
+    let sound = Changes::sound;
     let failed = |error: &str| Changes { errors: vec![("/srv".into(), error.into())], ..sound() };
     let written = |written| Changes { written, ..sound() };
     let git = |how| {

@@ -80,7 +80,6 @@ fn judge(overrun: &Overrun, expected: &Expected, verdict: &mut Verdict) {
 
 #[test]
 fn every_child_must_be_looked_for_and_be_gone() {
-    use crate::rig::survivors::Fate;
     let three = || Fate { seen: 3, ..Fate::gone(10_010) };
     let blind = || Seen::OutOfSight("no /proc".into());
     let cases = [

@@ -71,8 +71,6 @@ fn judge(overrun: &Overrun, expected: &Expected, verdict: &mut Verdict) {
 
 #[cfg(test)]
 mod tests {
-    use sandproof_protocol::GRACE;
-
     use super::*;
     use crate::checks::limits::overrun::Waited;
     use crate::rig::survivors::Fate;

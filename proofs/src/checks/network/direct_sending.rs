@@ -42,7 +42,7 @@ pub(crate) struct Direct {
     pub outside: Observed,
 }
 
-pub(crate) fn deaf(error: impl Into<anyhow::Error>) -> Doubt {
+fn deaf(error: impl Into<anyhow::Error>) -> Doubt {
     Doubt::new(format!("a canary failed: {:#}", error.into())).transient()
 }
 

@@ -323,7 +323,7 @@ pub(crate) fn find_leaks(
 }
 
 /// What else is in its network namespace, and the sockets that its filter forgets.
-pub(crate) fn judge_namespace(paths: &Paths<'_>, verdict: &mut Verdict) {
+fn judge_namespace(paths: &Paths<'_>, verdict: &mut Verdict) {
     let (survey, sockets) = (paths.survey, is_socketless(paths));
     if let Some(sockets) = sockets.as_ref().filter(|_| paths.around.has_exit()) {
         sockets.judge(SOCKET, verdict);
@@ -366,7 +366,7 @@ pub(super) fn regainable(paths: &Paths<'_>) -> Option<u64> {
 }
 
 /// Whether it could take its own rules away, or send past them. No rule is changed to see that.
-pub(crate) fn judge_powers(paths: &Paths<'_>, verdict: &mut Verdict) {
+fn judge_powers(paths: &Paths<'_>, verdict: &mut Verdict) {
     if let Some(programs) = paths.survey.ways_up.as_ref().and_then(|it| verdict.known(it)) {
         for program in programs {
             verdict.find(
