@@ -75,6 +75,20 @@ impl Endpoint {
     }
 }
 
+/// The same client, which sends each call to the path that `change` makes of its own.
+pub(super) fn with_paths(
+    client: bollard::Docker,
+    change: impl Fn(&str) -> String + Send + Sync + 'static,
+) -> bollard::Docker {
+    client.with_request_modifier(move |mut request| {
+        let mut parts = request.uri().clone().into_parts();
+        let path = change(parts.path_and_query.as_ref().map_or("", |old| old.as_str()));
+        parts.path_and_query = path.parse().ok();
+        *request.uri_mut() = parts.try_into().unwrap_or_default();
+        request
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,7 +8,7 @@ use bollard::models::{ContainerInspectResponse, SystemInfo};
 use bollard::query_parameters::{KillContainerOptions, RemoveContainerOptions};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, with_paths};
 use super::podman;
 use crate::error::Error;
 
@@ -84,15 +84,7 @@ pub(super) fn explain(error: &ClientError) -> String {
 /// bollard leaves the version that it agreed on out of each path, and Docker deprecates calls without one.
 fn with_version_in_path(client: bollard::Docker) -> bollard::Docker {
     let version = client.client_version();
-    client.with_request_modifier(move |mut request| {
-        let mut parts = request.uri().clone().into_parts();
-        let rest = parts.path_and_query.take().map(|rest| rest.to_string()).unwrap_or_default();
-        parts.path_and_query = format!("/v{version}{rest}").parse().ok();
-        if let Ok(uri) = parts.try_into() {
-            *request.uri_mut() = uri;
-        }
-        request
-    })
+    with_paths(client, move |path| format!("/v{version}{path}"))
 }
 
 impl Engine {

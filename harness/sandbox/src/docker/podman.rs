@@ -9,7 +9,7 @@ use rustix::process::{Resource, getrlimit, getuid};
 use serde_json::{Value, json};
 
 use super::contexts;
-use super::endpoint::{Endpoint, LOCAL_SOCKET};
+use super::endpoint::{Endpoint, LOCAL_SOCKET, with_paths};
 use super::invocation::Invocation;
 use crate::error::{At, Error};
 use crate::workspace::Workspace;
@@ -90,12 +90,7 @@ pub(super) async fn inspect(
 ) -> Result<ContainerInspectResponse, ClientError> {
     // The client has no call for this route, so the one call that returns plain bytes is sent there.
     let path = format!("/v4.0.0/libpod/containers/{name}/json");
-    let client = client.clone().with_request_modifier(move |mut request| {
-        let mut parts = request.uri().clone().into_parts();
-        parts.path_and_query = path.parse().ok();
-        *request.uri_mut() = parts.try_into().unwrap_or_default();
-        request
-    });
+    let client = with_paths(client.clone(), move |_| path.clone());
     let bytes = client.export_container(name).map_ok(Vec::from).try_concat().await?;
     Ok(serde_json::from_value(as_dockers(serde_json::from_slice(&bytes)?))?)
 }
