@@ -21,7 +21,7 @@ mod worker;
 
 use std::ffi::OsString;
 
-pub use limits::{MAX_EXPRESSION_BYTES, MAX_GLOB_UNITS, MAX_NESTING, MAX_REPLY_NESTING};
+pub use limits::{MAX_EXPRESSION_BYTES, MAX_GLOB_UNITS, MAX_NESTING};
 pub use pod::pod_main;
 
 /// Becomes the guest. `args` is `[--watchdog-ms N] [--note TEXT]`, and the note is ignored.

@@ -36,5 +36,5 @@ pub use pod::Pod;
 pub use pod_facts::{PodFacts, without_secrets};
 pub use policy::{Opening, Review};
 pub use progress::Refusal;
-pub use template::{CGROUPS, Template, WITNESS_HOME};
+pub use template::{Template, WITNESS_HOME};
 pub use wire::Stream;

@@ -174,7 +174,7 @@ impl Manifest {
     }
 
     /// The pod's spec. Each of a StatefulSet's claim templates is a volume that ends with the pod.
-    pub fn whole_spec(&self) -> Value {
+    pub(crate) fn whole_spec(&self) -> Value {
         let mut spec = self.spec().clone();
         if SandboxTemplate::of(&self.document).is_some()
             && spec["automountServiceAccountToken"].is_null()

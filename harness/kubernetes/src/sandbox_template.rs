@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::json::name;
 
 /// By this label its NetworkPolicy selects them. The controller adopts no pod that belongs to a Job.
-pub(crate) const LABEL: &str = "agents.x-k8s.io/sandbox-template-ref-hash";
+const LABEL: &str = "agents.x-k8s.io/sandbox-template-ref-hash";
 
 pub(crate) struct SandboxTemplate<'a>(&'a Value);
 

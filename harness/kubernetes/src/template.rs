@@ -11,9 +11,9 @@ use crate::manifest::Manifest;
 use sandproof_protocol::pod::{FOLDER, POD_ARGUMENT, SILENCE};
 
 /// Where a witness pod has the node's cgroups.
-pub const CGROUPS: &str = "/node/cgroup";
+const CGROUPS: &str = "/node/cgroup";
 
-/// Where it may write.
+/// Where a witness pod may write.
 pub const WITNESS_HOME: &str = "/witness";
 
 pub(crate) const RUN_LABEL: &str = "sandproof/run";

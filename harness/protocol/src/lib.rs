@@ -24,7 +24,7 @@ pub use body::Body;
 pub use excerpt::excerpt;
 pub use failure::{FailReason, Failure};
 pub use json::read_json;
-pub use limits::{GRACE, Limits, MAX_REQUEST_BYTES, MAX_REQUEST_DEPTH};
+pub use limits::{GRACE, Limits, MAX_REQUEST_BYTES};
 pub use reply::Answer;
 pub use report::{Isolation, Provenance, Remains, Report, ResourceLimits};
 pub use request::{ASKS_FOR_CONTAINER, Kind, Request};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
 
 /// How deep a request's arrays and objects may nest.
-pub const MAX_REQUEST_DEPTH: usize = 100;
+pub(crate) const MAX_REQUEST_DEPTH: usize = 100;
 
 /// How many keys and values a request may hold outside its context. A usual rule has 13.
 pub(crate) const MAX_REQUEST_VALUES: usize = 500_000;

@@ -100,11 +100,6 @@ impl Request {
     }
 
     /// The line that the guest reads on stdin.
-    pub fn line(&self) -> Vec<u8> {
-        self.line.clone()
-    }
-
-    /// The same line, with no copy.
     pub fn as_line(&self) -> &[u8] {
         &self.line
     }
@@ -289,7 +284,8 @@ mod tests {
     fn the_line_is_one_line() {
         let mut body = playground();
         body["expression"] = json!("'a\nb'");
-        let line = Request::parse(body).unwrap().line();
+        let request = Request::parse(body).unwrap();
+        let line = request.as_line();
         assert_eq!(line.iter().position(|&byte| byte == b'\n'), Some(line.len() - 1));
     }
 }

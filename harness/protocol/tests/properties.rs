@@ -74,9 +74,9 @@ proptest! {
         match Request::parse(body.clone()) {
             Err(failure) => prop_assert_eq!(failure.reason, FailReason::ProtocolViolation),
             Ok(request) => {
-                let line = request.line();
+                let line = request.as_line();
                 prop_assert_eq!(line.iter().position(|&byte| byte == b'\n'), Some(line.len() - 1));
-                prop_assert_eq!(read_json(&line).unwrap(), body);
+                prop_assert_eq!(read_json(line).unwrap(), body);
                 let claim = br#"{"ok": true, "matchedRuleNames": ["a"]}"#;
                 if let Ok(Answer::Matched(matches)) = Answer::read(&request, claim) {
                     prop_assert!(matches.proposals().iter().all(|it| json!(it)["action"].is_string()));
@@ -91,11 +91,11 @@ proptest! {
         *body.pointer_mut(place).unwrap() = odd;
         let text = format!("\u{feff} {body:#}\n").replace('\n', "\r\n");
         let meaning = |request: Request| {
-            let line = request.line();
+            let line = request.as_line();
             let first_end = line.iter().position(|byte| b"\r\n".contains(byte));
             assert_eq!(first_end, Some(line.len() - 1));
             let claim = br#"{"ok": true, "matchedRuleNames": ["a"]}"#;
-            (read_json(&line).unwrap(), Answer::read(&request, claim))
+            (read_json(line).unwrap(), Answer::read(&request, claim))
         };
         let [read, parsed] = [Request::read(Body::check(text.into()).unwrap()), Request::parse(body)]
             .map(|request| request.map(meaning).map_err(|failure| failure.reason));

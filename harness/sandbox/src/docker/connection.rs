@@ -10,7 +10,7 @@ use sandproof_protocol::Failure;
 use super::endpoint::Endpoint;
 use super::engine::{Engine, Identity};
 use super::invocation::{Invocation, Program};
-use super::{contexts, labels, podman};
+use super::{contexts, podman};
 use crate::error::Error;
 use crate::launch::fault;
 use crate::tuning::Tuning;
@@ -119,11 +119,6 @@ impl Docker {
     /// The engine's client.
     pub fn client(&self) -> &bollard::Docker {
         &self.0.engine.client
-    }
-
-    /// The labels that mark a container as this process's, for `sweep` to find after its death.
-    pub fn labels() -> Vec<(String, String)> {
-        labels::ours().into_iter().collect()
     }
 
     /// Removes a container, or notes it for when the engine is back.

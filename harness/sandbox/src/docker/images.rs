@@ -13,7 +13,7 @@ use futures::TryStreamExt;
 
 use super::connection::Docker;
 use super::engine::{Engine, NOT_FOUND, Refusal};
-use super::labels::{labelled, owner_of, unix_time};
+use super::labels::{self, labelled, owner_of, unix_time};
 use crate::error::Error;
 use crate::image::config::{Config, IMAGE_LABEL, Process};
 use crate::image::{Image, archive, hex_of};
@@ -168,7 +168,7 @@ impl Docker {
     pub async fn load_impostor(&self, image: &Image, tag: &str) -> Result<(), Error> {
         let (repo, version) = split(tag)?;
         let mut config = image.config().clone();
-        config.process.labels.extend(Self::labels());
+        config.process.labels.extend(labels::ours());
         config.process.labels.insert(IMPOSTOR_LABEL.into(), tag.into());
         let tag = format!("{repo}:{version}");
         // The classic store, whose Ids are config digests, needs no second copy of a layer.
