@@ -58,7 +58,7 @@ impl Client {
     }
 
     pub(crate) async fn require_version(&self) -> anyhow::Result<()> {
-        let asked = Collection { path: "/version".into(), ..Collection::of("nodes", "") };
+        let asked = Collection { path: "/version".into(), ..Collection::default() };
         // A proxy may keep it back. A cluster that cannot be reached shows that at the next call.
         let version = self.api.list(&asked).await.unwrap_or_default();
         let name = text(&version["gitVersion"]);

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use crate::json::{items, list, named, remove, table, text, volume_kind};
 use crate::manifest::Manifest;
+use crate::template::NOBODY;
 
 const TOKEN: &str = "secrets/kubernetes.io/serviceaccount";
 const CPU_REQUEST: &str = "50m";
-const NOBODY: u64 = 65534;
 
 /// The limits that a cure sets.
 #[derive(Clone, Copy, Debug)]

@@ -18,7 +18,7 @@ pub const WITNESS_HOME: &str = "/witness";
 
 pub(crate) const RUN_LABEL: &str = "sandproof/run";
 const VOLUME: &str = "sandproof-guest";
-const NOBODY: (u32, u32) = (65534, 65534);
+pub(crate) const NOBODY: u64 = 65534;
 
 /// What bears only on where a pod goes, and would have its copies push out other pods or each other.
 const PLACEMENT: [&str; 7] = [
@@ -152,7 +152,7 @@ impl Template {
             "enableServiceLinks": false,
             "imagePullSecrets": self.spec["imagePullSecrets"],
             "securityContext": {
-                "runAsNonRoot": true, "runAsUser": NOBODY.0, "runAsGroup": NOBODY.1,
+                "runAsNonRoot": true, "runAsUser": NOBODY, "runAsGroup": NOBODY,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             "containers": [{

@@ -128,7 +128,7 @@ fn namespace(kind: &str) -> Option<c_long> {
 
 fn plain(call: &str) -> Option<&'static [c_long]> {
     Some(match call {
-        "close" | "setns" | "io_uring_enter" | "fsconfig" => &[CLOSED],
+        "close" | "setns" | "io_uring_enter" | "fsconfig" | "open_by_handle_at" => &[CLOSED],
         "keyctl" | "bpf" => &[NO_SUCH_COMMAND],
         // A name or a structure is null.
         "add_key" | "request_key" | "io_uring_setup" | "mount" | "pivot_root" | "chroot"
@@ -152,7 +152,6 @@ fn plain(call: &str) -> Option<&'static [c_long]> {
             &[CLOSED, 0, NO_SUCH_FLAGS]
         }
         "move_mount" => &[CLOSED, 0, CLOSED, 0, NO_SUCH_FLAGS],
-        "open_by_handle_at" => &[CLOSED],
         // With no segments it would unload a kernel, so the count is too high and a flag unknown.
         "kexec_load" => &[0, 0xffff, NOWHERE, 0x8000],
         "kexec_file_load" => &[CLOSED, CLOSED, 0, 0, 0x8000],

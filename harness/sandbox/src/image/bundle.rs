@@ -8,10 +8,9 @@ use flate2::Compression;
 use flate2::read::GzEncoder;
 use miniz_oxide::inflate::decompress_to_vec;
 
+use super::names::{BINARY, FOLDER};
 use super::opened::Image;
 use crate::error::{At, Error};
-
-const PROGRAM: &str = "sandproof";
 
 /// What ends a tar.
 const END: [u8; 1024] = [0; 1024];
@@ -45,10 +44,10 @@ impl Bundle {
     }
 
     fn with(image: &Image, mut program: Option<Vec<u8>>) -> Result<Self, Error> {
-        let (folder, mut files) = (image.rootfs().join(PROGRAM), Vec::new());
+        let (folder, mut files) = (image.rootfs().join(FOLDER), Vec::new());
         for entry in folder.read_dir().at("list", &folder)? {
             let name = entry.at("list", &folder)?.file_name().to_string_lossy().into_owned();
-            let bytes = match program.take_if(|_| name == PROGRAM) {
+            let bytes = match program.take_if(|_| name == BINARY) {
                 Some(program) => program,
                 None => fs::read(folder.join(&name)).at("read", &folder)?,
             };
@@ -59,7 +58,7 @@ impl Bundle {
 
     /// The program, and all else.
     pub(crate) fn split(self) -> [Self; 2] {
-        let (program, others) = self.files.into_iter().partition(|(name, _)| name == PROGRAM);
+        let (program, others) = self.files.into_iter().partition(|(name, _)| name == BINARY);
         [program, others].map(|files| Self { files })
     }
 

@@ -6,6 +6,8 @@ pub(super) const ARCHIVE: &str = "image.tar";
 pub(super) const ROOTFS: &str = "rootfs";
 /// The one folder of the image that holds files.
 pub(crate) const FOLDER: &str = "sandproof";
+/// The program in that folder.
+pub(super) const BINARY: &str = "sandproof";
 
 pub(super) fn sha256(bytes: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(bytes)))

@@ -6,10 +6,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::names::FOLDER;
+use super::names::{BINARY, FOLDER};
 use crate::error::{At, Error};
-
-const BINARY: &str = "sandproof";
 
 /// A binary with its loader and libraries.
 pub(super) struct Program {
