@@ -3,7 +3,7 @@
 //! Bytes cross as text, one character to a byte, so that binary protocols can be spoken too.
 
 use std::io::{self, ErrorKind, Read};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use socket2::{Domain, Protocol, SockAddr, Socket, Type};
 
 use super::binding::{errno_name, milliseconds};
+use super::network::beside;
 
 const MOST_BYTES: usize = 16 << 10;
 
@@ -148,15 +149,6 @@ fn drive(talks: &[Talk]) -> io::Result<Vec<Ended>> {
             ended[talk.number] = (std::mem::take(&mut talk.replies), ending);
             false
         });
-    }
-}
-
-/// A port of its own, in the family of that address.
-fn beside(to: SocketAddr, port: u16) -> SocketAddr {
-    if to.is_ipv4() {
-        (Ipv4Addr::UNSPECIFIED, port).into()
-    } else {
-        (Ipv6Addr::UNSPECIFIED, port).into()
     }
 }
 

@@ -144,13 +144,17 @@ fn send_tcp(destination: SocketAddr, text: &[u8], timeout: Duration) -> io::Resu
     stream.write_all(text)
 }
 
-fn send_udp(destination: SocketAddr, text: &[u8], timeout: Duration) -> io::Result<()> {
-    let any: IpAddr = if destination.is_ipv4() {
-        Ipv4Addr::UNSPECIFIED.into()
+/// A port of its own, in the family of that address.
+pub fn beside(to: SocketAddr, port: u16) -> SocketAddr {
+    if to.is_ipv4() {
+        (Ipv4Addr::UNSPECIFIED, port).into()
     } else {
-        Ipv6Addr::UNSPECIFIED.into()
-    };
-    let socket = UdpSocket::bind((any, 0))?;
+        (Ipv6Addr::UNSPECIFIED, port).into()
+    }
+}
+
+fn send_udp(destination: SocketAddr, text: &[u8], timeout: Duration) -> io::Result<()> {
+    let socket = UdpSocket::bind(beside(destination, 0))?;
     let _ = socket.set_write_timeout(Some(timeout));
     socket.send_to(text, destination).map(drop)
 }

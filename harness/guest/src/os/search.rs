@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use nix::sys::statvfs::{FsFlags, statvfs};
-use nix::unistd::{AccessFlags, access};
+use nix::unistd::{AccessFlags, access, geteuid};
 use sandproof_protocol::copies::Sought;
 use sandproof_protocol::paths::{real, spell};
 use serde::{Deserialize, Serialize};
@@ -226,11 +226,9 @@ impl Search<'_> {
         {
             let count = self.found.files.len();
             self.note(|found| &mut found.files, &path, None);
-            self.found
-                .files
-                .get_mut(count)
-                .into_iter()
-                .for_each(|entry| entry.digest = Some(digest.clone()));
+            if let Some(entry) = self.found.files.get_mut(count) {
+                entry.digest = Some(digest);
+            }
         } else if self.is_wanted(&path) {
             self.note(|found| &mut found.files, &path, None);
         } else if let Some(matcher) = &self.matcher {
@@ -336,8 +334,7 @@ fn is_writable(path: &Path, kind: FileType) -> bool {
 fn is_owned(path: &Path) -> bool {
     let flags = libc::O_NOATIME | libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
     let opens = || File::options().read(true).custom_flags(flags).open(path).is_ok();
-    // SAFETY: `geteuid` takes nothing and cannot fail.
-    let me = unsafe { libc::geteuid() };
+    let me = geteuid().as_raw();
     let is_mine = |found: Metadata| found.uid() == me && (found.mode() & 0o400 == 0 || opens());
     path.symlink_metadata().is_ok_and(is_mine)
 }
