@@ -24,7 +24,8 @@ use std::ffi::OsString;
 pub use limits::{MAX_EXPRESSION_BYTES, MAX_GLOB_UNITS, MAX_NESTING};
 pub use pod::pod_main;
 
-/// Becomes the guest. `args` is `[--watchdog-ms N] [--note TEXT]`, and the note is ignored.
+/// Becomes the guest. `args` is `[--sent FOLDER] [--packed REQUEST FILE] [--watchdog-ms N]
+/// [--note TEXT] [--announce | --unheard]`, and the note is ignored.
 ///
 /// This forks, so the process must have a single thread.
 pub fn main(args: &[OsString]) -> ! {

@@ -1,7 +1,6 @@
 //! Pods for sandproof: manifests, their harmless copies, and the cluster that runs them.
 //!
-//! This crate is a part of sandproof, and its items may change in any release. Programs use
-//! `sandproof_proofs::Kubernetes`.
+//! This crate is a part of sandproof, and its items may change in any release.
 
 #![forbid(unsafe_code)]
 
@@ -13,7 +12,6 @@ mod cluster;
 mod controllers;
 mod cure;
 mod guest;
-
 mod job_watch;
 mod jobs;
 mod json;

@@ -170,18 +170,15 @@ mod tests {
         });
         let spec = json!({"hostIPC": true, "volumes": volumes, "containers": [{"name": "c", "image": "i", "volumeMounts": mounts}]});
         let manifest = Manifest::parse(&json!({"spec": spec}).to_string(), None).unwrap();
-        let fittings = PodFacts::of(
+        let facts = PodFacts::of(
             &manifest,
             &json!({"spec": spec}),
             &[("/var/run/a".into(), "/run/a".into())].into(),
         );
-        assert_eq!(
-            fittings.own_mounts,
-            ["/dev/termination-log", "/tmp", "/run/a"].map(PathBuf::from)
-        );
-        assert_eq!(fittings.secret_mounts, ["/key", "/token"].map(PathBuf::from));
-        assert_eq!(fittings.claimed_mounts, [PathBuf::from("/run/a")]);
-        assert_eq!(fittings.node_mounts, [PathBuf::from("/etc/hosts")]);
+        assert_eq!(facts.own_mounts, ["/dev/termination-log", "/tmp", "/run/a"].map(PathBuf::from));
+        assert_eq!(facts.secret_mounts, ["/key", "/token"].map(PathBuf::from));
+        assert_eq!(facts.claimed_mounts, [PathBuf::from("/run/a")]);
+        assert_eq!(facts.node_mounts, [PathBuf::from("/etc/hosts")]);
     }
 
     #[test]

@@ -33,7 +33,7 @@ pub fn mark(name: &str, value: &str) -> String {
     format!("\n@sandproof {name} {value}@\n")
 }
 
-/// The value in the last whole mark of this name.
+/// The value in the last mark of this name, unless that mark is cut.
 pub fn marked<'a>(output: &'a str, name: &str) -> Option<&'a str> {
     let (_, rest) = output.rsplit_once(&format!("@sandproof {name} "))?;
     rest.lines().next()?.trim_end().strip_suffix('@')

@@ -1,4 +1,4 @@
-//! This user's directory for images, workspaces, seccomp profiles and notes of trial sandboxes.
+//! This user's directory for images, workspaces, seccomp profiles and notes of sandboxes.
 //!
 //! It is not in the home folder, because the sandbox's uid must reach it.
 
