@@ -11,14 +11,14 @@ use crate::manifest::Manifest;
 use sandproof_protocol::pod::{FOLDER, POD_ARGUMENT, SILENCE};
 
 /// Where a witness pod has the node's cgroups.
-pub const CGROUPS: &str = "/node/cgroup";
+const CGROUPS: &str = "/node/cgroup";
 
-/// Where it may write.
+/// Where a witness pod may write.
 pub const WITNESS_HOME: &str = "/witness";
 
 pub(crate) const RUN_LABEL: &str = "sandproof/run";
 const VOLUME: &str = "sandproof-guest";
-const NOBODY: (u32, u32) = (65534, 65534);
+pub(crate) const NOBODY: u64 = 65534;
 
 /// What bears only on where a pod goes, and would have its copies push out other pods or each other.
 const PLACEMENT: [&str; 7] = [
@@ -152,7 +152,7 @@ impl Template {
             "enableServiceLinks": false,
             "imagePullSecrets": self.spec["imagePullSecrets"],
             "securityContext": {
-                "runAsNonRoot": true, "runAsUser": NOBODY.0, "runAsGroup": NOBODY.1,
+                "runAsNonRoot": true, "runAsUser": NOBODY, "runAsGroup": NOBODY,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             "containers": [{
