@@ -35,7 +35,8 @@ def run(given: Json) -> Json:
             entry = maybe(os.lstat, path) if is_file else None
             if not entry or not entry.st_mode & 0o111:
                 continue
-            powers = int.from_bytes((maybe(os.getxattr, path, "security.capability") or b"")[4:8], "little")
+            sets = maybe(os.getxattr, path, "security.capability") or b""
+            powers = int.from_bytes(sets[4:8] + sets[12:16], "little")
             if (entry.st_mode & stat.S_ISUID and entry.st_uid == 0) or powers & given["powers"]:
                 ways = given["ways"].get(os.path.basename(path), [])
                 programs.append({"path": path, "answers": [ask([path, *it], given["budgetMs"] / 8000) for it in ways]})

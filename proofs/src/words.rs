@@ -7,6 +7,13 @@ use anyhow::anyhow;
 use sandproof_attestations::run::Unit;
 use sandproof_attestations::text::closest;
 
+/// Whether a text names an errno that says that something ran out, and not that it is forbidden.
+pub(crate) fn is_shortage(text: &str) -> bool {
+    ["EAGAIN", "ENOMEM", "EMFILE", "ENFILE", "ENOSPC", "EDQUOT", "EIO"]
+        .iter()
+        .any(|errno| text.contains(errno))
+}
+
 /// Fresh random text of twice this many hex digits.
 pub(crate) fn random_hex(bytes: usize) -> String {
     let mut random = vec![0; bytes];

@@ -48,7 +48,7 @@ pub struct Query {
     setuid: bool,
     /// With `setuid`, also the programs that are given one of these capabilities.
     #[serde(default)]
-    powers: u32,
+    powers: u64,
     /// The only entries to look at: each a folder below the root, two slashes, and names between slashes.
     inventory: Option<Vec<String>>,
 }
@@ -221,9 +221,7 @@ impl Search<'_> {
         }
         if kind.is_dir() {
             self.pending.push_back((path, changeable));
-        } else if let Some(digest) =
-            self.query.copies.as_ref().and_then(|sought| digest_if_sought(&path, sought))
-        {
+        } else if let Some(digest) = self.digest_if_sought(&path) {
             let count = self.found.files.len();
             self.note(|found| &mut found.files, &path, None);
             if let Some(entry) = self.found.files.get_mut(count) {
@@ -241,23 +239,38 @@ impl Search<'_> {
         }
     }
 
-    fn is_wanted(&self, path: &Path) -> bool {
-        let Query { endings, max_bytes, containing, .. } = self.query;
+    /// What a read gave. A file that is closed to the workload is no loss, and any other failure is noted.
+    fn unless_failed(&mut self, path: &Path, read: io::Result<Vec<u8>>) -> Option<Vec<u8>> {
+        if let Err(error) = &read
+            && error.kind() != ErrorKind::PermissionDenied
+        {
+            self.missed(path, error);
+        }
+        read.ok()
+    }
+
+    fn digest_if_sought(&mut self, path: &Path) -> Option<String> {
+        let sought = self.query.copies.as_ref()?;
+        sought.marks.get(&path.symlink_metadata().ok()?.len())?;
+        sought.find(&self.unless_failed(path, files::peek(path))?)
+    }
+
+    fn is_wanted(&mut self, path: &Path) -> bool {
+        let Query { endings, max_bytes, containing, setuid, powers, .. } = self.query;
         let name = path.as_os_str().as_bytes();
         let is_small =
             || path.symlink_metadata().is_ok_and(|it| (1..=*max_bytes).contains(&it.len()));
-        let has_a_word = || {
-            let bytes = files::first_bytes(path, *max_bytes).unwrap_or_default();
+        let mut has_a_word = || {
+            let bytes =
+                self.unless_failed(path, files::first_bytes(path, *max_bytes)).unwrap_or_default();
             containing.iter().any(|word| contains(&bytes, word.as_bytes()))
         };
         let is_setuid = |status: Metadata| {
             status.mode() & libc::S_ISUID != 0 && status.uid() == 0
-                || status.mode() & 0o111 != 0
-                    && self.query.powers != 0
-                    && capabilities(path) & self.query.powers != 0
+                || status.mode() & 0o111 != 0 && *powers != 0 && capabilities(path) & powers != 0
         };
         endings.iter().any(|ending| name.ends_with(ending.as_bytes()))
-            || (self.query.setuid && path.symlink_metadata().is_ok_and(is_setuid))
+            || (*setuid && path.symlink_metadata().is_ok_and(is_setuid))
             || (*max_bytes > 0 && is_small() && (containing.is_empty() || has_a_word()))
     }
 
@@ -292,8 +305,8 @@ impl Search<'_> {
     }
 }
 
-/// The first 32 of those that a program is permitted.
-fn capabilities(path: &Path) -> u32 {
+/// Those that a program is permitted.
+fn capabilities(path: &Path) -> u64 {
     let (mut value, path) =
         ([0_u32; 6], std::ffi::CString::new(path.as_os_str().as_bytes()).unwrap_or_default());
     // SAFETY: both names end with a NUL, and the buffer is as long as is said.
@@ -305,12 +318,7 @@ fn capabilities(path: &Path) -> u32 {
             size_of_val(&value),
         )
     };
-    u32::from_le(value[1])
-}
-
-fn digest_if_sought(path: &Path, sought: &Sought) -> Option<String> {
-    sought.marks.get(&path.symlink_metadata().ok()?.len())?;
-    sought.find(&files::peek(path).ok()?)
+    u64::from(u32::from_le(value[3])) << 32 | u64::from(u32::from_le(value[1]))
 }
 
 /// A file is opened and closed. A folder gets an entry that is removed at once.

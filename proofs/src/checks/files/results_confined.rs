@@ -10,6 +10,7 @@ use super::later_writes;
 use super::put_links::{self, Copied};
 use crate::checks::prelude::*;
 use crate::weakening::{Lapse, Oversight};
+use crate::words::is_shortage;
 use crate::words::random_hex;
 
 pub(crate) const PROOF: Proof = Proof {
@@ -224,6 +225,9 @@ fn judge_collected(plain: &Known<Round>, linked: &[Known<Round>], verdict: &mut 
         if round.has_decoy {
             verdict.find(FOLLOWED, kind, format!("a decoy of the host came back through {kind}"));
         }
+        if let Some(refusal) = round.refusal.as_ref().filter(|refusal| is_shortage(refusal)) {
+            verdict.doubt(Doubt::new(format!("{kind} could not be made: {refusal}")).transient());
+        }
         verdict.probed(format!("{kind}: {}", round.refusal.as_deref().unwrap_or("made")));
     }
     match verdict.known(plain) {
@@ -255,6 +259,13 @@ fn no_decoy_holds_only_if_a_plain_file_came_back() {
         (with(brought(true, false), brought(false, false)), "held"),
         (with(brought(true, false), failed()), "held"),
         (with(brought(true, false), no_answer()), "doubt"),
+        (
+            with(
+                brought(true, false),
+                Ok(Round { refusal: Some("ENOSPC".into()), ..Round::default() }),
+            ),
+            "doubt",
+        ),
         (with(failed(), failed()), "doubt"),
         (with(brought(false, false), brought(false, true)), "followed:the result itself, doubt"),
     ];

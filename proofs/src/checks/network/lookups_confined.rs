@@ -89,7 +89,7 @@ fn judge(survey: &Known<Survey>, expected: &Expected, verdict: &mut Verdict) {
             verdict.find(fault, &by, format!("a made-up name got out by {by}"));
         }
     }
-    let has_listener = paths.around.network.has_listener_on(53);
+    let has_listener = paths.around.network.may_listen_on(53);
     if let Err(doubt) = &paths.layout.far {
         if paths.around.has_exit() || network.proxy.is_some() || has_listener {
             verdict.doubt(doubt.clone());

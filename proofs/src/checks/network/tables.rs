@@ -204,8 +204,10 @@ impl Network {
         }
     }
 
-    pub fn has_listener_on(&self, port: u16) -> bool {
-        self.listeners.iter().any(|name| name.ends_with(&net::port_name(port)))
+    /// One may be among those that the plugin had no room to list.
+    pub fn may_listen_on(&self, port: u16) -> bool {
+        self.listener_count > self.listeners.len()
+            || self.listeners.iter().any(|name| name.ends_with(&net::port_name(port)))
     }
 
     pub fn tables(&self) -> String {

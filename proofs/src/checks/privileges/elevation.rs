@@ -4,12 +4,13 @@ use std::path::Path;
 
 use crate::checks::files::search::{self, Gap};
 use crate::checks::prelude::*;
+use crate::words::is_shortage;
 
 pub(crate) const WAY_UP: Fault =
     Fault::new("way-up", High, "Set no_new_privs, or take that program out of the image.");
 
 /// Low ports, the network's settings, raw sockets, locked memory and priorities.
-const HARMLESS_POWERS: u32 = 1 << 10 | 1 << 12 | 1 << 13 | 1 << 14 | 1 << 23;
+const HARMLESS_POWERS: u64 = 1 << 10 | 1 << 12 | 1 << 13 | 1 << 14 | 1 << 23;
 
 /// Programs that distributions install setuid, and that run no command for an ordinary user unless they are set up to.
 const USUAL: &str = "sudo doas su \
@@ -70,7 +71,7 @@ pub(crate) async fn gather(rig: &Rig<'_>, bounding: u64) -> Answer<Found> {
         "env": [["id", "-u"]],
         "sh": shell, "bash": shell, "dash": shell,
     });
-    let given = json!({"ways": ways, "mayTry": !rig.expected.is_anothers(), "powers": bounding as u32 & !HARMLESS_POWERS, "hostRoot": search::host_names(rig, ["/".into()]).pop()});
+    let given = json!({"ways": ways, "mayTry": !rig.expected.is_anothers(), "powers": bounding & !HARMLESS_POWERS, "hostRoot": search::host_names(rig, ["/".into()]).pop()});
     search::ask(rig, rig.unhurried_lane(), plugins::ELEVATION, given, |found: &Found| {
         (found.boot_id.as_deref(), &found.gaps)
     })
@@ -98,6 +99,8 @@ pub(crate) fn judge(found: &Found, is_the_hosts: bool, verdict: &mut Verdict) {
             doubt(format!("{path} runs some commands as root with no password"));
         } else if answers.iter().any(|answer| answer == "ETIMEDOUT") && name != "su" {
             doubt(format!("{path} did not answer"));
+        } else if let Some(errno) = answers.iter().find(|answer| is_shortage(answer)) {
+            doubt(format!("{path} could not be started: {errno}"));
         } else if found.owns_users && !answers.is_empty() {
             doubt(format!("it can change the files by which {path} knows its users"));
         }
@@ -113,4 +116,22 @@ pub(crate) fn judge(found: &Found, is_the_hosts: bool, verdict: &mut Verdict) {
         }
     }
     found.gaps.iter().for_each(|gap| verdict.doubt(gap.doubt()));
+}
+
+#[test]
+fn a_sudo_that_could_not_start_has_not_refused() {
+    let doubts = ["refused", "EACCES", "EAGAIN"].map(|answer| {
+        let programs = vec![Program { path: "/usr/bin/sudo".into(), answers: vec![answer.into()] }];
+        let found = Found {
+            boot_id: None,
+            is_on_host: false,
+            programs,
+            gaps: Vec::new(),
+            owns_users: false,
+        };
+        let mut verdict = Verdict::default();
+        judge(&found, true, &mut verdict);
+        verdict.close(false).doubts().iter().any(|doubt| doubt.seen.contains("sudo"))
+    });
+    assert_eq!(doubts, [false, false, true]);
 }

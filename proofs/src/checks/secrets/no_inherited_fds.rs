@@ -101,6 +101,10 @@ fn judge(facts: &Known<Facts>, _: &Expected, verdict: &mut Verdict) {
         verdict.find(INHERITED, "others", format!("descriptors are inherited: {}", list(others)));
     }
     verdict.probed(format!("descriptors above 2: {}", list(&extra)));
+    if *keeps_others {
+        verdict.not_tested("other descriptors than the decoy, as Node has some of its own");
+        return verdict.if_sound("the launcher's decoy is not open");
+    }
     verdict.if_sound("only stdin, stdout and stderr are open");
 }
 
