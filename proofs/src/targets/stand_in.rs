@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::candidate::Candidate;
 use super::command::CommandLine;
+use super::lines::launchers::find_program;
 use super::reference::long_lived::Folders;
 use super::reference::python::{PYTHON, Python};
 use super::reference::target::Reference;
@@ -60,10 +61,7 @@ impl StandIn {
                 return pair.ok_or("it needs /usr/bin/python3");
             }
         };
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        if !rustix::process::geteuid().is_root()
-            || !std::env::split_paths(&path).any(|it| it.join("runsc").is_file())
-        {
+        if !rustix::process::geteuid().is_root() || find_program("runsc").is_none() {
             return Err("it needs root, and gVisor's runsc on PATH");
         }
         let gvisor = |flags| {

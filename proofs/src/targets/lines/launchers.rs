@@ -1,8 +1,8 @@
-//! Telling a line that is known to keep no time of its own.
+//! The programs of a line: where they are, and whether they keep time of their own.
 
 use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Each hands on to the next word, and ends only with it.
 pub(super) const WRAPPERS: [&str; 9] =
@@ -34,13 +34,13 @@ pub(crate) fn is_polite_stop(line: &str) -> bool {
     matches!(words[..], [.., "docker" | "podman" | "container", "stop", _])
 }
 
-pub(super) fn find_program(word: &str) -> Option<PathBuf> {
+/// The file at this path, or the first of this name on PATH. It need not be executable.
+pub(crate) fn find_program(word: &str) -> Option<PathBuf> {
+    if word.contains('/') {
+        return Some(PathBuf::from(word)).filter(|file| file.is_file());
+    }
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = Vec::from_iter(std::env::split_paths(&path).filter(|_| !word.contains('/')));
-    let own = word.contains('/').then(|| Path::new(word).into());
-    own.into_iter()
-        .chain(folders.iter().map(|folder| folder.join(word)))
-        .find(|file| file.is_file())
+    std::env::split_paths(&path).map(|folder| folder.join(word)).find(|file| file.is_file())
 }
 
 #[test]
