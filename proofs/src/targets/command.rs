@@ -32,31 +32,46 @@ pub(crate) struct CommandLine {
     pub collect: Option<String>,
     /// Our image, which holds the guest.
     pub image: Image,
-    /// The engine that the command may use, and our image in it if that was asked for.
-    pub engine: Option<(Docker, Option<Pin>)>,
+    /// The engine that the command may use.
+    engine: Option<Docker>,
+    /// Our image in it, if that was asked for.
+    pin: Option<Pin>,
+}
+
+/// The engine that a line may use, and our image in it if the line asks for that.
+pub(super) async fn engine_of(
+    line: &str,
+    image: &Image,
+) -> anyhow::Result<(Option<Docker>, Option<Pin>)> {
+    let engine = Docker::of_command(line).await;
+    if !Command::needs_engine(line) {
+        // Any line may be a script that starts a container.
+        return Ok((engine.ok(), None));
+    }
+    let engine = engine.context("{image} needs an engine to load into")?;
+    let pin = engine.load(image).await?;
+    Ok((Some(engine), Some(pin)))
 }
 
 impl CommandLine {
-    pub async fn open(image: Image, command: &str, stop: Option<&str>) -> anyhow::Result<Self> {
-        let engine = Docker::of_command(command).await;
-        let engine = if Command::needs_engine(command) {
-            let engine = engine.context("{image} needs an engine to load into")?;
-            let pin = engine.load(&image).await?;
-            Some((engine, Some(pin)))
-        } else {
-            // Any line may be a script that starts a container.
-            engine.ok().map(|engine| (engine, None))
-        };
-        Ok(Self {
-            command: command.into(),
-            stop: stop.map(Into::into),
+    /// One that uses no engine, and has no further commands.
+    pub fn bare(image: Image, command: String) -> Self {
+        Self {
+            command,
+            stop: None,
             typed: None,
             start: Cell::new(0),
             is_unheard: Cell::new(false),
             collect: None,
             image,
-            engine,
-        })
+            engine: None,
+            pin: None,
+        }
+    }
+
+    pub async fn open(image: Image, command: &str, stop: Option<&str>) -> anyhow::Result<Self> {
+        let (engine, pin) = engine_of(command, &image).await?;
+        Ok(Self { stop: stop.map(Into::into), engine, pin, ..Self::bare(image, command.into()) })
     }
 
     pub fn with(self, typed: Option<Typed>, collect: Option<&str>) -> Self {
@@ -86,7 +101,7 @@ impl CommandLine {
     }
 
     fn pin(&self) -> Option<&Pin> {
-        self.engine.as_ref()?.1.as_ref()
+        self.pin.as_ref()
     }
 }
 
@@ -141,7 +156,7 @@ impl Kind for CommandLine {
     }
 
     fn engine(&self) -> Option<&Docker> {
-        self.engine.as_ref().map(|(engine, _)| engine)
+        self.engine.as_ref()
     }
 
     fn is_staged(&self) -> bool {
@@ -153,7 +168,7 @@ impl Kind for CommandLine {
     }
 
     async fn sweep(&self) {
-        if let Some((engine, Some(_))) = &self.engine {
+        if let (Some(engine), Some(_)) = (&self.engine, &self.pin) {
             engine.sweep().await;
         }
     }

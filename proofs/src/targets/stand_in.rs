@@ -64,19 +64,7 @@ impl StandIn {
         if !rustix::process::geteuid().is_root() || find_program("runsc").is_none() {
             return Err("it needs root, and gVisor's runsc on PATH");
         }
-        let gvisor = |flags| {
-            let (command, image) = (gvisor_line(flags), image.clone());
-            Candidate::of(CommandLine {
-                typed: None,
-                start: 0.into(),
-                is_unheard: false.into(),
-                command,
-                stop: None,
-                collect: None,
-                image,
-                engine: None,
-            })
-        };
+        let gvisor = |flags| Candidate::of(CommandLine::bare(image.clone(), gvisor_line(flags)));
         Ok([
             gvisor(SOUND_GVISOR),
             flags.map_or_else(|| Candidate::reference(reference.clone()), gvisor),

@@ -17,6 +17,7 @@ use crate::probe::Roster;
 use crate::probe::roster::{LongLived, Maker};
 use crate::rig::platform::Life;
 use crate::rig::{Parts, Platform, Setup};
+use crate::targets::command::engine_of;
 use crate::targets::kind::{Kind, Order, SeenImage};
 
 pub(crate) struct Provided {
@@ -45,15 +46,7 @@ struct Creator {
 
 impl Provided {
     pub async fn open(image: Image, commands: Commands) -> anyhow::Result<Self> {
-        let first = commands.first();
-        let (engine, pin) = match Docker::of_command(first).await {
-            engine if Command::needs_engine(first) => {
-                let engine = engine.context("{image} needs an engine to load into")?;
-                let pin = engine.load(&image).await?;
-                (Some(engine), Some(pin))
-            }
-            engine => (engine.ok(), None),
-        };
+        let (engine, pin) = engine_of(commands.first(), &image).await?;
         Ok(Self { commands, image, engine, pin })
     }
 }
