@@ -34,11 +34,8 @@ impl Fix {
     /// Refuses a line that is not one of those tools' own.
     pub fn new(command: &str, stop: Option<&str>) -> anyhow::Result<Self> {
         let words = words(command).context("a quote in --sandbox-cmd is not closed")?;
-        let places = (0..words.len()).flat_map(|at| TABLES.iter().map(move |table| (at, table)));
-        for (at, table) in places {
-            if let Some(line) = Line::parse(&table.syntax, &words, at) {
-                return Ok(Self { table, line, stop: stop.map(Into::into), losses: Vec::new() });
-            }
+        if let Some((line, table)) = Line::find(&words, TABLES.as_slice(), |table| &table.syntax) {
+            return Ok(Self { table, line, stop: stop.map(Into::into), losses: Vec::new() });
         }
         bail!(
             "--fix edits a `docker run`, `podman run` or `bwrap` line, and this is none. It does \

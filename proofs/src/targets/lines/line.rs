@@ -20,8 +20,19 @@ pub(crate) struct Line {
 }
 
 impl Line {
+    /// Reads the line at the first word at which one of these tools starts a sandbox. Gives that tool too.
+    pub fn find<'a, T>(
+        words: &[Word],
+        tools: &'a [T],
+        syntax_of: fn(&T) -> &Syntax,
+    ) -> Option<(Self, &'a T)> {
+        (0..words.len()).find_map(|at| {
+            tools.iter().find_map(|tool| Some((Self::parse(syntax_of(tool), words, at)?, tool)))
+        })
+    }
+
     /// Reads the line with the tool at word `at`, if there it starts a sandbox.
-    pub fn parse(syntax: &Syntax, words: &[Word], at: usize) -> Option<Self> {
+    fn parse(syntax: &Syntax, words: &[Word], at: usize) -> Option<Self> {
         if Path::new(&words[at].text).file_name()? != syntax.program.as_str() {
             return None;
         }

@@ -48,9 +48,7 @@ impl Typed {
         });
         let tools =
             Vec::from_iter(TABLES.iter().map(|table| table.syntax.clone()).chain(of_engines));
-        let mut places =
-            (0..words.len()).flat_map(|at| tools.iter().map(move |syntax| (at, syntax)));
-        Ok(match places.find_map(|(at, syntax)| Some((Line::parse(syntax, &words, at)?, syntax))) {
+        Ok(match Line::find(&words, tools.as_slice(), |syntax| syntax) {
             Some((line, syntax)) if !syntax.verbs.is_empty() => Self::of_container(line, syntax),
             _ if ["guest", "host_guest", "sent_guest"]
                 .iter()
@@ -125,8 +123,8 @@ impl Typed {
 /// Refuses a `--sandbox-cmd` whose containers could not run side by side, or would never end.
 pub(crate) fn check_repeatable(text: &str) -> anyhow::Result<()> {
     let words = words(text).unwrap_or_default();
-    let parse = |at| TABLES.iter().find_map(|table| Line::parse(&table.syntax, &words, at));
-    let Some(line) = (0..words.len()).find_map(parse) else { return Ok(()) };
+    let found = Line::find(&words, TABLES.as_slice(), |table| &table.syntax);
+    let Some((line, _)) = found else { return Ok(()) };
     if let Some(name) = line.value("--name") {
         ensure!(
             name.contains("{name}"),
