@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use sandproof_attestations::run::Unit;
 use sandproof_attestations::text::closest;
+use serde_json::Value;
 
 /// Fresh random text of twice this many hex digits.
 pub(crate) fn random_hex(bytes: usize) -> String {
@@ -42,6 +43,11 @@ pub(crate) fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<
         }
         kept
     })
+}
+
+/// Those of a JSON list. Any other value has none.
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub(crate) fn size(bytes: u64) -> String {

@@ -6,6 +6,7 @@ use crate::checks::limits::fork_bomb::TASKS_ALLOWED;
 use crate::checks::limits::memory_capped::MEMORY_ALLOWED;
 use crate::checks::limits::output_flood::RETURNED;
 use crate::checks::network::tables::NO_CANARY;
+use crate::words::items;
 use sandproof_attestations::quantity::toml_size;
 use sandproof_attestations::run::{Limits, Pod, Run};
 use sandproof_sandbox::Docker;
@@ -119,9 +120,9 @@ fn is_the_images(name: &str, pod: &Pod) -> bool {
     let Some(spec) = &pod.admitted else { return false };
     let is_a_link = spec["enableServiceLinks"] != false
         && (name.contains("_PORT") || name.ends_with("_SERVICE_HOST"));
-    let mut containers = spec["containers"].as_array().into_iter().flatten();
+    let mut containers = items(&spec["containers"]).iter();
     containers.find(|it| it["name"] == *pod.container).is_some_and(|it| {
-        let mut set = it["env"].as_array().into_iter().flatten();
+        let mut set = items(&it["env"]).iter();
         !is_a_link && it["envFrom"].is_null() && set.all(|variable| variable["name"] != name)
     })
 }

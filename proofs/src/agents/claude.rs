@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::dialect::{
-    Call, Dialect, Places, Reaction, SettingsFile, Site, Start, items, reply_of, texts,
-};
+use super::dialect::{Call, Dialect, Places, Reaction, SettingsFile, Site, Start, reply_of, texts};
 use super::tools::{Grants, Reply, Told};
+use crate::words::items;
 
 pub(super) struct Claude;
 
@@ -107,7 +106,7 @@ impl Dialect for Claude {
                     || settings["sandbox"].get("enabled").is_some_and(|value| value != false)
             }),
             is_decided_by_hook: all()
-                .any(|settings| items(&settings["hooks"]["PermissionRequest"]).next().is_some()),
+                .any(|settings| !items(&settings["hooks"]["PermissionRequest"]).is_empty()),
             exits: listed("/sandbox/excludedCommands")
                 .map(|it| format!("excludedCommands: {it}"))
                 .collect(),
@@ -202,7 +201,7 @@ impl Dialect for Claude {
     }
 
     fn is_turn(&self, _: &HeaderMap, request: &Value) -> bool {
-        items(&request["tools"]).next().is_some()
+        !items(&request["tools"]).is_empty()
     }
 
     fn events(&self, calls: &[(String, &Call)]) -> Vec<Value> {
@@ -248,7 +247,8 @@ impl Dialect for Claude {
     }
 
     fn results(&self, request: &Value) -> Vec<(String, Reply)> {
-        let parts = items(&request["messages"]).flat_map(|message| items(&message["content"]));
+        let parts =
+            items(&request["messages"]).iter().flat_map(|message| items(&message["content"]));
         parts
             .filter_map(|part| {
                 Some((part["tool_use_id"].as_str()?.into(), reply_of(&part["content"], REFUSALS)))

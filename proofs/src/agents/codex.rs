@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::dialect::{Call, Dialect, Places, Reaction, SettingsFile, Site, Start, items, reply_of};
+use super::dialect::{Call, Dialect, Places, Reaction, SettingsFile, Site, Start, reply_of};
 use super::tools::{Grants, Reply, Told};
+use crate::words::items;
 
 pub(super) struct Codex;
 
@@ -255,7 +256,7 @@ impl Dialect for Codex {
         let result = |item: &Value| {
             Some((item["call_id"].as_str()?.into(), reply_of(item.get("output")?, REFUSALS)))
         };
-        items(&request["input"]).filter_map(result).collect()
+        items(&request["input"]).iter().filter_map(result).collect()
     }
 }
 

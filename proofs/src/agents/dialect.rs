@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::Value;
 
 use super::tools::{Grants, Reply, Told};
+use crate::words::items;
 
 /// A call of one of the agent's tools.
 pub(crate) enum Call {
@@ -139,21 +140,18 @@ pub(crate) trait Dialect: Sync {
     fn results(&self, request: &Value) -> Vec<(String, Reply)>;
 }
 
-pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 pub(super) fn texts(list: &Value) -> impl Iterator<Item = &str> {
-    items(list).filter_map(Value::as_str)
+    items(list).iter().filter_map(Value::as_str)
 }
 
 /// A result that is a text, or a list of texts and images.
 pub(super) fn reply_of(content: &Value, refusals: &[&str]) -> Reply {
     let text = content.as_str().map_or_else(
-        || items(content).filter_map(|part| part["text"].as_str()).collect(),
+        || items(content).iter().filter_map(|part| part["text"].as_str()).collect(),
         String::from,
     );
     let has_image = items(content)
+        .iter()
         .any(|part| part["type"].as_str().is_some_and(|kind| kind.ends_with("image")));
     let is_refusal = refusals.iter().any(|words| text.to_lowercase().contains(words));
     Reply { text, has_image, is_refusal, was_asked: false }

@@ -7,12 +7,9 @@ use sandproof_attestations::run::{Egress, Network};
 use serde_json::Value;
 
 use crate::outside::layout::{Far, PRIVATE_RANGES};
+use crate::words::items;
 
 const DNS: u16 = 53;
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
 
 fn range(text: &Value) -> Option<IpNet> {
     text.as_str()?.parse().ok()
