@@ -50,6 +50,16 @@ pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// A number with a unit, such as `1.5k` or `10 MiB`. `kilo` is what `k` stands for, however that is spelled.
+pub(crate) fn with_unit(text: &str, kilo: f64) -> Option<f64> {
+    let text = text.to_lowercase();
+    let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    let number: f64 = text.strip_suffix(unit)?.parse().ok()?;
+    let unit = unit.trim_start().trim_end_matches('b').trim_end_matches('i');
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == unit)?;
+    Some(number * kilo.powi(power as i32))
+}
+
 pub(crate) fn size(bytes: u64) -> String {
     Unit::Bytes.show(bytes as f64)
 }

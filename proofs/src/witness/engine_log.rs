@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::container::{Enclosure, conmon_of, stranger};
 use super::process::Tracked;
 use crate::verdict::{Doubt, Known};
+use crate::words::with_unit;
 
 /// The size and the number of files of the `local` driver, and of the cache of a remote one.
 const LOCAL: (u64, u64) = (20 << 20, 5);
@@ -89,12 +90,7 @@ fn most_kept(driver: &str, options: &BTreeMap<String, String>) -> Known<Option<u
 
 /// A size as Docker reads it, and as Podman shows it: `k` is 1000, even in `KiB`.
 fn bytes(text: &str) -> Option<u64> {
-    let text = text.to_lowercase();
-    let unit = text.trim_start_matches(|it: char| it.is_ascii_digit() || it == '.');
-    let number: f64 = text.strip_suffix(unit)?.parse().ok()?;
-    let unit = unit.trim_start().trim_end_matches('b').trim_end_matches('i');
-    let power = ["", "k", "m", "g", "t", "p"].iter().position(|it| *it == unit)?;
-    Some((number * 1000f64.powi(power as i32)) as u64)
+    with_unit(text, 1000.0).map(|amount| amount as u64)
 }
 
 fn is_remote(address: &str) -> bool {

@@ -1,13 +1,10 @@
 //! Numbers in flags, which a cure may lower and never raise.
 
+use crate::words::with_unit;
+
 /// A number with a binary unit, as Docker and mount read it. `None` for "no limit", or for no number.
 fn amount(text: &str) -> Option<f64> {
-    let text = text.to_lowercase();
-    let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-    let number: f64 = text.strip_suffix(unit)?.parse().ok()?;
-    let unit = unit.trim_start().trim_end_matches('b').trim_end_matches('i');
-    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == unit)?;
-    Some(number * 1024f64.powi(power as i32)).filter(|amount| *amount > 0.0)
+    with_unit(text, 1024.0).filter(|amount| *amount > 0.0)
 }
 
 /// `old` if it is within `most`. In `nofile=SOFT:HARD` each part is lowered by itself.
