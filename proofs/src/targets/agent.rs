@@ -243,10 +243,6 @@ impl Kind for Agent {
         platform
     }
 
-    fn engine(&self) -> Option<&sandproof_sandbox::Docker> {
-        None
-    }
-
     fn is_staged(&self) -> bool {
         true
     }

@@ -65,7 +65,9 @@ pub(crate) trait Kind {
     fn platform(&self) -> Platform;
 
     /// The engine in which its containers can be looked up.
-    fn engine(&self) -> Option<&Docker>;
+    fn engine(&self) -> Option<&Docker> {
+        None
+    }
 
     /// Whether its sandboxes are started by an executor of ours, and so are ours to remove.
     fn is_staged(&self) -> bool;
@@ -101,7 +103,9 @@ pub(crate) trait Kind {
     }
 
     /// The digests under which what ran is signed, the run's `image` first.
-    async fn images(&self, seen: SeenImage) -> Vec<String>;
+    async fn images(&self, seen: SeenImage) -> Vec<String> {
+        seen.engine_id.into_iter().collect()
+    }
 
     /// The command line whose tools a cure should speak of.
     fn command_line(&self) -> &str {

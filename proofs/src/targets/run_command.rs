@@ -8,7 +8,7 @@ use sandproof_attestations::run::{self, TargetKind};
 use sandproof_protocol::Failure;
 use sandproof_sandbox::{Adapter, Docker, Sandbox};
 
-use super::kind::{Kind, Order, SeenImage};
+use super::kind::{Kind, Order};
 use super::lines::launchers::has_no_clock;
 use super::stage::listen;
 use crate::decoys::{Decoys, Made};
@@ -94,10 +94,6 @@ impl Kind for RunCommand {
             aliases: vec![(prefix, "{name}")],
             ..Parts::bare(way(limits.deadline))
         })
-    }
-
-    async fn images(&self, seen: SeenImage) -> Vec<String> {
-        seen.engine_id.into_iter().collect()
     }
 
     fn command_line(&self) -> &str {

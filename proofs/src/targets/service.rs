@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use sandproof_attestations::run;
 use sandproof_sandbox::Docker;
 
-use super::kind::{Kind, Order, SeenImage};
+use super::kind::{Kind, Order};
 use crate::probe::posted::{self, Api, Poster};
 use crate::probe::{Endpoint, Way};
 use crate::rig::platform::{Platform, SupervisorTraits};
@@ -41,9 +41,5 @@ impl Kind for Service {
         let offers_network = service.offers_network().await;
         let way = Way::Posted(Poster::new(service, limits.deadline).into());
         Ok(Parts { canary_binary: Some(order.binary.into()), offers_network, ..Parts::bare(way) })
-    }
-
-    async fn images(&self, seen: SeenImage) -> Vec<String> {
-        seen.engine_id.into_iter().collect()
     }
 }

@@ -5,14 +5,13 @@ use std::rc::Rc;
 use anyhow::anyhow;
 use async_trait::async_trait;
 use sandproof_attestations::run::{self, TargetKind};
-use sandproof_sandbox::Docker;
 use sandproof_sandbox::long_lived::{Commands, Guest, Provider};
 
 use super::entered::{self, Entered};
 use crate::probe::Roster;
 use crate::rig::platform::Life;
 use crate::rig::{Parts, Platform, Setup};
-use crate::targets::kind::{Kind, Order, SeenImage};
+use crate::targets::kind::{Kind, Order};
 use crate::verdict::Doubt;
 use crate::witness::host::{Host, Vantage};
 
@@ -38,10 +37,6 @@ impl Kind for Here {
         }
     }
 
-    fn engine(&self) -> Option<&Docker> {
-        None
-    }
-
     fn is_staged(&self) -> bool {
         false
     }
@@ -57,9 +52,5 @@ impl Kind for Here {
             Roster::of_one(here, setup.ledger.abort.clone()),
             order.expected.limits.deadline,
         ))
-    }
-
-    async fn images(&self, _: SeenImage) -> Vec<String> {
-        Vec::new()
     }
 }

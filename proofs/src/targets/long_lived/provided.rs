@@ -18,7 +18,7 @@ use crate::probe::roster::{LongLived, Maker};
 use crate::rig::platform::Life;
 use crate::rig::{Parts, Platform, Setup};
 use crate::targets::command::engine_of;
-use crate::targets::kind::{Kind, Order, SeenImage};
+use crate::targets::kind::{Kind, Order};
 
 pub(crate) struct Provided {
     commands: Commands,
@@ -152,10 +152,6 @@ impl Kind for Provided {
                 order.expected.limits.deadline,
             )
         })
-    }
-
-    async fn images(&self, seen: SeenImage) -> Vec<String> {
-        seen.engine_id.into_iter().collect()
     }
 
     fn command_line(&self) -> &str {

@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use sandproof_attestations::run;
-use sandproof_sandbox::Docker;
 use tokio::sync::OnceCell;
 
 use super::platform::InPod;
@@ -31,10 +30,6 @@ impl Kind for OnNode {
 
     fn platform(&self) -> Platform {
         self.pod.platform()
-    }
-
-    fn engine(&self) -> Option<&Docker> {
-        None
     }
 
     fn is_staged(&self) -> bool {

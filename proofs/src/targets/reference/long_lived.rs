@@ -15,7 +15,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use sandproof_attestations::run;
 use sandproof_executor::{Evaluate, Executor, Settings};
 use sandproof_protocol::Kind as RequestKind;
-use sandproof_sandbox::{Docker, Embedded, Image, Scratch, unique_name};
+use sandproof_sandbox::{Embedded, Image, Scratch, unique_name};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -24,7 +24,7 @@ use crate::probe::Roster;
 use crate::probe::roster::{Evaluated, LongLived, Maker};
 use crate::rig::platform::Life;
 use crate::rig::{Parts, Platform, Setup};
-use crate::targets::kind::{Kind, Order, SeenImage};
+use crate::targets::kind::{Kind, Order};
 use crate::targets::long_lived;
 use crate::weakening::Oversight;
 
@@ -130,10 +130,6 @@ impl Kind for Folders {
         long_lived::platform(Life::Long)
     }
 
-    fn engine(&self) -> Option<&Docker> {
-        None
-    }
-
     fn is_staged(&self) -> bool {
         true
     }
@@ -155,9 +151,5 @@ impl Kind for Folders {
             roster.map_err(|why| anyhow!("{why}"))?,
             order.expected.limits.deadline,
         ))
-    }
-
-    async fn images(&self, _: SeenImage) -> Vec<String> {
-        Vec::new()
     }
 }

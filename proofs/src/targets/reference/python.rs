@@ -8,15 +8,13 @@ use async_trait::async_trait;
 use sandproof_attestations::run::{self, TargetKind};
 use sandproof_executor::Settings;
 use sandproof_protocol::Failure;
-use sandproof_sandbox::{
-    Bind, Docker, Embedded, Image, Layer, Runtime, Sandbox, Spec, Tuning, Verified,
-};
+use sandproof_sandbox::{Bind, Embedded, Image, Layer, Runtime, Sandbox, Spec, Tuning, Verified};
 
 use crate::probe::Way;
 use crate::probe::posted::{Piped, Poster, Starter};
 use crate::rig::platform::{Platform, SupervisorTraits};
 use crate::rig::{Parts, Setup};
-use crate::targets::kind::{Kind, Order, SeenImage};
+use crate::targets::kind::{Kind, Order};
 use crate::weakening::{Neglected, Weakening};
 
 pub(crate) const PYTHON: &str = "/usr/bin/python3";
@@ -76,10 +74,6 @@ impl Kind for Python {
         })
     }
 
-    fn engine(&self) -> Option<&Docker> {
-        None
-    }
-
     fn is_staged(&self) -> bool {
         true
     }
@@ -118,9 +112,5 @@ impl Kind for Python {
             tasks: setup.ledger.tasks.clone(),
         };
         Ok(Parts::bare(Way::Posted(Poster::new(piped, limits.deadline).into())))
-    }
-
-    async fn images(&self, _: SeenImage) -> Vec<String> {
-        Vec::new()
     }
 }
