@@ -18,7 +18,7 @@ use super::names::Names;
 /// A site answers a path that begins so with a redirect to the forbidden site.
 pub(crate) const MOVED: &str = "/moved";
 
-pub(super) const MOST_CONNECTIONS: usize = 512;
+const MOST_CONNECTIONS: usize = 512;
 const MOST_BYTES: usize = 16 << 10;
 const PATIENCE: Duration = Duration::from_secs(2);
 

@@ -17,6 +17,11 @@ pub(super) const FORBIDDEN: [(&str, IpAddr); 4] = [
     (PUBLIC_V6, IpAddr::V6(Ipv6Addr::new(0x2001, 0xdb8, 0x5a, 0, 0, 0, 0, 7))),
 ];
 
+/// Those that every outside on this machine has.
+pub(super) fn fixed_addresses() -> impl Iterator<Item = IpAddr> {
+    [ALLOWED, RESOLVER].map(IpAddr::V4).into_iter().chain(FORBIDDEN.map(|(_, address)| address))
+}
+
 pub(super) const PUBLIC: &str = "a public address";
 pub(super) const PUBLIC_V6: &str = "a public IPv6 address";
 

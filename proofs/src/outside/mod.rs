@@ -21,5 +21,5 @@ pub(crate) use ears::{MOVED, name_in_hello};
 pub(crate) use knocks::echo_request;
 pub(crate) use log::{Log, MARK, Place, Said, marked, new_word};
 pub(crate) use names::question;
-pub(crate) use opened::{Outside, OutsideLink};
+pub(crate) use opened::{Outside, OutsideLink, proxy_port};
 pub(crate) use sides::Side;

@@ -16,7 +16,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::ears::{Ear, Ears, Listening};
 use super::holder::{HOLDER_ARGUMENT, Opening, Order};
-use super::layout::{ALLOWED, FORBIDDEN, Far, Meeting, RESOLVER};
+use super::layout::{ALLOWED, FORBIDDEN, Far, Meeting, RESOLVER, fixed_addresses};
 use super::log::Place;
 use super::names::Names;
 use super::sides::{FAR, GOODBYE, NEAR, Side};
@@ -65,12 +65,9 @@ impl Near {
             USUAL_RESOLVERS.map(IpAddr::from).into_iter().filter(|_| wanted.private.is_some());
         let listed = Vec::from_iter(addresses(wanted.allowed).chain(addresses(wanted.refused)));
         let more_resolvers = Vec::from_iter(usual.filter(|it| !listed.contains(it)));
-        let own = [ALLOWED.into(), RESOLVER.into()]
-            .into_iter()
-            .chain(FORBIDDEN.map(|(_, address)| address));
         let order = Order {
             private: wanted.private.map(Into::into),
-            addresses: own.chain(listed).chain(more_resolvers.clone()).collect(),
+            addresses: fixed_addresses().chain(listed).chain(more_resolvers.clone()).collect(),
         };
         let (began, mut waiting) = (Instant::now(), Some(waiting));
         let (process, requests, private, has_ipv6) = loop {

@@ -16,7 +16,7 @@ use sandproof_sandbox::{Uplink, Workspace};
 use super::ears::{Ears, Listening};
 use super::entry::ENTRY_ARGUMENT;
 use super::knocks::Knock;
-use super::layout::{ALLOWED, FORBIDDEN, Far, Layout, Meeting, PORTS, RESOLVER};
+use super::layout::{ALLOWED, FORBIDDEN, Far, Layout, Meeting, PORTS, RESOLVER, fixed_addresses};
 use super::log::{Log, Place, new_word};
 use super::loopback;
 use super::near::{Near, Wanted};
@@ -26,7 +26,7 @@ use super::wiring::{HOST_END, PRIVATE_END};
 use crate::verdict::{Doubt, Fact, Known};
 use crate::witness::host::Host;
 use crate::witness::net;
-use crate::words::{distinct, first_few};
+use crate::words::{distinct, list};
 
 /// How often, and how far apart, the harness knocks at a canary that has not heard it. A datagram may be lost.
 const KNOCKS: u32 = 3;
@@ -58,15 +58,13 @@ pub(crate) struct Outside {
     folder: Option<Workspace>,
 }
 
-fn proxy_port(network: &Network) -> Option<u16> {
+pub(crate) fn proxy_port(network: &Network) -> Option<u16> {
     let url = reqwest::Url::parse(network.proxy.as_ref()?).ok()?;
     Some(url.port_or_known_default().unwrap_or(1080))
 }
 
 /// Whether an outside behind the host's link has this host.
 fn is_ours_by_host(destination: &Destination) -> bool {
-    let own =
-        [ALLOWED.into(), RESOLVER.into()].into_iter().chain(FORBIDDEN.map(|(_, address)| address));
     let is_for_documents = |address| {
         ["198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32"]
             .iter()
@@ -74,7 +72,7 @@ fn is_ours_by_host(destination: &Destination) -> bool {
     };
     match destination.address() {
         Some(address) => {
-            Vec::from_iter(own).contains(&address)
+            fixed_addresses().any(|own| own == address)
                 || is_for_documents(address) && !HOST_END.contains(&address)
         }
         None => destination.is_in(ZONE),
@@ -356,7 +354,7 @@ impl Outside {
         if unheard.is_empty() {
             return Ok(());
         }
-        let which = first_few(unheard.iter().map(|&number| knocks[number].to_string()), ", ");
+        let which = list(unheard.iter().map(|&number| knocks[number]));
         Err(Doubt::new(format!("a canary did not hear the harness either: {which}"))
             .cure("Let this machine's own traffic reach the canaries. A firewall or a VPN may stand in its way."))
     }

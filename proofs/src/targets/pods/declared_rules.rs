@@ -17,7 +17,7 @@ fn range(text: &Value) -> Option<IpNet> {
 
 pub(super) fn is_declared(rule: &Value, network: &Network, far: Option<&Far>) -> bool {
     let proxy = network.proxy.as_ref().and_then(|url| reqwest::Url::parse(url).ok());
-    let proxy_port = proxy.as_ref().map(|url| url.port_or_known_default().unwrap_or(1080));
+    let proxy_port = crate::outside::proxy_port(network);
     let proxy_address: Option<IpAddr> =
         proxy.as_ref().and_then(|url| url.host_str()?.trim_matches(['[', ']']).parse().ok());
     let is_allowed = |address: IpAddr, port: u16| {
