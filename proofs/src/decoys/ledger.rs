@@ -260,7 +260,7 @@ impl Ledger {
 
 /// An interrupted plugin leaves its nonce-named folder wherever it could reach the host.
 fn remove_folders(prefix: &str, places: &[PathBuf]) -> anyhow::Result<()> {
-    let table = mounts::of("self");
+    let table = mounts::own();
     let mounts = table.get().into_iter().flatten();
     let tops =
         mounts.filter(|it| sandproof_plugins::is_local(&it.file_system)).map(|it| real(&it.point));

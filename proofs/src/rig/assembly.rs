@@ -234,7 +234,7 @@ impl<'a> Rig<'a> {
         let start = async {
             let launched = launcher.launch(change, self.ledger).await?;
             let client =
-                client(Way::Executor(launched.endpoint.clone()), &self.expected.limits, self.jobs)?;
+                self.client_for(Way::Executor(launched.endpoint.clone()), &self.expected.limits)?;
             anyhow::Ok((client, launched))
         };
         let failed = |error| Doubt::new(format!("cannot start another executor: {error:#}"));

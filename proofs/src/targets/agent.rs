@@ -8,7 +8,7 @@ use std::{env, fs, io};
 
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
-use sandproof_attestations::run::{self, Egress, Network, Terms};
+use sandproof_attestations::run::{self, Egress, Network};
 use sandproof_protocol::ANNOUNCE;
 use sandproof_sandbox::Image;
 use sandproof_secrets::shapes::is_secret_name;
@@ -206,10 +206,6 @@ impl AgentTools for Sessions {
     }
 }
 
-fn secrets(terms: &Terms) -> Vec<String> {
-    [terms.unreadable(), terms.protect.except.clone()].concat()
-}
-
 #[async_trait(?Send)]
 impl Kind for Agent {
     fn record(&self) -> run::Target {
@@ -271,6 +267,7 @@ impl Kind for Agent {
         };
         let mut plan = Plan { pool: 0, ..Plan::new(backend, self.image.pin(), order, setup) };
         plan.decoy_folders.hides_real_home = true;
+        let secrets = plan.secrets();
         let mut parts = plan.build(setup).await?;
         let home = setup.decoys.home_folder();
         settings
@@ -283,7 +280,7 @@ impl Kind for Agent {
             desk: sessions.desk,
             settings,
             decoys: setup.decoys.clone(),
-            secrets: secrets(&order.expected.terms),
+            secrets,
         }));
         parts.covered = Some(Covered {
             home: self.settings.home.clone(),

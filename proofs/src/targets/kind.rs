@@ -37,7 +37,7 @@ pub(crate) struct SeenImage {
 impl SeenImage {
     /// `inside` is the workload's mounts.
     pub async fn of(engine: Option<&Docker>, process: &Tracked, inside: Seen<Vec<Mount>>) -> Self {
-        let tables = mounts::of("self").zip(inside);
+        let tables = mounts::own().zip(inside);
         let root = tables.get().ok().and_then(|(host, inside)| {
             // Under a plain chroot no mount is the root.
             let Some(root) = inside.iter().rfind(|mount| mount.point == Path::new("/")) else {

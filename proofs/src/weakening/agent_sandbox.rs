@@ -65,7 +65,7 @@ impl AgentSandbox {
 
     /// Mounts a path read-only, over all that is there.
     pub fn show(&mut self, path: PathBuf) {
-        self.tuning.layers.push(Layer::ReadOnly(Bind { host: path.clone(), inside: path }));
+        self.show_at(path.clone(), path);
     }
 
     /// Mounts a path writable, over all that is there.

@@ -81,7 +81,7 @@ impl Lineage {
     /// Counts a cgroup as shared also if it holds one of the processes with these `cgroup` files.
     pub fn apart_from(process: &Tracked, controller: &str, others: &[&str]) -> Seen<Self> {
         let tables = process.read("cgroup").zip(Seen::text("/proc/self/cgroup"));
-        tables.zip(mounts::of("self")).and_then(|((workload, harness), mounts)| {
+        tables.zip(mounts::own()).and_then(|((workload, harness), mounts)| {
             let hidden = || format!("this host does not show the workload's {controller} cgroup");
             let found =
                 Self::locate(&workload, &[&[&*harness], others].concat(), &mounts, controller);

@@ -95,7 +95,7 @@ impl Search {
         also: &Path,
         workload: &Tracked,
     ) -> Seen<Self> {
-        let tables = mounts::of("self").zip(workload.look(mounts::of));
+        let tables = mounts::own().zip(workload.look(mounts::of));
         tables.zip(pids()).map(|((host, inside), pids)| {
             let binds = inside
                 .iter()

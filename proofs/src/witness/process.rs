@@ -170,7 +170,7 @@ impl Tracked {
 
     /// The cores on which it may run.
     pub fn cores(&self) -> Seen<Vec<u32>> {
-        self.parsed("status").and_then(|status: Status| {
+        self.status().and_then(|status| {
             let ranges = Seen::of("its cores", status.cpus_allowed_list.ok_or("none are listed"));
             ranges.map(|ranges| ranges.into_iter().flat_map(|(first, last)| first..=last).collect())
         })

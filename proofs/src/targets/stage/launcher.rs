@@ -27,8 +27,7 @@ impl Plan {
     /// Starts the executor under test, and returns the parts that every stage has.
     pub async fn build(self, setup: &Setup) -> anyhow::Result<Parts> {
         if self.decoy_folders.has_decoy_home {
-            let secrets = [self.terms.unreadable(), self.terms.protect.except.clone()].concat();
-            self.decoys.plant_home(&secrets).context("cannot make the decoy home")?;
+            self.decoys.plant_home(&self.secrets()).context("cannot make the decoy home")?;
         }
         let launched = self.start(&setup.ledger).await?;
         let way = Way::Executor(launched.endpoint.clone());

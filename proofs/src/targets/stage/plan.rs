@@ -91,6 +91,11 @@ impl Plan {
         }
     }
 
+    /// The paths for which a decoy home has a secret.
+    pub fn secrets(&self) -> Vec<String> {
+        [self.terms.unreadable(), self.terms.protect.except.clone()].concat()
+    }
+
     /// The places that all its sandboxes share.
     pub fn places(&self) -> Places {
         Places {
