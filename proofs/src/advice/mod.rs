@@ -1,4 +1,4 @@
-//! What a user is told to do: cures, `--fix`, and the settings that `init` drafts.
+//! What a user is told to do: `--fix`, the settings that `init` drafts, and the catalogue's page.
 
 mod agent_fix;
 mod catalogue_page;

@@ -32,7 +32,7 @@ pub(crate) enum Made {
     Executor(Supervisor),
     /// All that the user's commands have created, and our files in a sandbox that exists.
     Sandboxes(Arc<Provider>),
-    /// The same, for those that were still starting while their executor closed.
+    /// As `Workloads`, for those that were still starting while their executor closed.
     LateWorkloads(String),
     /// The containers whose names begin so.
     ContainersNamed(String),

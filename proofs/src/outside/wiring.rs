@@ -1,7 +1,4 @@
 //! The link between a host and the outside, with its addresses and routes.
-//!
-//! Both ends have one hardware address and no ARP, so no first packet waits. The link's name is the lock
-//! by which runs take turns.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::fd::{AsRawFd, BorrowedFd};

@@ -250,7 +250,7 @@ impl<'a> Rig<'a> {
             let budget = self.deadline().mul_f64(0.6).as_millis();
             probe = probe.with(json!({
                 "budgetMs": budget,
-            "mostPrinted": MOST_PRINTED,
+                "mostPrinted": MOST_PRINTED,
                 "mountTable": self.first.borrow().mount_table,
                 "saysContainer": self.ledger.owns_containers,
             }));

@@ -72,7 +72,7 @@ impl Candidate {
         Self::check_command(image, &Typed::read(line)?.starts[0].command, stop)
     }
 
-    /// The same for a line as it is typed, to which the guest is added. `note` is told if its image must be pulled.
+    /// A line as it is typed, to which the guest is added. `note` is told if its image must be pulled.
     pub async fn typed(
         image: Image,
         line: &str,

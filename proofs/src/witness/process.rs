@@ -141,8 +141,7 @@ impl Tracked {
         self.look(|pid| Seen::text(format!("/proc/{pid}/{file}")))
     }
 
-    /// One of its /proc files, parsed.
-    /// Of a file as the process sees it.
+    /// The status of a file, as the process sees it.
     pub fn status_of(&self, path: &std::path::Path) -> Seen<std::fs::Metadata> {
         self.look(|pid| {
             Seen::of(
@@ -152,6 +151,7 @@ impl Tracked {
         })
     }
 
+    /// One of its /proc files, parsed.
     pub fn parsed<T: FromBufRead>(&self, file: &str) -> Seen<T> {
         self.look(|pid| parsed(pid, file))
     }

@@ -47,7 +47,7 @@ impl ClusterLink for Harness {
     }
 }
 
-/// Calls off an call that is dropped before its answer has come.
+/// Calls off a call that is dropped before its answer has come.
 struct Awaited<'a>(&'a Harness, u32);
 
 impl Drop for Awaited<'_> {

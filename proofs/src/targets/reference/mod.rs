@@ -1,4 +1,4 @@
-//! The reference executor, and the reference for posted source.
+//! The reference executor, and the references for posted source and for long-lived sandboxes.
 
 pub(super) mod long_lived;
 pub(crate) mod python;
