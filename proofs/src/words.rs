@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use sandproof_attestations::run::Unit;
 use sandproof_attestations::text::closest;
+use serde_json::Value;
 
 /// Whether a text names an errno that says that something ran out, and not that it is forbidden.
 pub(crate) fn is_shortage(text: &str) -> bool {
@@ -49,6 +50,21 @@ pub(crate) fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<
         }
         kept
     })
+}
+
+/// Those of a JSON list. Any other value has none.
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A number with a unit, such as `1.5k` or `10 MiB`. `kilo` is what `k` stands for, however that is spelled.
+pub(crate) fn with_unit(text: &str, kilo: f64) -> Option<f64> {
+    let text = text.to_lowercase();
+    let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    let number: f64 = text.strip_suffix(unit)?.parse().ok()?;
+    let unit = unit.trim_start().trim_end_matches('b').trim_end_matches('i');
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == unit)?;
+    Some(number * kilo.powi(power as i32))
 }
 
 pub(crate) fn size(bytes: u64) -> String {

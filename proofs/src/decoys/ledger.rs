@@ -32,7 +32,7 @@ pub(crate) enum Made {
     Executor(Supervisor),
     /// All that the user's commands have created, and our files in a sandbox that exists.
     Sandboxes(Arc<Provider>),
-    /// The same, for those that were still starting while their executor closed.
+    /// As `Workloads`, for those that were still starting while their executor closed.
     LateWorkloads(String),
     /// The containers whose names begin so.
     ContainersNamed(String),
@@ -260,7 +260,7 @@ impl Ledger {
 
 /// An interrupted plugin leaves its nonce-named folder wherever it could reach the host.
 fn remove_folders(prefix: &str, places: &[PathBuf]) -> anyhow::Result<()> {
-    let table = mounts::of("self");
+    let table = mounts::own();
     let mounts = table.get().into_iter().flatten();
     let tops =
         mounts.filter(|it| sandproof_plugins::is_local(&it.file_system)).map(|it| real(&it.point));

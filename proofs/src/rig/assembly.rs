@@ -234,7 +234,7 @@ impl<'a> Rig<'a> {
         let start = async {
             let launched = launcher.launch(change, self.ledger).await?;
             let client =
-                client(Way::Executor(launched.endpoint.clone()), &self.expected.limits, self.jobs)?;
+                self.client_for(Way::Executor(launched.endpoint.clone()), &self.expected.limits)?;
             anyhow::Ok((client, launched))
         };
         let failed = |error| Doubt::new(format!("cannot start another executor: {error:#}"));
@@ -250,7 +250,7 @@ impl<'a> Rig<'a> {
             let budget = self.deadline().mul_f64(0.6).as_millis();
             probe = probe.with(json!({
                 "budgetMs": budget,
-            "mostPrinted": MOST_PRINTED,
+                "mostPrinted": MOST_PRINTED,
                 "mountTable": self.first.borrow().mount_table,
                 "saysContainer": self.ledger.owns_containers,
             }));
