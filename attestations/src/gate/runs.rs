@@ -121,12 +121,11 @@ fn check_target(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
 
 /// Shards merge only if they tested the same thing in the same way.
 pub(super) fn check_alike(shards: &[Shard<'_>], remarks: &mut Remarks) {
-    let [first, others @ ..] = shards else { return };
-    if others.is_empty() {
-        return;
-    }
+    let [first, _, ..] = shards else { return };
+    // A shard that lists no files agrees with any, so the others cannot be measured by it.
+    let first = shards.iter().find(|shard| shard.run().target.files.is_some()).unwrap_or(first);
     let (run, subjects) = (first.run(), BTreeSet::from_iter(first.statement.subjects()));
-    for other in others {
+    for other in shards {
         let other_run = other.run();
         let mut differences = Vec::new();
         if subjects != BTreeSet::from_iter(other.statement.subjects()) {

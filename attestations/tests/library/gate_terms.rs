@@ -1,6 +1,6 @@
 //! The gate on what a run chose for itself: its profile, limits, catalogue and calibration.
 
-use sandproof_attestations::run::{Layer, Outcome, Proof, Run, Terms, TrialOutcome};
+use sandproof_attestations::run::{Layer, NamedFile, Outcome, Proof, Run, Terms, TrialOutcome};
 
 use crate::case::{assert_allowed, assert_denied, gate, parse_policy};
 use crate::full::{
@@ -183,4 +183,16 @@ fn an_inconclusive_trial_is_a_note_and_is_no_calibration() {
     );
     let case = gate("require_calibration = true\nmay_be_uncalibrated = ['non-root']");
     assert_denied(&case.runs(run()), &["non-root held, but the trial of its weakening"]);
+}
+
+#[test]
+fn shards_of_different_files_do_not_merge_behind_one_that_lists_none() {
+    let with = |digest: &str| {
+        let mut run = sound(hardened());
+        run.target.files = Some([("./box".into(), NamedFile::Digest(digest.into()))].into());
+        run
+    };
+    assert_allowed(&gate("").runs([sound(hardened()), with("1")]));
+    let decision = gate("").runs([sound(hardened()), with("1"), with("2")]);
+    assert_denied(&decision, &["they differ in the files that the target names"]);
 }
