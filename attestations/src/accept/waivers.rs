@@ -97,21 +97,22 @@ pub(super) fn update(
     unused.sort_unstable();
     unused.iter().rev().for_each(|place| layout.remove_entry(TABLE, *place));
 
+    // Where targets share a policy, nothing that is added may excuse another.
+    let pin = policy.is_shared().then_some(target.digest.as_str());
     for waiver in policy.waivers.iter().filter(|waiver| is_live(waiver)) {
         let kept = carried.iter().filter(|(old, _)| std::ptr::eq(*old, waiver));
         let mut faults = Vec::from_iter(kept.map(|(_, fault)| *fault));
         faults.extend(open.extract_if(.., |fault| fault.is_milder_than(waiver)));
         let grounds = Grounds { reason: &waiver.reason, expires: waiver.expires };
-        let pin = waiver.target.as_ref().map(ToString::to_string);
+        let old_pin = waiver.target.as_ref().map(ToString::to_string);
         for new in excusing(&faults, &grounds) {
-            layout.add_entry(TABLE, &body(&new, pin.as_deref()));
+            layout.add_entry(TABLE, &body(&new, pin.or(old_pin.as_deref())));
             let text = format!("waiver kept for what is left, on the same grounds: {new}");
             changes.push(Change::new(Effect::Changed, &text));
         }
     }
 
     open.retain(|fault| fault.outcome.is_failure());
-    let pin = policy.is_shared().then_some(target.digest.as_str());
     for new in excusing(&open, grounds) {
         layout.add_entry(TABLE, &body(&new, pin));
         let until = date::toml_date(new.expires);

@@ -227,6 +227,16 @@ fn a_policy_of_several_targets_changes_for_this_one_alone() {
 }
 
 #[test]
+fn what_is_left_of_a_shared_waiver_is_waived_for_this_target_alone() {
+    let (root, scratch) = ("scratch-bounded/writable /", "scratch-bounded/exec /tmp");
+    let policy = accepted("", &run_of("other", &[root]), Some("theirs"));
+    let policy = policy.replace("targets = [", "targets = ['docker', ");
+    let policy = accepted(&policy, &run_of("ours", &[scratch]), None);
+    let decision = gate(&policy).runs([run_of("other", &[root, scratch])]);
+    assert_denied(&decision, &["scratch-bounded/exec"]);
+}
+
+#[test]
 fn a_fleet_gets_the_waivers_of_all_its_nodes_and_must_be_whole() {
     let mut runs = fleet(3);
     find(&mut runs[0], "host-hidden/mount", "/a");
