@@ -32,12 +32,6 @@ impl AllowTable {
     }
 }
 
-impl From<AllowTable> for Allowances {
-    fn from(table: AllowTable) -> Self {
-        table.over(Self::default())
-    }
-}
-
 fn each<'de, D: Deserializer<'de>>(
     input: D,
     tidy: fn(&str) -> Result<String, String>,

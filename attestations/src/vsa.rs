@@ -6,7 +6,6 @@ use crate::attestation::Attestation;
 use crate::envelope::{Document, Envelope, PAYLOAD_TYPE};
 use crate::fleet::{self, Roll};
 use crate::gate::{Gate, Verification};
-use crate::key::PrivateKey;
 use crate::statement::STATEMENT_TYPE;
 use crate::subject::{Role, Subject};
 
@@ -17,17 +16,7 @@ pub const VERIFIER: &str = "urn:sandproof:verifier";
 /// The one entry of `verifiedLevels` when the gate allows.
 pub const LEVEL: &str = "SANDPROOF_GATE_ALLOWED";
 
-/// Signs what `gate` decided about `documents`.
-pub fn seal(
-    gate: &Gate<'_>,
-    documents: &[Document],
-    verification: &Verification,
-    key: &PrivateKey,
-) -> Envelope {
-    unsigned(gate, documents, verification).sealed(key)
-}
-
-/// As [`seal`], for a signer whose key is elsewhere.
+/// What `gate` decided about `documents`, yet to be signed.
 pub fn unsigned(gate: &Gate<'_>, documents: &[Document], verification: &Verification) -> Envelope {
     let decision = &verification.decision;
     let statements = || verification.attestations.iter().map(Attestation::statement);

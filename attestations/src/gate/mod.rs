@@ -103,12 +103,7 @@ impl Gate<'_> {
         }
     }
 
-    /// Applies all but the signature rules, to a statement that the caller has just made itself.
-    pub fn judge(&self, statement: &Statement) -> Decision {
-        self.judge_all([statement])
-    }
-
-    /// As [`Self::judge`], for the statements of all the nodes of a fleet.
+    /// Applies all but the signature rules, to statements that the caller has made or opened itself.
     pub fn judge_all<'s>(&self, statements: impl IntoIterator<Item = &'s Statement>) -> Decision {
         let shard = |statement| Shard { name: "this run", statement, is_repeated: false };
         self.decide(&Vec::from_iter(statements.into_iter().map(shard)), Remarks::default(), None)

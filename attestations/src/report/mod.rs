@@ -43,15 +43,10 @@ pub enum Format {
 
 /// Renders an attestation, with the gate's decision beside its result if one is given.
 pub fn render(format: Format, attestation: &Attestation, decision: Option<&Decision>) -> String {
-    render_with(format, attestation, Options { decision, ..Options::default() })
+    render_all(format, slice::from_ref(attestation), Options { decision, ..Options::default() })
 }
 
-/// Renders an attestation, with all that `options` add to it.
-pub fn render_with(format: Format, attestation: &Attestation, options: Options<'_>) -> String {
-    render_all(format, slice::from_ref(attestation), options)
-}
-
-/// As [`render_with`], for the attestations of all the nodes of a fleet. Of none, it is empty.
+/// Renders one attestation, or those of all the nodes of a fleet. Of none, it is empty.
 pub fn render_all(format: Format, attestations: &[Attestation], options: Options<'_>) -> String {
     let runs: Vec<_> = attestations.iter().map(|it| it.statement().run()).collect();
     let overview = match runs[..] {

@@ -151,7 +151,7 @@ fn limits_allowances_and_the_network_follow_the_run_both_ways() {
         "env = ['MODE']\nmounts = ['/m']\nwritable = [{path = '/w', size = '1GiB', exec = true}]",
     )
     .unwrap()
-    .into();
+    .over(Allowances::default());
     terms.network = Some(text::parse_toml("allowed = 'a.example:443'\noutside = 'host'").unwrap());
     let loose = sound(terms.clone());
     let policy = accepted("", &loose, None);

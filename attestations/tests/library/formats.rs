@@ -117,7 +117,7 @@ fn a_dirty_commit_is_no_subject_and_still_denies_by_name() {
         assert!(unasked.allowed && unasked.notes[0].contains("dirty"));
     }
     let clean = Statement::of(sound(hardened()), vec![Subject::commit(COMMIT, false)]);
-    assert_allowed(&gate("").about(Subject::commit(COMMIT, false)).gate().judge(&clean));
+    assert_allowed(&gate("").about(Subject::commit(COMMIT, false)).gate().judge_all([&clean]));
     let smuggled = signed_after(sound(hardened()), |it| {
         it["subject"][0] = json!(Subject::commit(COMMIT, true))
     });

@@ -197,16 +197,17 @@ fn a_retired_key_stops_counting_whatever_date_it_signs_and_even_under_pub() {
 
 #[test]
 fn a_fresh_run_is_judged_without_the_signature_rules() {
-    assert_allowed(&gate(TWO_OWNERS).gate().judge(&statement(passing())));
+    assert_allowed(&gate(TWO_OWNERS).gate().judge_all([&statement(passing())]));
     let mut run = passing();
     run.terms.limits.pids = Some(65);
-    assert_denied(&gate(TWO_OWNERS).gate().judge(&statement(run)), &["pids limit"]);
+    assert_denied(&gate(TWO_OWNERS).gate().judge_all([&statement(run)]), &["pids limit"]);
 }
 
 fn summarise(file: &str) -> Value {
     let (case, documents) = (gate(""), [Document::parse(file.as_bytes()).unwrap()]);
     let verification = case.gate().verify(&documents, &case.keys);
-    let summary = vsa::seal(&case.gate(), &documents, &verification, &key(2));
+    let mut summary = vsa::unsigned(&case.gate(), &documents, &verification);
+    summary.sign(&key(2)).unwrap();
     assert_eq!(summary.signers(&[key(1).public(), key(2).public()]), [key(2).public()]);
     serde_json::from_slice(&payload(&summary.to_json())).unwrap()
 }

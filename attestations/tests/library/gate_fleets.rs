@@ -173,7 +173,7 @@ fn nodes_may_run_different_images_unless_one_is_asked_for() {
     let (case, files) =
         (for_pods(""), [Document::parse(lines(&runs, &key(1)).as_bytes()).unwrap()]);
     let verification = case.gate().verify(&files, &case.keys);
-    let signed = vsa::seal(&case.gate(), &files, &verification, &key(2)).signed_bytes();
+    let signed = vsa::unsigned(&case.gate(), &files, &verification).signed_bytes();
     let summary: Value =
         serde_json::from_slice(signed.splitn(5, |byte| *byte == b' ').last().unwrap()).unwrap();
     assert_eq!(summary["subject"].as_array().unwrap().len(), 2);
@@ -190,5 +190,5 @@ fn a_second_file_of_the_same_fleet_adds_its_signatures() {
 fn a_run_judges_its_own_fleet_by_the_same_rules() {
     let (case, all) = (for_pods("nodes = 'all'"), attested(&fleet(2), &key(1)));
     assert_allowed(&case.gate().judge_all(all.iter().map(|it| it.statement())));
-    assert_denied(&case.gate().judge(all[0].statement()), &["attestation of node-2"]);
+    assert_denied(&case.gate().judge_all([all[0].statement()]), &["attestation of node-2"]);
 }

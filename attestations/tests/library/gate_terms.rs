@@ -77,7 +77,7 @@ fn a_promised_proof_must_be_listed_and_held_and_no_other() {
             unlisted.proofs.retain(|proof| proof.id != *id);
             mark(&mut excused, id, Outcome::NotApplicable);
             mark(&mut broken, id, Outcome::Broken);
-            let allows = |run| case.gate().judge(&statement_of(run)).allowed;
+            let allows = |run| case.gate().judge_all([&statement_of(run)]).allowed;
             let is_spare = *outcome != Outcome::Held;
             assert_eq!(
                 [unlisted, excused, broken].map(allows),

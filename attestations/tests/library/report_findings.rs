@@ -1,6 +1,6 @@
 //! Findings, doubts, waivers and terms, in each report.
 
-use sandproof_attestations::report::{Format, Options, render, render_with};
+use sandproof_attestations::report::{Format, Options, render, render_all};
 use sandproof_attestations::run::{Doubt, Finding, Run, Severity, TrialOutcome};
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ fn two_mounts() -> Run {
 fn under(policy: &str, at: &str, format: Format, run: Run) -> String {
     let case = gate(policy).at(at);
     let options = Options { policy: Some((&case.policy, case.at)), ..Options::default() };
-    render_with(format, &opened(run), options)
+    render_all(format, &[opened(run)], options)
 }
 
 fn sarif(text: &str) -> Value {
@@ -98,7 +98,7 @@ fn the_report_of_a_denial_names_accept() {
     let policy = Some((&case.policy, case.at));
     let options = Options { decision: Some(&decision), policy, ..Options::default() };
     for format in [Format::Html, Format::Markdown, Format::Junit, Format::Json] {
-        let report = render_with(format, &opened(two_mounts()), options);
+        let report = render_all(format, &[opened(two_mounts())], options);
         assert!(report.contains("sandproof accept attestation.dsse.json --pub"), "{format:?}");
     }
 }
