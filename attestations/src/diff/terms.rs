@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::change::Effect::{Better, Neutral, Unmeasured, Worse};
 use super::change::{Change, Effect};
 use super::files;
-use crate::run::{Limits, Network, Run, Target, Terms, TrialOutcome, Unit};
+use crate::run::{Limits, Network, Run, Target, Terms, TrialOutcome};
 
 pub(super) fn compare(old: &Run, new: &Run, changes: &mut Vec<Change>) {
     limits(&old.terms.limits, &new.terms.limits, changes);
@@ -101,9 +101,7 @@ fn limits(old: &Limits, new: &Limits, changes: &mut Vec<Change>) {
         let rounded = |value: f64| unit.map_or(value.to_string(), |unit| unit.show(value));
         let rounds_alike = was.map(rounded) == is.map(rounded);
         let show = |value: f64| match unit {
-            Some(Unit::Bytes) if rounds_alike => format!("{value} bytes"),
-            Some(Unit::Milliseconds) if rounds_alike => format!("{value} ms"),
-            _ if rounds_alike => value.to_string(),
+            Some(unit) if rounds_alike => unit.show_exactly(value),
             _ => rounded(value),
         };
         changes.push(Change::new(effect, "limit", name, was.map(show), is.map(show)));

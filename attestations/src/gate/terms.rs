@@ -3,7 +3,7 @@
 
 use super::case::{Gate, Remarks, Shard};
 use crate::catalogue::VERSION;
-use crate::run::{Run, Terms, Unit};
+use crate::run::{Run, Terms};
 use crate::text::excerpt;
 
 pub(super) fn check(gate: &Gate<'_>, shard: &Shard<'_>, remarks: &mut Remarks) {
@@ -86,11 +86,8 @@ fn check_limits(gate: &Gate<'_>, run: &Run, remarks: &mut Remarks) {
             remarks.deny(format!("the {name} limit of {value} is no limit"));
         } else if value > most {
             let rounds_alike = unit.show(value) == unit.show(most);
-            let show = |figure: f64| match unit {
-                Unit::Bytes if rounds_alike => format!("{figure} bytes"),
-                Unit::Milliseconds if rounds_alike => format!("{figure} ms"),
-                _ if rounds_alike => figure.to_string(),
-                _ => unit.show(figure),
+            let show = |figure: f64| {
+                if rounds_alike { unit.show_exactly(figure) } else { unit.show(figure) }
             };
             deny_looser(
                 gate,

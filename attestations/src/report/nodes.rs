@@ -26,10 +26,7 @@ impl<'a> Grid<'a> {
         waiver_of: impl Fn(&Finding) -> Option<&'a str>,
     ) -> Self {
         let proofs = &overview.whole.proofs;
-        let ran = |place: &usize| {
-            !matches!(proofs[*place].outcome, Outcome::NotApplicable | Outcome::Skipped)
-        };
-        let columns: Vec<_> = (0..proofs.len()).filter(ran).collect();
+        let columns: Vec<_> = (0..proofs.len()).filter(|place| proofs[*place].has_run()).collect();
         let line = |group: &'a Group<'a>| {
             let own: HashMap<_, _> = group.run.proofs.iter().map(|it| (&it.id, it)).collect();
             let cell =

@@ -82,10 +82,6 @@ impl<'a> Row<'a> {
         self.findings.is_empty() && self.doubts.is_empty()
     }
 
-    pub(super) fn has_run(&self) -> bool {
-        !matches!(self.outcome, Outcome::Skipped | Outcome::NotApplicable)
-    }
-
     /// Each cure, with the causes that it cures.
     pub(super) fn by_cure(&self) -> Vec<(&'a str, Vec<Found<'a>>)> {
         let causes = |faults: Vec<&Fault<'a>>| {

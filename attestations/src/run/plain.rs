@@ -120,6 +120,15 @@ impl Unit {
             Self::Cpus => format!("{} CPU{}", number(value), plural(value)),
         }
     }
+
+    /// A figure with no rounding, for two that [`Self::show`] would give alike.
+    pub(crate) fn show_exactly(self, value: f64) -> String {
+        match self {
+            Self::Bytes => format!("{value} bytes"),
+            Self::Milliseconds => format!("{value} ms"),
+            Self::Tasks | Self::Cpus => value.to_string(),
+        }
+    }
 }
 
 /// Displays an enum under its name in JSON, so that the two cannot drift apart.

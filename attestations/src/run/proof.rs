@@ -86,6 +86,11 @@ impl Proof {
             duration_ms: 0,
         }
     }
+
+    /// Whether it was tried, however that came out.
+    pub fn has_run(&self) -> bool {
+        !matches!(self.outcome, Outcome::Skipped | Outcome::NotApplicable)
+    }
 }
 
 /// What a held proof rests on.

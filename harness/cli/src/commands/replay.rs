@@ -156,10 +156,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// The recorded proofs that ran, narrowed by `--only`.
 fn wanted<'a>(recorded: &'a Run, only: &[String]) -> Result<Vec<&'a Proof>> {
-    let ran = |proof: &&Proof| !matches!(proof.outcome, Outcome::Skipped | Outcome::NotApplicable);
-    let ran: Vec<_> = recorded.proofs.iter().filter(ran).collect();
+    let ran: Vec<_> = recorded.proofs.iter().filter(|proof| proof.has_run()).collect();
     if let Some(id) = only.iter().find(|id| !ran.iter().any(|proof| proof.id == **id)) {
-        if !id.starts_with("custom/") {
+        if !id.starts_with(catalogue::CUSTOM_PREFIX) {
             find_proof(id)?;
         }
         bail!("{id} did not run in this attestation, so there is nothing to compare it with");
@@ -318,7 +317,10 @@ fn changes(recorded: &Run, fresh: &Run) -> Vec<Change> {
         .collect();
     // A run holds only the files that its own proofs are made of.
     let is_altered = |name: &String, text| {
-        fresh.plugins.get(name).map_or(name.starts_with("custom/"), |now| now != text)
+        fresh
+            .plugins
+            .get(name)
+            .map_or(name.starts_with(catalogue::CUSTOM_PREFIX), |now| now != text)
     };
     let altered = recorded.plugins.iter().filter(|(name, text)| is_altered(name, *text));
     let altered: Vec<_> = altered.map(|(name, _)| name.as_str()).collect();
