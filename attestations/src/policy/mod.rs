@@ -112,8 +112,8 @@ impl Policy {
         Some(owned.owner.as_str()).filter(|owner| !owner.is_empty())
     }
 
-    /// The reason of the waiver by `finding` that covers this one on this target, at this moment.
-    /// A waiver by `proof` does not count.
+    /// The reason of the waiver that names this finding on this target, at this moment.
+    /// A waiver of a whole outcome does not count.
     pub fn waiver_of(&self, finding: &Finding, target: &Target, at: Timestamp) -> Option<&str> {
         let mut named = self.waivers.iter().filter(|waiver| waiver.names_finding(finding));
         let waiver = named.find(|waiver| waiver.covers(target) && !waiver.has_expired(at))?;

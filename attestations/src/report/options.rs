@@ -10,7 +10,7 @@ use crate::policy::Policy;
 pub struct Options<'a> {
     /// The gate's decision on it.
     pub decision: Option<&'a Decision>,
-    /// The policy whose waivers by `finding` are shown, and the moment at which they are judged.
+    /// The policy whose waivers of findings are shown, and the moment at which they are judged.
     pub policy: Option<(&'a Policy, Timestamp)>,
     /// The file that SARIF results point at, from the top of the repository. Without one, they
     /// point at `sandproof.toml`.

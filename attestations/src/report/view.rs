@@ -95,7 +95,7 @@ impl<'a> Report<'a> {
             "signers": self.signers(),
             "subjects": self.subjects,
             "warnings": self.warnings(),
-        "not_tested": self.run.not_tested(),
+            "not_tested": self.run.not_tested(),
             "format": self.format(),
         });
         if let (Some(fields), serde_json::Value::Object(run)) =

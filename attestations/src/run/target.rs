@@ -116,21 +116,20 @@ impl Target {
             _ if kind.is_long_lived() => Clock::Harness,
             _ => Clock::Executor,
         };
-        let (collect_command, api, pod, digest, image) = (None, None, None, String::new(), None);
         Self {
             kind,
             command,
             stop_command,
             url,
-            collect_command,
+            collect_command: None,
             exec_command: None,
             put_command: None,
             as_typed: false,
             agent: None,
-            api,
-            pod,
-            digest,
-            image,
+            api: None,
+            pod: None,
+            digest: String::new(),
+            image: None,
             files: None,
             clock,
         }

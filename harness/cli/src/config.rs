@@ -88,7 +88,7 @@ impl Config {
 
     /// The terms of an attested run, held to the same bounds as those of a file.
     pub fn of_run(run: &run::Run) -> Result<Self> {
-        let Terms { profile, promise, limits, allow, protect, network, .. } = &run.terms;
+        let Terms { profile, promise, limits, allow, protect, network } = &run.terms;
         let monitor_pids = limits.monitor_pids.map(|most| ("monitor_pids".to_owned(), json!(most)));
         let mut limits = json!({
             "deadline": format!("{}ms", limits.deadline_ms), "memory": limits.memory_bytes,

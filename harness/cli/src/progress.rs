@@ -57,9 +57,7 @@ impl Progress {
                 running.retain(|other| other != name);
                 done.push(name.into());
             }
-            Notice::Waiting(why) => {
-                self.bar.suspend(|| crate::terminal::note(format_args!("waiting: {why}")))
-            }
+            Notice::Waiting(why) => self.bar.suspend(|| note(format_args!("waiting: {why}"))),
             Notice::NotRemoved(what) => self.bar.suspend(|| warn(&format!("not removed: {what}"))),
         }
         self.bar.set_position(done.len() as u64);

@@ -75,7 +75,7 @@ pub fn proofs(proofs: &[Proof]) -> String {
     let mut failures: Vec<_> = proofs.iter().filter(|it| it.outcome.is_failure()).collect();
     failures.sort_by_key(|proof| proof.severity());
     let mut text: String = failures.iter().filter_map(|it| failure(it, &shared)).collect();
-    for (Doubt { seen, cure, .. }, ids) in &shared {
+    for (Doubt { seen, cure }, ids) in &shared {
         let line = format!("{}. {}", seen.trim_end_matches('.'), cure.as_deref().unwrap_or(""));
         text +=
             &format!("\n{} {}\n", outcome(Outcome::Inconclusive, 0), printable(line.trim_end()));
@@ -227,7 +227,7 @@ pub fn calibration(calibration: &Calibration) -> String {
             }
             TrialOutcome::Missed => (Style::new().red().bold(), trial.detail.clone()),
             TrialOutcome::Unsupported => (Style::new().dim(), trial.detail.clone()),
-            _ => (Style::new().yellow().bold(), trial.detail.clone()),
+            TrialOutcome::Inconclusive => (Style::new().yellow().bold(), trial.detail.clone()),
         };
         let outcome = colour.apply_to(format!("{:<outcomes$}", trial.outcome.to_string()));
         text += &format!("  {outcome}  {:<names$}  {}\n", trial.name, printable(&remark));

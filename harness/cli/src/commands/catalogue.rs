@@ -93,13 +93,8 @@ pub fn explain(args: ExplainArgs) -> Result<ExitCode> {
             proof.plugins.iter().map(|plugin| (plugin.name, plugin.text)).collect();
         return terminal::print_json(&document).map(|()| ExitCode::SUCCESS);
     }
-    let layer = json!(proof.layer);
-    let mut text = format!(
-        "{} ({}, tests the {})\n\n",
-        style(proof.id).bold(),
-        proof.suite,
-        layer.as_str().unwrap_or_default()
-    );
+    let mut text =
+        format!("{} ({}, tests the {})\n\n", style(proof.id).bold(), proof.suite, proof.layer);
     text.extend([
         fact("claim", proof.claim),
         fact("risk", proof.risk),

@@ -265,7 +265,7 @@ fn print_json(
         "target": run.target,
         "weakening": run.weakening,
         "proofs": run.proofs,
-    "not_tested": run.not_tested(),
+        "not_tested": run.not_tested(),
         "calibration": run.calibration,
         "files": files,
         "verify_command": published.verify_command(),

@@ -93,15 +93,12 @@ pub(super) fn envelopes(document: &Document) -> Result<Result<Vec<(usize, Envelo
         Err(fault) => return Ok(Err(fault.clone())),
     };
     if envelopes.len() > 1 && !envelopes.iter().any(|(_, envelope)| envelope.claims_fleet()) {
-        bail!(several(&document.name(), envelopes.len()));
+        let (file, count) = (document.name(), envelopes.len());
+        bail!(
+            "{file} holds {count} attestations, and this command takes one; put its line in a file of its own"
+        );
     }
     Ok(Ok(envelopes))
-}
-
-fn several(file: &str, count: usize) -> String {
-    format!(
-        "{file} holds {count} attestations, and this command takes one; put its line in a file of its own"
-    )
 }
 
 pub(super) fn read_policy(path: Option<&Path>) -> Result<Policy> {

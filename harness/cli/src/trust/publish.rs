@@ -184,14 +184,16 @@ impl Publisher {
         mut texts: Vec<String>,
         attestations: &[Attestation],
     ) -> Result<Published> {
-        let (mut options, at) = (Options::default(), Timestamp::now());
+        let at = Timestamp::now();
         let decision = self.policy.as_ref().map(|(_, policy)| {
             let gate = Gate { policy, subjects: &[], at };
             gate.judge_all(attestations.iter().map(Attestation::statement))
         });
-        options.decision = decision.as_ref();
-        options.policy = self.policy.as_ref().map(|(_, policy)| (policy, at));
-        options.location = self.location.as_deref();
+        let options = Options {
+            decision: decision.as_ref(),
+            policy: self.policy.as_ref().map(|(_, policy)| (policy, at)),
+            location: self.location.as_deref(),
+        };
         let formats = [Format::Html, Format::Markdown, Format::Junit, Format::Sarif];
         texts.extend(formats.map(|format| render_all(format, attestations, options)));
         let files = self.out.fill(names, &texts)?;

@@ -154,7 +154,7 @@ fn to_json(verification: &Verification, arguments: &str) -> Value {
             "profile": run.terms.profile,
             "promise": run.terms.promise,
             "limits": run.terms.limits,
-        "not_tested": run.not_tested(),
+            "not_tested": run.not_tested(),
             "subjects": attestation.statement().subjects(),
             "started_at": run.started_at,
             "signers": signers,

@@ -97,7 +97,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // The sandbox may be any command, so the key is read before it can touch that.
     let key = trust::public_key()?;
     let mut prover = Prover::new(target::binary()?);
-    prover.signing_key = crate::trust::SignArgs::default().key_file();
+    prover.signing_key = trust::SignArgs::default().key_file();
     prover.jobs = args.jobs.jobs.into();
 
     let found = signals::run(async |cancel| {
@@ -157,7 +157,7 @@ fn print_json(found: &Surveyed, grounds: &Grounds<'_>) -> Result<()> {
         "target": found.run.target,
         "limits": terms.limits,
         "allow": terms.allow,
-    "network": found.draft.network,
+        "network": found.draft.network,
         "failing": found.failing,
         "waivers": Vec::from_iter(waivers),
         "hardened_adds": found.hardened_adds,
