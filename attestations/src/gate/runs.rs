@@ -1,6 +1,6 @@
 //! The rules on a run as a whole: what it tested, and when.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::SignedDuration;
@@ -125,6 +125,7 @@ pub(super) fn check_alike(shards: &[Shard<'_>], remarks: &mut Remarks) {
     // A shard that lists no files agrees with any, so the others cannot be measured by it.
     let first = shards.iter().find(|shard| shard.run().target.files.is_some()).unwrap_or(first);
     let (run, subjects) = (first.run(), BTreeSet::from_iter(first.statement.subjects()));
+    let mut plugins: BTreeMap<&String, &String> = run.plugins.iter().collect();
     for other in shards {
         let other_run = other.run();
         let mut differences = Vec::new();
@@ -164,8 +165,11 @@ pub(super) fn check_alike(shards: &[Shard<'_>], remarks: &mut Remarks) {
             differences.push("catalogue");
         }
         // Each holds the plugins of what is promised, and of what it alone was asked to run.
-        let differs = |(name, text)| other_run.plugins.get(name).is_some_and(|other| other != text);
-        if run.plugins.iter().any(differs) {
+        let mut has_other_plugin = false;
+        for (name, text) in &other_run.plugins {
+            has_other_plugin |= *plugins.entry(name).or_insert(text) != text;
+        }
+        if has_other_plugin {
             differences.push("plugins");
         }
         if run.host != other_run.host {

@@ -196,3 +196,10 @@ fn shards_of_different_files_do_not_merge_behind_one_that_lists_none() {
     let decision = gate("").runs([sound(hardened()), with("1"), with("2")]);
     assert_denied(&decision, &["they differ in the files that the target names"]);
 }
+
+#[test]
+fn shards_of_different_plugins_do_not_merge_behind_one_that_lacks_them() {
+    let with = |text: &str| Run { plugins: [("probe.js".into(), text.into())].into(), ..usual() };
+    assert_allowed(&gate("").runs([usual(), with("1"), with("1")]));
+    assert_denied(&gate("").runs([usual(), with("1"), with("2")]), &["they differ in plugins"]);
+}
