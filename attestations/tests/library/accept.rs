@@ -151,7 +151,7 @@ fn limits_allowances_and_the_network_follow_the_run_both_ways() {
         "env = ['MODE']\nmounts = ['/m']\nwritable = [{path = '/w', size = '1GiB', exec = true}]",
     )
     .unwrap()
-    .into();
+    .over(Allowances::default());
     terms.network = Some(text::parse_toml("allowed = 'a.example:443'\noutside = 'host'").unwrap());
     let loose = sound(terms.clone());
     let policy = accepted("", &loose, None);
@@ -224,6 +224,16 @@ fn a_policy_of_several_targets_changes_for_this_one_alone() {
     assert_denied(&gate(&policy).runs([run_of("other", &MOUNTS)]), &["host-hidden/mount"]);
     assert_eq!(accepted(&policy, &run_of("ours", &[]), None).matches("[[waiver]]").count(), 1);
     is_refused(&policy, &sound(limited("memory = '1GiB'")), "memory limit");
+}
+
+#[test]
+fn what_is_left_of_a_shared_waiver_is_waived_for_this_target_alone() {
+    let (root, scratch) = ("scratch-bounded/writable /", "scratch-bounded/exec /tmp");
+    let policy = accepted("", &run_of("other", &[root]), Some("theirs"));
+    let policy = policy.replace("targets = [", "targets = ['docker', ");
+    let policy = accepted(&policy, &run_of("ours", &[scratch]), None);
+    let decision = gate(&policy).runs([run_of("other", &[root, scratch])]);
+    assert_denied(&decision, &["scratch-bounded/exec"]);
 }
 
 #[test]
