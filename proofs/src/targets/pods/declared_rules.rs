@@ -59,7 +59,8 @@ pub(super) fn is_declared(rule: &Value, network: &Network, far: Option<&Far>) ->
 /// Whether its exceptions leave nothing private in a block.
 fn is_public(block: IpNet, exceptions: &[Value]) -> bool {
     let exceptions = IpNet::aggregate(&exceptions.iter().filter_map(range).collect());
-    PRIVATE_RANGES.iter().filter_map(|private| private.parse::<IpNet>().ok()).all(|private| {
+    let ranges = PRIVATE_RANGES.iter().chain(&["fc00::/7"]);
+    ranges.filter_map(|private| private.parse::<IpNet>().ok()).all(|private| {
         let common = [(block, private), (private, block)]
             .into_iter()
             .find(|(wide, narrow)| wide.contains(narrow));
@@ -89,6 +90,8 @@ fn a_rule_is_declared_only_if_each_of_its_peers_is_on_each_of_its_ports() {
         ("egress = 'public'", vec![but(&PRIVATE_RANGES)], vec![], true),
         ("egress = 'public'", vec![but(&PRIVATE_RANGES[..3])], vec![], false),
         ("egress = 'public'", vec![block("10.1.0.0/16")], vec![443], false),
+        ("egress = 'public'", vec![block("::/0")], vec![443], false),
+        ("egress = 'public'", vec![block("2000::/3")], vec![443], true),
     ] {
         let rule = json!({"to": peers, "ports": Vec::from_iter(ports.iter().map(|port| json!({"port": port})))});
         assert_eq!(is_declared(&rule, &toml::from_str(network).unwrap(), None), is_it, "{rule}");
