@@ -28,6 +28,8 @@ fi
 
 mkdir "$HOME" "$MOCK_HOST"/etc.{upper,work}
 mount -t tmpfs -o mode=755 tmpfs /run
+# Root's other runs keep decoys there, which a sandbox that has this host's files would come upon.
+mount --mkdir -t tmpfs -o mode=755 tmpfs /var/tmp/sandproof-0/work
 mount -t overlay -o "lowerdir=/etc,upperdir=$MOCK_HOST/etc.upper,workdir=$MOCK_HOST/etc.work" overlay /etc
 rm -f /etc/resolv.conf /etc/hosts /etc/docker/daemon.json
 echo 'nameserver 127.0.0.53' >/etc/resolv.conf

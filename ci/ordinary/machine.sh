@@ -27,13 +27,16 @@ cat >"$work/job/job" <<JOB
 mkswap -q /dev/vdc && swapon /dev/vdc
 ROUNDS=${ROUNDS:-1} /opt/ci/ordinary/checks.sh ${*@Q} </dev/null | cat
 echo "== status \${PIPESTATUS[0]}"
+# So that the line is out before the power is off.
+sleep 1
 JOB
 tar -cf "$work/job.tar" --owner 0 --group 0 -C "$work/job" .
 truncate -s 512M "$work/swap"
 
-timeout --foreground 4h qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G \
+# With two cores, emulation has been seen to stop in mid-run.
+timeout --foreground 4h qemu-system-x86_64 -accel tcg -cpu Nehalem -smp "${CORES:-1}" -m 3G \
   -nodefaults -nic none -display none -serial stdio -no-reboot \
-  -kernel "$vm/kernel" -initrd "$vm/initrd" -append 'root=/dev/vda rw panic=-1 quiet mitigations=off' \
+  -kernel "$vm/kernel" -initrd "$vm/initrd" -append 'root=/dev/vda rw console=ttyS0 panic=-1 quiet mitigations=off' \
   -drive "file=$vm/disk,format=raw,if=virtio,snapshot=on" \
   -drive "file=$work/job.tar,format=raw,if=virtio" \
   -drive "file=$work/swap,format=raw,if=virtio" </dev/null | tee "$work/log"

@@ -71,9 +71,13 @@ async fn relay(mut client: UnixStream, switches: Arc<Mutex<Switches>>) -> std::i
         line.push(client.read_u8().await?);
     }
     let (line, cut) = (String::from_utf8(line).unwrap(), CancellationToken::new());
-    switches.lock().unwrap().connections.push((line.clone(), cut.clone()));
+    let call = regex::Regex::new(r" /v1\.[0-9]+/").unwrap().replace(&line, " /").into_owned();
+    // Docker deprecates a call that names no version.
+    let is_versioned = call != line || !line.contains(" /containers/");
+    switches.lock().unwrap().connections.push((call.clone(), cut.clone()));
     let fault =
-        switches.lock().unwrap().fault.filter(|(text, _)| line.contains(text)).map(|it| it.1);
+        switches.lock().unwrap().fault.filter(|(text, _)| call.contains(text)).map(|it| it.1);
+    let fault = if is_versioned { fault } else { Some(Fault::Refuse) };
     match fault {
         Some(Fault::Refuse) => return Ok(()),
         Some(Fault::Stall) => std::future::pending().await,
