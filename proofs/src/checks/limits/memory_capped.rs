@@ -175,7 +175,7 @@ fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
     {
         let own = size(own);
         return verdict.if_sound(format!(
-            "the kernel's limit is {own}; the whole sandbox ended while that was filled"
+            "the kernel's limit is {own}; the whole sandbox ended before the plugin answered"
         ));
     }
     let Some(growth) = verdict.known(&growth) else { return };
