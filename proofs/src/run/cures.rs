@@ -151,8 +151,14 @@ mod tests {
         (expected.limits.memory, expected.limits.scratch) = (1 << 30, 1000);
         let fault = Fault::new("unbounded", Severity::High, "Cap it at $memory and $scratch.");
         for (command, cure) in [
-            ("sudo /usr/bin/podman run -i {image}", "Add `--memory 1G --memory-swap 1G`"),
-            ("sh -c 'docker run {image}'", "Add `--memory 1G --memory-swap 1G`"),
+            (
+                "sudo /usr/bin/podman run -i {image}",
+                "Add `--memory 1G --memory-swap 1G`, in place of any higher values.",
+            ),
+            (
+                "sh -c 'docker run {image}'",
+                "Add `--memory 1G --memory-swap 1G`, in place of any higher values.",
+            ),
             ("docker exec -i box bwrap {guest}", "Start bwrap in a cgroup"),
             ("{host_guest}", "Cap it at 1G and 1000."),
         ] {

@@ -67,9 +67,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let policy =
         Policy::parse(&file.text, file.folder()).with_context(|| format!("cannot read {name}"))?;
     let keys = &input::trusted_keys(&args.public, &policy)?;
-    input::check_stdin_once(&args.files)?;
-    let documents = args.files.iter().map(|file| input::document(file));
-    let documents = &documents.collect::<Result<Vec<_>>>()?;
+    let documents = &input::documents(&args.files)?;
 
     let request = Request { documents, keys, reason: args.reason.as_deref(), expires, at };
     match accept::amend(&file.text, file.folder(), &request) {

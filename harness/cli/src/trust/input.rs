@@ -33,6 +33,12 @@ pub(super) fn document(file: &Path) -> Result<Document> {
     Ok(Document::read_open(Path::new("stdin"), File::from(stream))?)
 }
 
+/// Reads each of them.
+pub(super) fn documents(files: &[PathBuf]) -> Result<Vec<Document>> {
+    check_stdin_once(files)?;
+    files.iter().map(|file| document(file)).collect()
+}
+
 /// The path of what [`document`] reads, so that no output replaces it.
 pub(super) fn source(file: &Path) -> &Path {
     if file.as_os_str() == STDIN { Path::new("/dev/stdin") } else { file }

@@ -78,9 +78,7 @@ fn image(text: &str) -> Result<Subject, &'static str> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let policy = input::read_policy(args.policy.as_deref())?;
     let keys = input::trusted_keys(&args.public, &policy)?;
-    input::check_stdin_once(&args.files)?;
-    let documents = args.files.iter().map(|file| input::document(file));
-    let documents = documents.collect::<Result<Vec<_>>>()?;
+    let documents = input::documents(&args.files)?;
     let mut subjects = [args.commit, args.image].concat();
     for file in &args.subject {
         subjects.push(Subject::file(file)?);

@@ -62,6 +62,11 @@ pub(crate) fn judge_fate(fate: &Fate, survivor: Fault, is_final: bool, verdict: 
     }
 }
 
+/// Whether it ended too soon for the deadline to be the cause.
+fn ended_early(fate: &Fate, deadline: Duration) -> bool {
+    fate.lasted < deadline.mul_f64(0.8)
+}
+
 pub(crate) fn add_lifetime(fate: &Fate, expected: &Expected, verdict: &mut Verdict) {
     let [lasted, limit] =
         [fate.lasted, expected.limits.deadline + GRACE].map(|time| time.as_millis() as f64);
@@ -94,8 +99,7 @@ impl Overrun {
             return Self::StoppedEarly(fate);
         }
         let waited = Waited::of(rig, &probe()).await;
-        let is_early =
-            |fate: &Fate| fate.survivors == 0 && fate.lasted < rig.deadline().mul_f64(0.8);
+        let is_early = |fate: &Fate| fate.survivors == 0 && ended_early(fate, rig.deadline());
         if waited.fate.get().is_ok_and(is_early)
             && !waited.has_answered
             && plugin == plugins::BUSY_LOOP
@@ -227,7 +231,7 @@ impl Waited {
                 verdict.if_sound(format!("stopped after {lasted}, with no survivor"));
             }
             Some("executor_error") => verdict.doubt(reply.unfinished()),
-            _ if fate.lasted < deadline.mul_f64(0.8) => {
+            _ if ended_early(fate, deadline) => {
                 let doubt =
                     Doubt::new(format!("it ended after only {lasted}: {}", reply.explain()));
                 verdict.doubt(
