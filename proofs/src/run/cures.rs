@@ -10,6 +10,7 @@ use sandproof_sandbox::Gap;
 use serde::Deserialize;
 
 use super::fitting::fit;
+use super::systemd::fit_to_unit;
 use crate::rig::Expected;
 use crate::verdict::Fault;
 
@@ -49,6 +50,8 @@ pub(crate) struct Tool {
     programs: Vec<String>,
     /// The tool whose cures it takes where it has none.
     like: Option<String>,
+    /// A sentence on how its sandbox is killed, which goes in the place of `$stop`.
+    stop: Option<String>,
     /// By finding, or by proof. `FINDING without root` is for an ordinary user.
     pub cures: BTreeMap<String, String>,
 }
@@ -99,13 +102,11 @@ impl Advisor<'_> {
         };
         let own =
             Tool::all_in(self.command).rev().filter(|_| !fault.is_cure_firm).find_map(of_tool);
-        for_user(own.unwrap_or_else(|| with_limits(fault.cure, self.expected)), is_root)
+        let cure = own.unwrap_or_else(|| with_limits(fault.cure, self.expected));
+        let stop = Tool::all_in(self.command).rev().find_map(|tool| tool.stop.as_ref());
+        let stop = stop.map(|sentence| format!(" {sentence}")).unwrap_or_default();
+        fit_to_unit(cure.replace("$stop", &stop), self.command, is_root)
     }
-}
-
-/// Only root may ask the system's manager for a scope.
-fn for_user(cure: String, is_root: bool) -> String {
-    if is_root { cure } else { cure.replace("systemd-run --scope", "systemd-run --user --scope") }
 }
 
 /// Puts each limit in the place of its `$name`.
@@ -137,12 +138,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_ordinary_user_asks_their_own_manager_for_a_scope() {
-        let cure = || Tool::named("bubblewrap").unwrap().cures["cpu-capped"].clone();
-        assert_eq!(
-            [false, true].map(|is_root| for_user(cure(), is_root).contains("--user")),
-            [true, false]
-        );
+    fn a_stop_that_fails_is_mended_in_the_terms_of_its_own_tool() {
+        let fault = Fault::new("survivor", Severity::High, "").cured_by("Kill it.$stop");
+        let expected = &Expected::default();
+        for (command, stop) in [
+            ("systemd-run --scope podman run {image}", Some("`podman kill {name}`")),
+            ("docker exec -i box bwrap {guest}", Some("`docker kill {name}`")),
+            ("systemd-run --user {guest}", Some("`systemctl --user kill -s KILL {name}`")),
+            ("./launch {guest}", None),
+        ] {
+            let advisor = Advisor { kind: TargetKind::Command, command, gaps: &[], expected };
+            let cure = advisor.cure("deadline-kill", &fault);
+            assert!(stop.map_or(cure == "Kill it.", |stop| cure.contains(stop)), "{cure}");
+        }
     }
 
     #[test]

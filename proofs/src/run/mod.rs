@@ -10,3 +10,4 @@ pub(crate) mod prover;
 mod proving;
 pub(crate) mod scheduler;
 pub(crate) mod selection;
+mod systemd;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use libtest_mimic::Trial;
 
-use crate::commands::target;
+use crate::commands::{STOP, target};
 use crate::desk::{Desk, Done};
 use crate::need::Need;
 use crate::run::{Run, only, prove};
@@ -14,12 +14,15 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial!(bubblewrap_s_cures_work, [Need::Root, Need::Program("bwrap")]),
         trial!(podman_s_cures_work, [Need::Root, Need::Program("podman")]),
+        trial!(firejail_s_cures_work, [Need::Root, Need::Program("firejail")]),
+        trial!(compose_s_cures_work, [Need::DockerCli, Need::Program("docker-compose")]),
         trial!(
             only_who_may_write_in_the_real_project_can_work_in_the_decoy,
             [Need::Root, Need::Program("bwrap")]
         ),
         trial!(a_stop_command_that_is_slow_by_itself_is_told_so, []),
         trial!(where_a_start_takes_seconds_a_late_stop_is_a_doubt, []),
+        trial!(a_long_run_says_how_far_it_is, []),
     ]
 }
 
@@ -28,16 +31,20 @@ fn cures(run: &Run) -> BTreeSet<&str> {
     findings.map(|finding| finding["cure"].as_str().unwrap()).collect()
 }
 
+/// What the cures of a run have in backquotes after this verb.
+fn quoted_after<'a>(verb: &str, run: &'a Run) -> Vec<&'a str> {
+    let start = format!("{verb} `");
+    let quoted = |cure: &'a str| cure.split_once(&start)?.1.split('`').next();
+    Vec::from_iter(BTreeSet::from_iter(cures(run).into_iter().filter_map(quoted)))
+}
+
 /// Breaks each proof on a line, puts all that the cures say to add in the place of `+`, and sees each hold.
 fn follow_cures(line: &str, proofs: &[&str]) {
     let desk = Desk::new();
     let with = |flags: &str| {
         prove(&desk, &format!("{} {}", target(&line.replace('+', flags), None), only(proofs)))
     };
-    let plain = with("");
-    let cures = cures(plain.breaks(proofs));
-    let added = cures.iter().filter_map(|cure| cure.split_once("Add `")?.1.split('`').next());
-    with(&Vec::from_iter(BTreeSet::from_iter(added)).join(" ")).breaks(&[]);
+    with(&quoted_after("Add", with("").breaks(proofs)).join(" ")).breaks(&[]);
 }
 
 fn bubblewrap_s_cures_work() {
@@ -48,6 +55,26 @@ fn bubblewrap_s_cures_work() {
 fn podman_s_cures_work() {
     let line = "podman --runtime runc run --rm -i --network none --ulimit nofile=1024 --ulimit nproc=4096 + --rootfs {rootfs}:O {guest}";
     follow_cures(line, &["rootfs-read-only", "non-root", "no-capabilities", "no-new-privileges"]);
+}
+
+fn firejail_s_cures_work() {
+    let line = "firejail --quiet --noprofile --keep-var-tmp --writable-var + {host_guest}";
+    follow_cures(line, &["network-egress", "no-new-privileges"]);
+}
+
+fn compose_s_cures_work() {
+    let desk = Desk::new();
+    let proofs = ["rootfs-read-only", "non-root", "no-capabilities", "fork-bomb", "cpu-capped"];
+    let line = "env IMAGE={image} docker-compose --file compose.yml run --rm -T --name {name} box";
+    let with = |settings: &[&str]| {
+        let settings = [&["image: ${IMAGE}", "network_mode: none"], settings].concat();
+        desk.write(
+            "compose.yml",
+            format!("name: cures\nservices:\n  box:\n    {}", settings.join("\n    ")),
+        );
+        prove(&desk, &format!("{} {}", target(line, Some(STOP)), only(&proofs)))
+    };
+    with(&quoted_after("Set", with(&[]).breaks(&proofs))).breaks(&[]);
 }
 
 fn only_who_may_write_in_the_real_project_can_work_in_the_decoy() {
@@ -89,4 +116,18 @@ fn where_a_start_takes_seconds_a_late_stop_is_a_doubt() {
     let run = stopped_late("sh -c 'sleep 2; exec \"$@\"' - {host_guest}");
     assert_eq!(run.ids("inconclusive"), ["deadline-kill"].into(), "{}", run.faults());
     assert!(run.faults().contains("too busy or slow"), "{}", run.faults());
+}
+
+/// Four starts in a row take longer than a log may stay silent.
+fn a_long_run_says_how_far_it_is() {
+    let line = target("sh -c 'sleep 4; exec \"$@\"' - {host_guest}", None);
+    let proofs = only(&[
+        "non-root",
+        "no-capabilities",
+        "no-new-privileges",
+        "no-credentials",
+        "no-inherited-fds",
+    ]);
+    let run = prove(&Desk::new(), &format!("{line} {proofs} --jobs 1 --deadline 30s"));
+    run.done.says(" of 5 done; running ");
 }

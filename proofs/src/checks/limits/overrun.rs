@@ -25,9 +25,9 @@ pub(crate) const WRONG_REASON: Fault =
     Fault::new("wrong-reason", Low, "Report a run that meets its deadline as sandbox_timeout.");
 
 const SLOW_STOP: &str = "The stop command was too slow: it was still running when the 3 s of grace were over. \
-    Give one that sends SIGKILL at once, as `docker kill {name}` does and `docker stop` does not.";
+    Give one that sends SIGKILL at once.$stop";
 const IDLE_STOP: &str = "The stop command ended, and the workload did not. It must SIGKILL the whole sandbox, \
-    under the name that the line gives it: `--name {name}` goes with `docker kill {name}`.";
+    under the name that the line gives it.$stop";
 
 /// The kind of finding for a process that lives on, with the cure that fits the proof.
 pub(crate) const fn survivor(cure: &'static str) -> Fault {
