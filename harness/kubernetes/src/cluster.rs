@@ -16,7 +16,7 @@ use crate::jobs::Jobs;
 use crate::json::{name, named, text};
 use crate::pod::{Door, Pod};
 use crate::pod_facts::mount_points;
-use crate::progress::{Progress, helper_hint, progress, said};
+use crate::progress::{Progress, progress, said};
 use crate::template::{RUN_LABEL, Template};
 use crate::wire::{Collection, Stream};
 use sandproof_protocol::pod::POD_ARGUMENT;
@@ -111,13 +111,8 @@ impl Cluster {
             };
             anyhow::Ok(Pod { _lifeline, job, door, object, greeting })
         };
-        started.await.map_err(|error| {
-            let hint = helper_hint(&format!("{error:#}")).filter(|_| *role != "workload");
-            let hint = hint.map(|hint| format!(" ({hint})")).unwrap_or_default();
-            error.context(format!(
-                "the {role} pod does not start in the namespace {namespace}{hint}"
-            ))
-        })
+        let failure = || format!("the {role} pod does not start in the namespace {namespace}");
+        started.await.with_context(failure)
     }
 
     async fn running(&self, namespace: &str, job: &str, container: &str) -> anyhow::Result<Value> {

@@ -33,6 +33,6 @@ pub use manifest::{Manifest, Unsafe, is_name};
 pub use pod::Pod;
 pub use pod_facts::{PodFacts, without_secrets};
 pub use policy::{Opening, Review};
-pub use progress::Refusal;
+pub use progress::{Refusal, helper_hint};
 pub use template::{Template, WITNESS_HOME};
 pub use wire::Stream;

@@ -22,17 +22,21 @@ const FULL: [&str; 4] = ["exceeded quota", "Insufficient", "Too many pods", "Out
 const HELPER_HINTS: [(&[&str], &str); 3] = [
     (
         &["ErrImage", "ImagePullBackOff"],
-        "the kubelet wants pull credentials even for an image that it has, from Kubernetes 1.35. Copy the pod's \
-         imagePullSecrets to that namespace under the same names, or give --guest-image an image that anyone may pull",
+        "From Kubernetes 1.35 the kubelet wants pull credentials even for an image that it has. Copy the pod's \
+         imagePullSecrets to that namespace under the same names, or give --guest-image an image that anyone may pull.",
     ),
-    (&["autogke-"], "GKE Autopilot allows no witness pod, so leave out --witness-namespace"),
+    (
+        &["autogke-"],
+        "GKE Autopilot allows no witness pod. Leave out --witness-namespace, and waive what only a witness sees.",
+    ),
     (
         &["security context constraint"],
-        "on OpenShift a witness needs `oc adm policy add-scc-to-user privileged -z default` in its namespace",
+        "On OpenShift a witness needs `oc adm policy add-scc-to-user privileged -z default` in its namespace.",
     ),
 ];
 
-pub(crate) fn helper_hint(refusal: &str) -> Option<&'static str> {
+/// What to do, if this refusal of one of our own pods is a known rule of a platform.
+pub fn helper_hint(refusal: &str) -> Option<&'static str> {
     let fits = |(signs, _): &(&[&str], _)| signs.iter().any(|sign| refusal.contains(sign));
     HELPER_HINTS.into_iter().find(fits).map(|(_, hint)| hint)
 }

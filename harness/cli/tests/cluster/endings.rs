@@ -6,7 +6,8 @@ use libtest_mimic::Trial;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::site::{Site, eventually};
+use crate::desk::Done;
+use crate::site::{Site, eventually, ids};
 use crate::trials;
 
 const PROVE: &str = "prove --key ci.pem --kubernetes pod.yaml --witness-namespace {witness}";
@@ -14,6 +15,7 @@ const PROVE: &str = "prove --key ci.pem --kubernetes pod.yaml --witness-namespac
 pub fn trials() -> Vec<Trial> {
     trials![Cluster:
         each_refusal_ends_the_run_with_the_cluster_s_reason,
+        a_platform_that_allows_no_witness_leaves_doubts,
         a_quota_with_room_for_a_few_pods_is_enough,
         a_copy_takes_no_traffic_and_outlives_no_signal,
     ]
@@ -47,6 +49,37 @@ fn each_refusal_ends_the_run_with_the_cluster_s_reason() {
     site.run("doctor --kubernetes pod.yaml --witness-namespace {witness}")
         .exits(3)
         .says("create jobs in witness");
+}
+
+/// An admission policy refuses the witness in the words of GKE Autopilot.
+fn a_platform_that_allows_no_witness_leaves_doubts() {
+    let site = Site::new();
+    site.apply(
+        "apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: {witness}}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {witness}}}
+    resourceRules: [{apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs]}]
+  validations: [{expression: 'false', message: '[denied by autogke-disallow-hostnamespaces]'}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: {witness}}
+spec: {policyName: {witness}, validationActions: [Deny]}",
+    );
+    eventually("the policy", 30, || {
+        let trial = "kubectl -n {witness} create job trial --image none --dry-run=server";
+        Done::of(&mut site.in_reach(trial)).stderr.contains("autogke")
+    });
+    let run = site.witness(&["non-root", "network-egress", "deadline-kill"], "");
+    site.kubectl("delete validatingadmissionpolicy,validatingadmissionpolicybinding {witness}");
+    run.done.says("GKE Autopilot allows no witness pod");
+    assert!(ids(&run.json["proofs"], "held").contains(&"non-root"));
+    // `network-egress` is decided, since its canary moves to the workload's namespace.
+    assert_eq!(ids(&run.json["proofs"], "inconclusive"), ["deadline-kill"]);
+    assert!(run.json["target"]["pod"]["witness_namespace"].is_null());
 }
 
 fn a_quota_with_room_for_a_few_pods_is_enough() {

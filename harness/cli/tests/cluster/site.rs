@@ -104,7 +104,7 @@ impl Site {
         })
     }
 
-    fn in_reach(&self, line: &str) -> Command {
+    pub fn in_reach(&self, line: &str) -> Command {
         let line = self.fill(line);
         let Ok(script) = env::var("SANDPROOF_CLUSTER") else {
             let mut command = self.desk.program("env", &line);

@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use anyhow::{Context, anyhow};
 use futures::StreamExt;
-use futures::future::{AbortHandle, OptionFuture, abortable};
+use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
 use sandproof_attestations::run::Run;
-use sandproof_kubernetes::{Pod, PodFacts, Stream, Template, without_secrets};
+use sandproof_kubernetes::{Pod, PodFacts, Stream, Template, helper_hint, without_secrets};
+use sandproof_secrets::quote;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::sleep;
@@ -26,6 +27,7 @@ use crate::targets::pods::node_pods::NodePods;
 use crate::targets::pods::platform::InPod;
 use crate::targets::pods::quota::Quota;
 use crate::targets::pods::{OnNode, Reached};
+use crate::verdict::Doubt;
 
 /// What the nodes of one run have in common.
 pub(super) type Shared<'a> = (&'a Rc<Quota>, &'a Option<Rc<Outside>>);
@@ -48,20 +50,20 @@ pub(super) async fn prove(
     let witness = target.given.witness_namespace.as_ref().map(|namespace| {
         copy.helper("witness", namespace, &node, &target.guest).witnessing(first.greeting.ids)
     });
-    let witness = async {
-        OptionFuture::from(witness.as_ref().map(|it| quota.start(it, sleep))).await.transpose()
-    };
-    let (second, witness) = tokio::try_join!(quota.start(&copy, sleep), witness)?;
+    let (second, (witness, no_witness)) =
+        tokio::try_join!(quota.start(&copy, sleep), start_witness(quota, witness))?;
 
     let (mut record, spec) = (target.record(), &first.object["spec"]);
     record.image = Some(first.image().into());
     if let Some(pod) = &mut record.pod {
         (pod.node, pod.admitted) = (Some(node.clone()), Some(without_secrets(spec)));
+        pod.witness_namespace.take_if(|_| witness.is_none());
     }
     let pod = InPod {
         facts: PodFacts::of(manifest, &first.object, &first.greeting.links),
         copies: [&first, &second].map(|it| it.greeting.clone()),
         is_witnessed: witness.is_some(),
+        no_witness,
     };
     let ((to_witness, outbox), (failed, mut failure)) = (unbounded_channel(), unbounded_channel());
     let pods = Rc::new(NodePods {
@@ -103,6 +105,22 @@ pub(super) async fn prove(
     // What is left of this node's pods makes way for another's.
     drop(quota.passing());
     Ok(run)
+}
+
+/// Where the platform itself allows none, the run goes on, and what only a witness sees gets this doubt.
+async fn start_witness(
+    quota: &Quota,
+    wanted: Option<Template>,
+) -> anyhow::Result<(Option<Pod>, Option<Doubt>)> {
+    let Some(template) = wanted else { return Ok((None, None)) };
+    let error = match quota.start(&template, sleep).await {
+        Ok(pod) => return Ok((Some(pod), None)),
+        Err(error) => error,
+    };
+    let refusal = format!("{error:#}");
+    let cure = helper_hint(&refusal).ok_or(error)?;
+    let seen = format!("only a witness pod can see this, and {}", quote(&refusal, 400));
+    Ok((None, Some(Doubt::new(seen).cure(cure))))
 }
 
 /// Starts the proofs in the witness pod, and runs their calls until they are done.

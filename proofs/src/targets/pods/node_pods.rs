@@ -4,7 +4,7 @@
 //! killed harness. A guest is started by `exec`, under the reference executor's supervisor. Plugins that leave
 //! nothing behind take turns in one pod, and each other gets its own.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
@@ -49,10 +49,28 @@ pub(crate) struct NodePods {
     /// What is declared, and its outside.
     pub network: Option<(Network, Rc<Outside>)>,
     /// How many pods are being started for each plugin.
-    pub starting: watch::Sender<HashMap<String, isize>>,
+    pub starting: Counts,
     pub to_witness: UnboundedSender<ToWitness>,
     /// Takes the error that ends the run.
     pub failed: UnboundedSender<anyhow::Error>,
+}
+
+type Counts = watch::Sender<HashMap<String, usize>>;
+
+/// Counts one pod as being started, until that is done or called off.
+struct Starting<'a>(&'a Counts, &'a str);
+
+impl<'a> Starting<'a> {
+    fn new(counts: &'a Counts, plugin: &'a str) -> Self {
+        counts.send_modify(|all| *all.entry(plugin.into()).or_default() += 1);
+        Self(counts, plugin)
+    }
+}
+
+impl Drop for Starting<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|all| *all.entry(self.1.into()).or_default() -= 1);
+    }
 }
 
 impl NodePods {
@@ -62,7 +80,8 @@ impl NodePods {
 
     async fn helper(&self, role: &'static str) -> anyhow::Result<Pod> {
         let Reached { given, namespace, guest } = &*self.target;
-        let namespace = given.witness_namespace.as_ref().unwrap_or(namespace);
+        let beside_witness = given.witness_namespace.as_ref().filter(|_| self.witness.is_some());
+        let namespace = beside_witness.unwrap_or(namespace);
         let helper = self.copy.helper(role, namespace, &self.node, guest);
         self.start(&helper.admissible_beside(&self.first)).await
     }
@@ -86,14 +105,12 @@ impl NodePods {
     /// Requests for one plugin that come together also begin together, however long each pod takes.
     async fn in_own_pod(&self, request: Value) -> anyhow::Result<Value> {
         let plugin = request["plugin_sources"][0]["filename"].to_string();
-        let count =
-            |more| self.starting.send_modify(|all| *all.entry(plugin.clone()).or_default() += more);
+        let starting = Cell::new(Some(Starting::new(&self.starting, &plugin)));
         let stand_back = async |pause: Duration| {
-            count(-1);
+            starting.set(None);
             sleep(pause).await;
-            count(1);
+            starting.set(Some(Starting::new(&self.starting, &plugin)));
         };
-        count(1);
         let spare = self.spare.take();
         let pod = match spare {
             Some(pod) => pod,
@@ -101,7 +118,7 @@ impl NodePods {
         };
         let _passing = self.quota.passing();
         let ready = self.ready(&pod).await?;
-        count(-1);
+        starting.set(None);
         self.starting.subscribe().wait_for(|all| all[&plugin] == 0).await?;
         Ok(ready.evaluate(request, self.limits).await)
     }

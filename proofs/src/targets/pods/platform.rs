@@ -32,6 +32,8 @@ pub(crate) struct InPod {
     pub copies: [Greeting; 2],
     /// Whether the proofs run on that node, in a witness pod.
     pub is_witnessed: bool,
+    /// Why there is no witness, if one was asked for.
+    pub no_witness: Option<Doubt>,
 }
 
 impl InPod {
@@ -42,6 +44,8 @@ impl InPod {
         let out_of_sight = if self.is_witnessed {
             Doubt::new("the witness pod finds neither the workload nor what runs its kernel")
                 .cure("Use gVisor, or a virtual machine on QEMU or Firecracker.")
+        } else if let Some(refusal) = &self.no_witness {
+            refusal.clone()
         } else {
             Doubt::new("only a witness pod on the workload's node can see this")
                 .cure("Give --witness-namespace NAME, where a pod may have hostPID.")
