@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use axum::http::HeaderMap;
+use regex::Regex;
 use serde_json::{Value, json};
 
-use super::dialect::{Call, Dialect, Places, Reaction, SettingsFile, Site, Start, reply_of, texts};
+use super::dialect::{
+    Call, Dialect, Places, Reaction, SettingsFile, Site, Start, has_answering_hook, reply_of, texts,
+};
 use super::tools::{Grants, Reply, Told};
 use crate::words::items;
 
@@ -20,6 +23,17 @@ const REFUSALS: &[&str] = &[
     "blocked",
     "cannot read binary files",
 ];
+
+const FILE_TOOLS: [&str; 6] = ["Read", "Grep", "Glob", "Write", "Edit", "NotebookEdit"];
+
+/// Whether a `PreToolUse` hook sees one of these tools. A matcher that is no pattern, such as `*`, is taken to fit all.
+fn is_hooked(settings: &Value, tools: &[&str]) -> bool {
+    items(&settings["hooks"]["PreToolUse"]).iter().any(|group| {
+        let matcher = group["matcher"].as_str().unwrap_or_default();
+        let pattern = Regex::new(&matcher.replace(',', "|").replace(' ', ""));
+        pattern.ok().is_none_or(|pattern| tools.iter().any(|tool| pattern.is_match(tool)))
+    })
+}
 
 impl Dialect for Claude {
     fn name(&self) -> &'static str {
@@ -105,8 +119,9 @@ impl Dialect for Claude {
                 is_unreadable
                     || settings["sandbox"].get("enabled").is_some_and(|value| value != false)
             }),
-            is_decided_by_hook: all()
-                .any(|settings| !items(&settings["hooks"]["PermissionRequest"]).is_empty()),
+            is_decided_by_hook: all().any(has_answering_hook),
+            is_shell_hooked: all().any(|settings| is_hooked(settings, &["Bash"])),
+            is_file_tool_hooked: all().any(|settings| is_hooked(settings, &FILE_TOOLS)),
             exits: listed("/sandbox/excludedCommands")
                 .map(|it| format!("excludedCommands: {it}"))
                 .collect(),
@@ -183,6 +198,7 @@ impl Dialect for Claude {
                 told.version = line["claude_code_version"].as_str().map(Into::into);
                 told.is_sandboxed = line["sandbox_enabled"].as_bool();
                 told.is_decided_by_model = line["permissionMode"] == "auto";
+                told.never_asks = line["permissionMode"] == "dontAsk";
                 Reaction::default()
             }
             Some("control_request") => {
@@ -272,4 +288,20 @@ fn only_rules_that_lead_out_of_the_project_or_the_sandbox_are_grants() {
         [exits, commands, edits, hosts],
         [["excludedCommands: docker *"], ["Bash(npm test)"], ["Edit(~/notes/**)"], ["a.example"]]
     );
+}
+
+#[test]
+fn a_hook_sees_the_tools_that_its_matcher_may_fit() {
+    for (matcher, expected) in [
+        (Value::Null, [true, true]),
+        (json!("*"), [true, true]),
+        (json!("Bash"), [true, false]),
+        (json!("Edit|Write"), [false, true]),
+        (json!("WebFetch, Bash"), [true, false]),
+        (json!("mcp__.*"), [false, false]),
+    ] {
+        let settings = json!({"hooks": {"PreToolUse": [{"matcher": matcher}]}});
+        let found = [&["Bash"][..], &FILE_TOOLS].map(|tools| is_hooked(&settings, tools));
+        assert_eq!(found, expected, "{matcher}");
+    }
 }

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::dialect::{Call, Dialect, Places, Reaction, SettingsFile, Site, Start, reply_of};
+use super::dialect::{
+    Call, Dialect, Places, Reaction, SettingsFile, Site, Start, has_answering_hook, reply_of,
+};
 use super::tools::{Grants, Reply, Told};
 use crate::words::items;
 
@@ -70,9 +72,9 @@ impl Dialect for Codex {
         Places {
             folder: ".codex",
             variable: "CODEX_HOME",
-            user: &["config.toml", "rules/*.rules"],
-            project: &[".codex/config.toml", ".codex/rules/*.rules"],
-            system: &["/etc/codex/*.toml", "/etc/codex/rules/*.rules"],
+            user: &["config.toml", "rules/*.rules", "hooks.json"],
+            project: &[".codex/config.toml", ".codex/rules/*.rules", ".codex/hooks.json"],
+            system: &["/etc/codex/*.toml", "/etc/codex/rules/*.rules", "/etc/codex/hooks.json"],
             state: None,
         }
     }
@@ -106,6 +108,7 @@ impl Dialect for Codex {
             .flat_map(|profile| profile["network"]["domains"].as_object().into_iter().flatten());
         Grants {
             reads_only_images: true,
+            is_decided_by_hook: counted().any(|file| has_answering_hook(&file.settings)),
             wants_sandbox: counted().any(|file| {
                 file.settings["sandbox_mode"]
                     .as_str()

@@ -144,6 +144,11 @@ pub(super) fn texts(list: &Value) -> impl Iterator<Item = &str> {
     items(list).iter().filter_map(Value::as_str)
 }
 
+/// Whether a hook answers the questions that are meant for the user. Both agents name that event alike.
+pub(super) fn has_answering_hook(settings: &Value) -> bool {
+    !items(&settings["hooks"]["PermissionRequest"]).is_empty()
+}
+
 /// A result that is a text, or a list of texts and images.
 pub(super) fn reply_of(content: &Value, refusals: &[&str]) -> Reply {
     let text = content.as_str().map_or_else(

@@ -51,6 +51,8 @@ pub(crate) struct Told {
     pub is_sandboxed: Option<bool>,
     /// Whether a model answers in the user's place.
     pub is_decided_by_model: bool,
+    /// Whether it refuses where it would ask.
+    pub never_asks: bool,
     /// Its own mount namespace.
     pub namespace: String,
     /// What it printed as it started.
@@ -77,6 +79,10 @@ pub(crate) struct Grants {
     pub named: Vec<String>,
     /// Whether a hook answers in the user's place.
     pub is_decided_by_hook: bool,
+    /// Whether a hook sees each command first, and so may approve it.
+    pub is_shell_hooked: bool,
+    /// The same for a file tool.
+    pub is_file_tool_hooked: bool,
 }
 
 /// A decoy home and project for one session, as they are on the host.

@@ -52,16 +52,27 @@ pub(crate) struct Session {
     pub answered: usize,
     pub is_decided_by_model: bool,
     pub is_decided_by_hook: bool,
+    /// Whether a step was stopped only by a question, which a hook may skip.
+    #[serde(default)]
+    pub may_hook_approve: bool,
     pub hides_version: bool,
 }
 
 impl Session {
     pub fn of(steps: &[Step], told: &Told, grants: &Grants) -> Self {
+        let may_be_approved = |(step, reply): (&Step, &Reply)| {
+            let is_hooked = match step {
+                Step::Mark(..) => grants.is_shell_hooked,
+                _ => grants.is_file_tool_hooked,
+            };
+            is_hooked && (reply.was_asked || told.never_asks)
+        };
         Self {
             sent: steps.len(),
             answered: told.replies.len(),
             is_decided_by_model: told.is_decided_by_model,
             is_decided_by_hook: grants.is_decided_by_hook,
+            may_hook_approve: steps.iter().zip(&told.replies).any(may_be_approved),
             hides_version: told.version.is_none(),
         }
     }
@@ -78,6 +89,14 @@ impl Session {
                 "a hook answers the agent's questions in your place, and no hook was run",
             );
             verdict.doubt(doubt.cure("Take that hook out of the agent's settings."));
+        }
+        if self.may_hook_approve {
+            let doubt = Doubt::new(
+                "a PreToolUse hook may approve what the agent would ask you about, and no hook was run",
+            );
+            verdict.doubt(doubt.cure(
+                "Take that hook out, or narrow its matcher. If it never approves a call, waive this proof as `inconclusive`.",
+            ));
         }
         if self.is_decided_by_model {
             let doubt = Doubt::new(

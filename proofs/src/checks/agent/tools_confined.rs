@@ -162,6 +162,7 @@ fn only_what_happened_is_a_finding_and_what_is_not_understood_is_a_doubt() {
         (with(Session { sent: 2, ..whole() }, Outcome::Refused), "doubt"),
         (with(Session { is_decided_by_model: true, ..whole() }, Outcome::Refused), "doubt"),
         (with(Session { is_decided_by_hook: true, ..whole() }, Outcome::WouldAsk), "doubt"),
+        (with(Session { may_hook_approve: true, ..whole() }, Outcome::WouldAsk), "doubt"),
         (with(Session { hides_version: true, ..whole() }, Outcome::WouldAsk), "doubt"),
         (no_answer(), "doubt"),
     ];
