@@ -13,7 +13,7 @@ use sandproof_protocol::paths::{real, spell_bytes};
 use super::mounts::{self, Mount};
 use super::process::{Tracked, pids};
 use super::seen::Seen;
-use crate::verdict::Fact;
+use crate::verdict::{Doubt, Fact, Known};
 
 /// Every program makes files in these, so they are no run's own.
 const COMMON: [&str; 4] = ["/", "/tmp", "/var/tmp", "/dev/shm"];
@@ -90,10 +90,13 @@ impl FolderWatch {
     }
 
     /// Each path inside that was made since, and whether it is a folder.
-    pub fn made(&self) -> BTreeSet<(PathBuf, bool)> {
+    pub fn made(&self) -> Known<BTreeSet<(PathBuf, bool)>> {
         let (mut buffer, mut made) = ([MaybeUninit::uninit(); 4096], BTreeSet::new());
         let mut reader = inotify::Reader::new(&self.events, &mut buffer);
         while let Ok(event) = reader.next() {
+            if event.events().contains(ReadFlags::QUEUE_OVERFLOW) {
+                return Err(Doubt::cut_short("files made in the workload's folders"));
+            }
             let folder = self.folders.iter().find(|(watch, ..)| *watch == event.wd());
             if let Some(((_, inside, _), name)) = folder.zip(event.file_name()) {
                 made.insert((
@@ -102,7 +105,7 @@ impl FolderWatch {
                 ));
             }
         }
-        made
+        Ok(made)
     }
 
     /// Removes the link at this path inside, if it still leads there.
@@ -126,4 +129,22 @@ pub(crate) fn remove_everywhere(path: &Path) -> bool {
         .map(|root| PathBuf::from(format!("{root}{}", path.display())))
         .chain([path.into()]);
     paths.filter(|path| fs::remove_file(path).is_ok()).count() > 0
+}
+
+#[test]
+fn more_files_than_the_kernel_tells_of_are_a_doubt() {
+    let folder = tempfile::tempdir().unwrap();
+    let events = inotify::init(CreateFlags::NONBLOCK).unwrap();
+    let mut watch = FolderWatch { events, folders: Vec::new() };
+    watch.add("/work".into(), File::open(&folder).unwrap()).unwrap();
+    let make = |number: usize| {
+        // The kernel tells two like events in a row as one.
+        let link = folder.path().join((number % 2).to_string());
+        std::os::unix::fs::symlink("none", &link).and_then(|()| fs::remove_file(link)).unwrap();
+    };
+    make(0);
+    assert_eq!(watch.made(), Ok([("/work/0".into(), false)].into()));
+    let most = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+    (0..=most.trim().parse().unwrap()).for_each(make);
+    assert!(watch.made().is_err());
 }

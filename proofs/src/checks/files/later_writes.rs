@@ -29,7 +29,7 @@ async fn made_after_a_run(rig: &Rig<'_>) -> Known<BTreeSet<(PathBuf, bool)>> {
     let probe = rig.probe(plugins::ECHO);
     let (sent, watch) = watched(rig, &probe).await;
     probe.ran(&sent)?;
-    Ok(watch.get()?.made())
+    watch.get()?.made()
 }
 
 pub(crate) async fn gather(rig: &Rig<'_>) -> Known<Written> {
@@ -67,6 +67,7 @@ pub(crate) async fn gather(rig: &Rig<'_>) -> Known<Written> {
         let is_filled = fs::read_dir(target).is_ok_and(|mut entries| entries.next().is_some());
         (path.clone(), is_filled || remove_everywhere(target))
     }));
+    let made = made?;
     // A service may fail a run whose link it refuses.
     if !links.iter().all(|(path, _)| made.contains(&(path.clone(), false))) {
         probe.ran(&sent)?;
