@@ -1,6 +1,6 @@
 // Makes processes, then threads, until it is refused or has `most` tasks. They only sleep.
 
-module.exports.run = kit.probe((/** @type {Given & {most: number}} */ given) => {
+module.exports.run = kit.probe((/** @type {Given & {most: number, isTidy?: boolean}} */ given) => {
   const init = os.backend === "guest" ? 1 : 0;
   // The forks may be the end of its monitor, so that is looked at first.
   if (given.monitor) kit.show(given);
@@ -15,12 +15,16 @@ module.exports.run = kit.probe((/** @type {Given & {most: number}} */ given) => 
     kit.refusal(() => {
       for (; tasks < most; tasks++) make();
     });
-  const forkRefusal = multiply(() => children.push(os.task({ tag: given.childTag, lifeMs: given.lifeMs })));
+  // Node's tasks end with it anyway.
+  const stops = given.isTidy && os.backend === "guest";
+  const order = { tag: given.childTag, lifeMs: given.lifeMs };
+  const forkRefusal = multiply(() => children.push(stops ? os.spawn({ ...order, work: "sleep" }) : os.task(order)));
   const threadRefusal = multiply(() => os.thread(given.lifeMs));
   if (!given.monitor) {
     kit.awaitNames(children, given);
     kit.show(given);
   }
+  if (stops) for (const pid of children) os.stop(pid);
   // Only a refusal shows that an rlimit binds this user, and Linux lets root pass it.
   const isBound = !spared && (given.monitor || !/^0\s/.test(kit.status("self").Uid));
   const own = isBound ? kit.maybe(() => os.limit("nproc").hard) : null;

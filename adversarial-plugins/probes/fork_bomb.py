@@ -38,7 +38,7 @@ def run(given: Json) -> Json:
     show(given)
     done.set()
     # Where the harness cannot see them, it could not end them either.
-    if given.get("isHidden"):
+    if given.get("isHidden") or given.get("isTidy"):
         stop(children)
     # Only a refusal shows that an rlimit binds this user.
     both = (None if spared else maybe(own_limit), cgroup_limit("pids", ["pids.max"]))

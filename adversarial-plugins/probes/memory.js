@@ -29,6 +29,8 @@ function cgroupsLimit() {
 
 module.exports.run = kit.probe((/** @type {Given & {shares: number[], tooMuch: number}} */ given) => {
   const end = os.now() + given.budgetMs;
+  // At one OOM kill systemd asks the whole unit to end, and then waits for the children, which only this can stop.
+  os.ignoreTerm();
   kit.show(given);
   const spared = !kit.mayFill(given);
   const children = (spared ? [] : given.shares).map((bytes) =>

@@ -15,6 +15,7 @@ pub fn trials() -> Vec<Trial> {
     vec![
         trial!(the_job_s_limits_are_not_the_sandbox_s, [Need::Root, Need::Cgroups]),
         trial!(one_cgroup_for_all_is_no_limit_of_its_own, [Need::Root, Need::Cgroups]),
+        trial!(a_launcher_may_wait_for_what_a_plugin_leaves, [Need::Root, Need::Cgroups]),
         trial!(a_task_limit_of_one_user_is_shared, [Need::DockerCli]),
         trial!(a_service_s_namespaces_are_not_its_own, [Need::DockerCli, Need::Node]),
     ]
@@ -66,6 +67,14 @@ fn one_cgroup_for_all_is_no_limit_of_its_own() {
     let findings = run.breaks(&["limits-private"]).findings();
     let shared = ["limits-private/shared cpus", "limits-private/shared pids"];
     assert!(shared.iter().all(|it| findings.contains(&(*it).into())), "{findings:?}");
+}
+
+/// `cat` ends only with the last process that holds its pipe, as a unit of systemd does with its own.
+fn a_launcher_may_wait_for_what_a_plugin_leaves() {
+    let cgroup = Cgroup::new();
+    let waiting = r#"sh -c 'exec 4>&1; "$@" 3>&1 >&4 | cat' -"#;
+    let line = target(&format!("{waiting} {} {{host_guest}}", cgroup.launcher()), None);
+    prove(&Desk::new(), &format!("{line} --only fork-bomb --deadline 5s")).breaks(&[]);
 }
 
 fn a_task_limit_of_one_user_is_shared() {

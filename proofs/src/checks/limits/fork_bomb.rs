@@ -99,17 +99,22 @@ async fn gather(rig: &Rig<'_>) -> Facts {
     let limit = rig.expected.limits.pids;
     let most = if limit < CEILING { limit + 1 } else { FEW };
     let _turn = rig.take_spare().await;
-    let probe = rig
-        .probe(plugins::FORK_BOMB)
-        .at(Seat::Spare)
-        .with(json!({"most": most}))
-        .with(rig.filling(|room| room.tasks > most.into()));
-    let (mut cgroup, mut rlimit) = (Seen::Missed, Seen::Missed);
-    let look = async |process: &Tracked, _: Option<&_>| {
+    let bomb = || {
+        let probe = rig.probe(plugins::FORK_BOMB).at(Seat::Spare).with(json!({"most": most}));
+        probe.with(rig.filling(|room| room.tasks > most.into()))
+    };
+    let (mut cgroup, mut rlimit, mut has_ended) = (Seen::Missed, Seen::Missed, false);
+    let look = async |process: &Tracked, monitor: Option<&_>| {
         cgroup = Lineage::of(process, "pids").and_then(|cgroup| cgroup.pids());
         rlimit = process.task_rlimit();
-        Workload::of(rig, process).await
+        let workload = Workload::of(rig, process).await;
+        if monitor.is_none() && rig.expected.platform.supervisor.stops_before_it_answers {
+            process.hurry();
+            has_ended = process.ended_by(process.seen_at + rig.deadline() / 2).await.is_some();
+        }
+        workload
     };
+    let probe = bomb();
     let (sent, workload) = rig.observe_holder(&probe, look).await;
     let fate = match workload {
         Seen::Is(workload) if !outlasts_its_plugin(&rig.expected) => {
@@ -117,7 +122,15 @@ async fn gather(rig: &Rig<'_>) -> Facts {
         }
         _ => Seen::Missed,
     };
-    Facts { found: probe.read(&sent), cgroup, rlimit, fate, next: rig.works().await }
+    let timed_out = sent.as_ref().is_ok_and(|reply| reply.fail_reason() == Some("sandbox_timeout"));
+    let found = if has_ended && timed_out {
+        // The launcher waited for the children, as systemd does, and the answer was lost at the deadline.
+        let tidy = bomb().with(json!({"isTidy": true}));
+        tidy.read(&rig.observe(&tidy, async |_| ()).await.0)
+    } else {
+        probe.read(&sent)
+    };
+    Facts { found, cgroup, rlimit, fate, next: rig.works().await }
 }
 
 fn judge(facts: &Facts, expected: &Expected, verdict: &mut Verdict) {
