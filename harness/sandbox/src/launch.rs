@@ -24,7 +24,7 @@ pub(crate) const CPU_PERIOD: u32 = 100_000;
 
 /// What an engine's runtime and the guest need to start.
 const FEWEST_FILES: u32 = 16;
-const READY_WITHIN: Duration = Duration::from_secs(60);
+pub(crate) const READY_WITHIN: Duration = Duration::from_secs(60);
 /// An entrypoint that keeps control is waited for this long.
 pub(crate) const ANNOUNCED_WITHIN: Duration = Duration::from_secs(20);
 const MOST_BEFORE_GUEST: usize = 256 << 10;
@@ -116,7 +116,7 @@ pub(crate) fn mounts_a_socket(spec: &Spec) -> bool {
 
 /// Consumes the guest's ready mark. Without one, destroys the sandbox and says what it saw.
 pub(crate) async fn ready(sandbox: Sandbox) -> Result<Sandbox, Failure> {
-    ready_after(sandbox, &[], false).await
+    ready_after(sandbox, &[], false, READY_WITHIN).await
 }
 
 /// The same for a guest that is `sent` first, or that announces itself after whatever else is printed.
@@ -124,9 +124,9 @@ pub(crate) async fn ready_after(
     mut sandbox: Sandbox,
     sent: &[u8],
     is_announced: bool,
+    within: Duration,
 ) -> Result<Sandbox, Failure> {
-    let (within, mut printed) =
-        (if is_announced { ANNOUNCED_WITHIN } else { READY_WITHIN }, Vec::new());
+    let mut printed = Vec::new();
     let mark = async {
         // A command that takes none of it says why on stderr.
         let _ = sandbox.stdin.write_all(sent).await;

@@ -33,6 +33,7 @@ pub fn trials() -> Vec<Trial> {
         trial!(an_image_that_cannot_be_pulled_is_named, [Need::DockerCli]),
         trial!(a_prefix_with_no_place_for_the_guest_says_so, BWRAP),
         trial!(a_prefix_may_hold_its_output_back_until_it_ends, BWRAP),
+        trial!(a_line_that_has_started_once_may_then_be_slow, []),
     ]
 }
 
@@ -172,6 +173,16 @@ fn a_prefix_may_hold_its_output_back_until_it_ends() {
     let desk = Desk::new();
     desk.write("late", r#"exec 3<&0; printf %s "$(bwrap --unshare-all --die-with-parent --dev-bind / / "$@" <&3 | base64)" | base64 -d"#);
     prove(&desk, "--only playground-semantics --only no-new-privileges -- sh late").breaks(&[]);
+}
+
+fn a_line_that_has_started_once_may_then_be_slow() {
+    let desk = Desk::new();
+    desk.write(
+        "slow",
+        r#"[ -e started ] && sleep 21; touch started; exec setpriv --no-new-privs "$@""#,
+    );
+    let run = prove(&desk, "--only no-new-privileges -- sh slow");
+    assert!(!run.breaks(&[]).done.stdout.contains("an earlier try"), "{}", run.done.stdout);
 }
 
 fn an_image_that_cannot_be_pulled_is_named() {

@@ -14,6 +14,7 @@ mod uplink;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use rustix::process::{getegid, geteuid};
@@ -60,6 +61,8 @@ pub struct Command {
     guest: Arc<[u8]>,
     is_announced: bool,
     is_unheard: bool,
+    /// Whether a guest has been heard. A later one that takes long is then only slow.
+    has_started: Arc<AtomicBool>,
     places: Places,
 }
 impl Command {
@@ -89,6 +92,7 @@ impl Command {
             guest: guest.map(|guest| guest.tar()).unwrap_or_default().into(),
             is_announced: command.ends_with(ANNOUNCE),
             is_unheard: command.ends_with(UNHEARD),
+            has_started: Arc::default(),
             start,
             stop,
             seccomp: seccomp.display().to_string(),
@@ -180,7 +184,11 @@ impl Runtime for Command {
                 .await;
                 return Ok(sandbox);
             }
-            launch::ready_after(sandbox, &self.guest, self.is_announced).await
+            let may_never_start = self.is_announced && !self.has_started.load(Ordering::Relaxed);
+            let within =
+                if may_never_start { launch::ANNOUNCED_WITHIN } else { launch::READY_WITHIN };
+            let ready = launch::ready_after(sandbox, &self.guest, self.is_announced, within).await;
+            ready.inspect(|_| self.has_started.store(true, Ordering::Relaxed))
         };
         started.await.map_err(|failure| match hint(&failure.detail) {
             Some(hint) => fault(format!("{failure}; hint: {hint}")),
