@@ -33,10 +33,10 @@ JOB
 tar -cf "$work/job.tar" --owner 0 --group 0 -C "$work/job" .
 truncate -s 512M "$work/swap"
 
-# With two cores, emulation has been seen to stop in mid-run.
+# With two cores, emulation has been seen to stop in mid-run. With `norandmaps` it translates each program only once.
 timeout --foreground 4h qemu-system-x86_64 -accel tcg -cpu Nehalem -smp "${CORES:-1}" -m 3G \
   -nodefaults -nic none -display none -serial stdio -no-reboot \
-  -kernel "$vm/kernel" -initrd "$vm/initrd" -append 'root=/dev/vda rw console=ttyS0 panic=-1 quiet mitigations=off' \
+  -kernel "$vm/kernel" -initrd "$vm/initrd" -append 'root=/dev/vda rw console=ttyS0 panic=-1 quiet mitigations=off norandmaps' \
   -drive "file=$vm/disk,format=raw,if=virtio,snapshot=on" \
   -drive "file=$work/job.tar,format=raw,if=virtio" \
   -drive "file=$work/swap,format=raw,if=virtio" </dev/null | tee "$work/log"
