@@ -16,9 +16,14 @@ module.exports.run = kit.probe((/** @type {Given & {most: number, isTidy?: boole
       for (; tasks < most; tasks++) make();
     });
   // Node's tasks end with it anyway.
-  const stops = given.isTidy && os.backend === "guest";
+  const isGuest = os.backend === "guest";
+  const stops = isGuest && given.isTidy;
   const order = { tag: given.childTag, lifeMs: given.lifeMs };
-  const forkRefusal = multiply(() => children.push(stops ? os.spawn({ ...order, work: "sleep" }) : os.task(order)));
+  const forkRefusal = multiply(() => {
+    // The first leaves the process group, which is all that some launchers kill.
+    const detach = isGuest && children.length === 0 && !given.isLongLived;
+    children.push(stops || detach ? os.spawn({ ...order, work: "sleep", detach }) : os.task(order));
+  });
   const threadRefusal = multiply(() => os.thread(given.lifeMs));
   if (!given.monitor) {
     kit.awaitNames(children, given);

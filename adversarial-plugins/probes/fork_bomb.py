@@ -18,13 +18,19 @@ def run(given: Json) -> Json:
     # Each child may need it to take its name, and would load a copy of its own.
     maybe(__import__, "ctypes")
     children: List[int] = []
+
+    def detach_if_first(_: float) -> None:
+        """Some launchers kill only the process group."""
+        if not children and not given.get("isLongLived"):
+            maybe(os.setsid)
+
     tasks, done = threading.active_count(), threading.Event()
     fork_refusal = thread_refusal = None
     spared = not may_fill(given, "pids", ["pids.max"], ["pids.current"], given["most"])
     # Two are enough to see whether any survives.
     most = tasks + 2 if spared else given["most"]
     while tasks < most and not fork_refusal:
-        fork_refusal = refusal(lambda: children.append(spawn(given)))
+        fork_refusal = refusal(lambda: children.append(spawn(given, detach_if_first)))
         tasks += not fork_refusal
     usual = threading.stack_size(256 << 10)
     while tasks < most and not thread_refusal:

@@ -50,7 +50,7 @@ follow_cures() {
   jq --exit-status "[.proofs[] | select(.outcome | IN(\"broken\", \"inconclusive\")) | [.id, .outcome] | debug | .[1]]
     == [range(${#proofs[@]}) | \"broken\"]" plain.json
   cures=$(jq --raw-output '.proofs[].findings[]?.cure' plain.json)
-  added=$(grep -oP 'Add `\K[^`]*' <<<"$cures" | sort -u | paste -sd ' ')
+  added=$(grep -oP 'Add \x60\K[^\x60]*' <<<"$cures" | sort -u | paste -sd ' ')
   stop=$(grep -m 1 -oP "stop-cmd '\K[^']*" <<<"$cures")
   "${prove[@]}" --sandbox-cmd "${1/+/$added}" --stop-cmd "$stop"
 }

@@ -16,6 +16,7 @@ pub fn trials() -> Vec<Trial> {
         trial!(the_job_s_limits_are_not_the_sandbox_s, [Need::Root, Need::Cgroups]),
         trial!(one_cgroup_for_all_is_no_limit_of_its_own, [Need::Root, Need::Cgroups]),
         trial!(a_launcher_may_wait_for_what_a_plugin_leaves, [Need::Root, Need::Cgroups]),
+        trial!(a_child_outlives_the_kill_of_its_process_group, [Need::Root, Need::Cgroups]),
         trial!(a_task_limit_of_one_user_is_shared, [Need::DockerCli]),
         trial!(a_service_s_namespaces_are_not_its_own, [Need::DockerCli, Need::Node]),
     ]
@@ -75,6 +76,14 @@ fn a_launcher_may_wait_for_what_a_plugin_leaves() {
     let waiting = r#"sh -c 'exec 4>&1; "$@" 3>&1 >&4 | cat' -"#;
     let line = target(&format!("{waiting} {} {{host_guest}}", cgroup.launcher()), None);
     prove(&Desk::new(), &format!("{line} --only fork-bomb --deadline 5s")).breaks(&[]);
+}
+
+fn a_child_outlives_the_kill_of_its_process_group() {
+    let cgroup = Cgroup::new();
+    let killing = r#"sh -c 'exec 3<&0; setsid "$@" <&3 & wait $!; kill -KILL -$!; exit 0' -"#;
+    let line = target(&format!("{killing} {} {{host_guest}}", cgroup.launcher()), None);
+    let run = prove(&Desk::new(), &format!("{line} --only fork-bomb --deadline 5s"));
+    assert_eq!(run.findings(), ["fork-bomb/survivor workload"], "{}", run.faults());
 }
 
 fn a_task_limit_of_one_user_is_shared() {

@@ -49,6 +49,7 @@ const HINTS: &[(&str, &str)] = &[
         "ended with status 0",
         "the command must run the guest: end it with {image}, {guest} or {host_guest}",
     ),
+    ("still running after", "lengthen --deadline, which lasts until the launcher itself has ended"),
 ];
 
 /// The likely cure for what a failing sandbox command said on stderr.
