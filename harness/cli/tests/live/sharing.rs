@@ -74,7 +74,8 @@ fn one_cgroup_for_all_is_no_limit_of_its_own() {
 fn a_launcher_may_wait_for_what_a_plugin_leaves() {
     let cgroup = Cgroup::new();
     let waiting = r#"sh -c 'exec 4>&1; "$@" 3>&1 >&4 | cat' -"#;
-    let line = target(&format!("{waiting} {} {{host_guest}}", cgroup.launcher()), None);
+    let stop = format!("xargs -a {}/cgroup.procs kill -KILL", cgroup.0[1].display());
+    let line = target(&format!("{waiting} {} {{host_guest}}", cgroup.launcher()), Some(&stop));
     prove(&Desk::new(), &format!("{line} --only fork-bomb --deadline 5s")).breaks(&[]);
 }
 
