@@ -17,7 +17,7 @@ pub(super) const NOT_FOUND: u16 = 404;
 const CONFLICT: u16 = 409;
 /// What Podman says, as an internal error, of a container that was removed during the call.
 const GONE_MEANWHILE: [&str; 2] =
-    ["does not exist in database: no such container", "container has already been removed"];
+    ["in database: no such container", "container has already been removed"];
 
 #[derive(Clone, Debug)]
 pub(super) struct Engine {
