@@ -138,6 +138,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_ordinary_user_asks_their_own_manager_for_a_scope() {
+        let cure = || Tool::named("bubblewrap").unwrap().cures["cpu-capped"].clone();
+        assert_eq!(
+            [false, true].map(|is_root| fit_to_unit(cure(), "bwrap", is_root).contains("--user")),
+            [true, false]
+        );
+    }
+
+    #[test]
     fn a_stop_that_fails_is_mended_in_the_terms_of_its_own_tool() {
         let fault = Fault::new("survivor", Severity::High, "").cured_by("Kill it.$stop");
         let expected = &Expected::default();

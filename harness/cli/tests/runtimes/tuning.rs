@@ -38,6 +38,14 @@ async fn waiting(rig: &Rig, then: &str) -> (Sandbox, i32) {
     (sandbox, tagged(&tag)[0])
 }
 
+/// The limit that systemd gives a container which asks for none counts as none.
+fn chosen_tasks(limit: Value) -> Value {
+    let mut ask = std::process::Command::new("systemctl");
+    let usual = ask.args(["show", "--value", "--property=DefaultTasksMax"]).output();
+    let is_usual = usual.is_ok_and(|usual| limit == *String::from_utf8_lossy(&usual.stdout));
+    if is_usual { json!("max\n") } else { limit }
+}
+
 async fn facts(rig: &Rig, kind: Kind, neighbour: i32) -> Value {
     let (sandbox, pid) = waiting(rig, INSIDE).await;
     let cgroups = procfs::process::Process::new(pid).unwrap().cgroups().unwrap().0;
@@ -54,8 +62,7 @@ async fn facts(rig: &Rig, kind: Kind, neighbour: i32) -> Value {
     let session = |pid| procfs::process::Process::new(pid).unwrap().stat().unwrap().session;
     let mut outside = vec![
         ("swap", limit("memory", "memory.memsw.limit_in_bytes", "memory.swap.max")),
-        // With none asked for, systemd still gives a container a high one.
-        ("pids", json!(limit("pids", "pids.max", "pids.max") == "64\n")),
+        ("pids", chosen_tasks(limit("pids", "pids.max", "pids.max"))),
         ("parent", json!(limit("pids", "../pids.max", "../pids.max") == "64\n")),
         ("uts", shares("self", "uts")),
         ("net", shares(&neighbour.to_string(), "net")),
@@ -96,7 +103,7 @@ pub async fn each_field_does_what_it_says_and_no_more(kind: Kind) {
         (json!({"swap": 1 << 20}), json!({"swap": any}), None),
         (json!({"kept_capabilities": ["NET_RAW"]}), json!({"bounding": "0000000000002000"}), None),
         (json!({"groups": [6]}), json!({"disk": true}), None),
-        (json!({"user": 61002, "nproc_for_pids": true}), json!({"uid": "61002", "nproc": true, "pids": false}), None),
+        (json!({"user": 61002, "nproc_for_pids": true}), json!({"uid": "61002", "nproc": true, "pids": "max\n"}), None),
         (json!({"executable_scratch": true}), json!({"noexec": false}), None),
         (json!({"tmpfs": [["/var/cache", "uid=65534,mode=550"]]}), json!({"tmpfs": 0o550}), None),
         (json!({"writable_binds": [out]}), json!({"bind": "done"}), None),
