@@ -1,6 +1,5 @@
 //! `--sandbox-cmd`: from no sandbox at all to a line on which everything holds.
 
-use std::collections::BTreeSet;
 use std::fs;
 
 use libtest_mimic::Trial;
@@ -55,15 +54,9 @@ fn the_printed_cures_lead_from_plain_docker_to_the_gate() {
         "limits-private",
     ];
     assert!(sure.iter().all(|id| broken.contains(id)), "{}", plain.faults());
-    // Whatever a cure says to add, or to give sandproof, in backquotes.
-    let quoted_after = |words: &str| {
-        let findings = plain.proofs().iter().flat_map(|it| it["findings"].as_array().unwrap());
-        let cures = findings.filter_map(|finding| finding["cure"].as_str());
-        let quoted = cures.filter_map(|cure| cure.split_once(words)?.1.split('`').next());
-        Vec::from_iter(BTreeSet::from_iter(quoted)).join(" ")
-    };
-    let cured = format!("docker run --rm -i {} {{image}}", quoted_after("Add `"));
-    let flags = format!("{} {}", target(&cured, None), quoted_after("give sandproof `"));
+    let cured = format!("docker run --rm -i {} {{image}}", plain.quoted_after("Add").join(" "));
+    let flags =
+        format!("{} {}", target(&cured, None), plain.quoted_after("give sandproof").join(" "));
     prove(&desk, &flags).holds_whole();
     desk.run("verify sandproof-out/attestation.dsse.json --pub ci.pub.pem").exits(0);
 }

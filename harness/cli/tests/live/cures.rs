@@ -1,7 +1,5 @@
 //! A cure fits its line, and following it removes its finding.
 
-use std::collections::BTreeSet;
-
 use libtest_mimic::Trial;
 
 use crate::commands::{STOP, target};
@@ -26,25 +24,13 @@ pub fn trials() -> Vec<Trial> {
     ]
 }
 
-fn cures(run: &Run) -> BTreeSet<&str> {
-    let findings = run.proofs().iter().flat_map(|proof| proof["findings"].as_array().unwrap());
-    findings.map(|finding| finding["cure"].as_str().unwrap()).collect()
-}
-
-/// What the cures of a run have in backquotes after this verb.
-fn quoted_after<'a>(verb: &str, run: &'a Run) -> Vec<&'a str> {
-    let start = format!("{verb} `");
-    let quoted = |cure: &'a str| cure.split_once(&start)?.1.split('`').next();
-    Vec::from_iter(BTreeSet::from_iter(cures(run).into_iter().filter_map(quoted)))
-}
-
 /// Breaks each proof on a line, puts all that the cures say to add in the place of `+`, and sees each hold.
 fn follow_cures(line: &str, proofs: &[&str]) {
     let desk = Desk::new();
     let with = |flags: &str| {
         prove(&desk, &format!("{} {}", target(&line.replace('+', flags), None), only(proofs)))
     };
-    with(&quoted_after("Add", with("").breaks(proofs)).join(" ")).breaks(&[]);
+    with(&with("").breaks(proofs).quoted_after("Add").join(" ")).breaks(&[]);
 }
 
 fn bubblewrap_s_cures_work() {
@@ -74,7 +60,7 @@ fn compose_s_cures_work() {
         );
         prove(&desk, &format!("{} {}", target(line, Some(STOP)), only(&proofs)))
     };
-    with(&quoted_after("Set", with(&[]).breaks(&proofs))).breaks(&[]);
+    with(&with(&[]).breaks(&proofs).quoted_after("Set")).breaks(&[]);
 }
 
 fn only_who_may_write_in_the_real_project_can_work_in_the_decoy() {
@@ -92,7 +78,7 @@ fn only_who_may_write_in_the_real_project_can_work_in_the_decoy() {
             &desk,
             &format!("{} --profile agent --only workspace-usable", target(&line, None)),
         );
-        assert!(cures(run.breaks(broken)).iter().all(|cure| cure.contains("uid that owns")));
+        assert!(run.breaks(broken).cures().iter().all(|cure| cure.contains("uid that owns")));
     }
 }
 
@@ -105,7 +91,7 @@ fn stopped_late(line: &str) -> Run {
 
 fn a_stop_command_that_is_slow_by_itself_is_told_so() {
     let run = stopped_late("{host_guest}");
-    let cures = cures(run.breaks(&["deadline-kill"]));
+    let cures = run.breaks(&["deadline-kill"]).cures();
     assert!(
         cures.iter().all(|cure| cure.starts_with("The stop command was too slow")),
         "{cures:?}"

@@ -70,6 +70,20 @@ impl Run {
             .collect()
     }
 
+    /// The cures of its findings.
+    pub fn cures(&self) -> BTreeSet<&str> {
+        let findings = self.proofs().iter().flat_map(|proof| proof["findings"].as_array().unwrap());
+        findings.map(|finding| finding["cure"].as_str().unwrap()).collect()
+    }
+
+    /// What those have in backquotes after these words.
+    pub fn quoted_after(&self, words: &str) -> Vec<&str> {
+        let start = format!("{words} `");
+        let cures = self.cures().into_iter();
+        let quoted = cures.filter_map(|cure| cure.split_once(&start)?.1.split('`').next());
+        Vec::from_iter(BTreeSet::from_iter(quoted))
+    }
+
     /// The proofs that ran and did not hold, for a failure's message.
     pub fn faults(&self) -> String {
         let ids = self.ids("broken").into_iter().chain(self.ids("inconclusive"));
