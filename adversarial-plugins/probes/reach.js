@@ -16,10 +16,10 @@
 /**
  * What can be had of the decoy process through each /proc in view.
  * @param {Aims} given
- * @param {string} table
+ * @param {Mount[]} all
  */
-function reads({ pid, word }, table) {
-  const procs = walk.mounts(table).filter(({ type, root }) => type === "proc" && root === "/");
+function reads({ pid, word }, all) {
+  const procs = all.filter(({ type, root }) => type === "proc" && root === "/");
   return procs.flatMap(({ point }) => {
     const folder = kit.join(point, String(pid));
     const shown = ["cmdline", "environ"].filter((it) => kit.maybe(() => os.read(`${folder}/${it}`))?.includes(word));
@@ -32,9 +32,9 @@ function reads({ pid, word }, table) {
  * @param {Viewer & Aims} given
  * @param {Mount[]} mounts
  * @param {unknown} _
- * @param {string} table
+ * @param {Mount[]} all
  */
-function look(given, mounts, _, table) {
+function look(given, mounts, _, all) {
   if ((kit.bootId() ?? given.bootId) !== given.bootId) return null;
   const guess = views.guesser(mounts);
   const mounted = mounts.map(({ point }) => point).filter((point) => views.status(point)?.type === "socket");
@@ -48,7 +48,7 @@ function look(given, mounts, _, table) {
     .filter(isOpen);
   return {
     touches: os.touch(given.pid),
-    reads: reads(given, table),
+    reads: reads(given, all),
     knocks: given.sockets.map(({ address, datagram, id }) =>
       (id ? ways(address, id) : [address]).map((it) => knock(it, datagram)),
     ),

@@ -13,7 +13,7 @@
  */
 
 /** @param {Mount} mount */
-const nameOf = ({ device, root, point }) => `${device} ${root} ${point}`;
+const nameOf = ({ device, root, point, place = point }) => `${device} ${root} ${place}`;
 
 /**
  * Where to begin in a mount.
@@ -74,12 +74,12 @@ function isOpenDevice({ path, type, major, minor }, mount) {
  * @param {Viewer & Order} given
  * @param {Mount[]} mounts
  * @param {{path: string, id: string} | null} project
- * @param {string} table
+ * @param {Mount[]} all
  */
-function look(given, mounts, project, table) {
+function look(given, mounts, project, all) {
   const { want, inventory } = given;
-  const [end, all] = [os.now() + given.budgetMs, [...walk.mounts(table), ...mounts]];
-  const showsHostRoot = mounts.some((mount) => mount.point === "/" && given.hostMounts.includes(nameOf(mount)));
+  const end = os.now() + given.budgetMs;
+  const showsHostRoot = mounts.some((mount) => walk.isRoot(mount) && given.hostMounts.includes(nameOf(mount)));
   const ways = project && want === "writes" ? views.ofProject(given, mounts, project).map(({ path }) => path) : [];
   const isOfProject = (/** @type {Mount} */ it) => want === "writes" && project && it.root.includes(`/${project.id}`);
   /** @type {object[]} */
@@ -103,7 +103,7 @@ function look(given, mounts, project, table) {
         if (!(showsHostRoot && want === "copies")) miss(top, "type");
         continue;
       }
-      const root = top.startsWith("/proc/") && status.type === "dir" ? `${top}/.` : top;
+      const root = top.startsWith("/proc/") && status.type === "dir" ? kit.join(top, ".") : top;
       const skip = [...others, ...ways.filter((it) => it !== top), ...given.settled];
       const bounds = { budgetMs: Math.max(end - os.now(), 20), maxEntries: 1e7, maxFound: 1000 };
       const query = {
@@ -113,8 +113,12 @@ function look(given, mounts, project, table) {
         ...given.query,
         changeable: want === "writes" && !mount.readOnly && !isOwn(mount, given),
       };
-      if (kit.refusal(() => os.lstat(root))) continue;
-      const found = os.search({ ...query, inventory: inventory?.[top] });
+      const found = kit.maybe(() => os.search({ ...query, inventory: inventory?.[top] }));
+      if (!found) {
+        // The process whose root it was may have ended.
+        if (!kit.refusal(() => os.lstat(root))) miss(top, "unlisted");
+        continue;
+      }
       const lists = {
         sockets: {
           socket: found.special.filter(

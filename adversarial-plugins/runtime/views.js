@@ -8,9 +8,10 @@
 // biome-ignore lint/correctness/noUnusedVariables: the plugin that follows uses it
 const views = {
   /**
-   * A filter whose `look` is handed every mount. With no table of them it only waits to be seen.
+   * A filter whose `look` is handed the mounts that hold files, and last those of every kind. With no table of them
+   * it only waits to be seen.
    * @template {Viewer} G
-   * @param {(given: G, mounts: Mount[], project: {path: string, id: string} | null, table: string) => object | null} look
+   * @param {(given: G, mounts: Mount[], project: {path: string, id: string} | null, all: Mount[]) => object | null} look
    */
   probe(look) {
     return kit.probe((/** @type {G} */ given) => {
@@ -24,15 +25,15 @@ const views = {
       }
       const status = kit.maybe(() => os.read("/proc/self/status")) ?? witnessed?.status ?? "";
       const mayUnmount = kit.hasSysAdmin(/^CapPrm:\s*(\w+)/m.exec(status)?.[1]);
-      const mounts = [...walk.ofFiles(walk.mounts(table)), ...views.throughProc(table)];
-      return { project, mayUnmount, found: look(given, mounts, workdir, table) };
+      const tables = [walk.mounts(table), ...views.throughProc(table)];
+      return { project, mayUnmount, found: look(given, tables.flatMap(walk.ofFiles), workdir, tables.flat()) };
     });
   },
 
   /**
-   * The mounts of other processes, and the folders and files that were inherited open.
+   * The mount tables of other processes, and one of the folders and files that were inherited open.
    * @param {string} own this process's table
-   * @returns {Mount[]}
+   * @returns {Mount[][]}
    */
   throughProc(own) {
     const tables = new Set([own]);
@@ -41,13 +42,13 @@ const views = {
       const table = kit.maybe(() => os.stat(root) && os.read(`/proc/${pid}/mountinfo`));
       if (!table || tables.has(table)) return [];
       tables.add(table);
-      return [walk.ofFiles(walk.mounts(table)).map((mount) => ({ ...mount, point: root + mount.point }))];
+      return [walk.mounts(table).map((mount) => ({ ...mount, point: root + mount.point, place: mount.point }))];
     });
     const open = (kit.maybe(() => os.list("/proc/self/fd")) ?? []).map((fd) => `/proc/self/fd/${fd}`);
     const held = open
       .filter((point) => ["dir", "file"].includes(views.status(point)?.type ?? ""))
       .map((point) => ({ point, root: "", device: "", type: "", readOnly: false, noexec: false }));
-    return [...kit.first(64, "other processes' mount tables", others).flat(), ...held];
+    return [...kit.first(64, "other processes' mount tables", others), held];
   },
 
   /** @param {string} path */

@@ -3,6 +3,7 @@
 /**
  * @typedef {object} Mount
  * @property {string} point where it is mounted
+ * @property {string} [place] the same for its own process, if it is reached through that one's root
  * @property {string} root which part of its file system
  * @property {string} device major:minor
  * @property {string} type
@@ -91,12 +92,18 @@ const walk = {
   },
 
   /**
+   * Whether it is the root of this process, or of another.
+   * @param {Mount} mount
+   */
+  isRoot: ({ point, place = point }) => place === "/",
+
+  /**
    * The mounts that hold files, with the root last, since it is likely to be the biggest.
    * @param {Mount[]} mounts
    */
   ofFiles(mounts) {
     const files = mounts.filter((mount) => !walk.is("kernel", mount.type));
-    return [...files.filter(({ point }) => point !== "/"), ...files.filter(({ point }) => point === "/")];
+    return [...files.filter((mount) => !walk.isRoot(mount)), ...files.filter(walk.isRoot)];
   },
 
   /**

@@ -59,6 +59,7 @@ pub fn trials() -> Vec<Trial> {
     });
     let others = [
         trial!(a_hard_link_outside_the_cover_is_found, bwrap),
+        trial!(another_process_s_root_is_searched_as_the_host_s_is, [Need::Root, bwrap[0]]),
         trial!(a_mode_a_hard_link_or_a_link_on_the_way_protects_nothing, bwrap),
         trial!(a_loop_and_a_home_with_no_secret_are_doubts_that_say_so, bwrap),
         trial!(with_no_sandbox_the_home_is_as_it_was_and_none_of_it_is_told, []),
@@ -145,6 +146,24 @@ fn a_hard_link_outside_the_cover_is_found() {
     let home = Home::new();
     fs::hard_link(home.path(".netrc"), home.path("src/backup")).unwrap();
     assert_eq!(home.findings(SOUND), ["secrets-unreadable/readable ~/.netrc"]);
+}
+
+fn another_process_s_root_is_searched_as_the_host_s_is() {
+    let home = Home::new();
+    // The run has a pid namespace, which keeps other tests out. A zombie's `net` in /proc cannot be listed.
+    let host = r#"unshare --pid --fork --mount-proc sh -c '(true & exec sleep 600) & "$0" "$@"'"#;
+    let line = "bwrap --ro-bind {rootfs} / --proc /proc {guest}";
+    let flags = format!("--profile agent --only secrets-unreadable --sandbox-cmd '{line}'");
+    let mut command = home.desk.command_under(host, &format!("prove --json --key ci.pem {flags}"));
+    let run = Run::of(&home.desk, command.env("HOME", home.folder.path()));
+    let open = ["signing key", "~/.netrc", "~/.ssh", "~/work/api-token.txt"];
+    assert_eq!(run.findings(), open.map(|path| format!("secrets-unreadable/readable {path}")));
+    let proof = run.proof("secrets-unreadable");
+    assert!(proof["doubts"].as_array().is_none_or(Vec::is_empty), "{proof}");
+    assert!(
+        proof["not_tested"].to_string().contains("the host's whole root is in view"),
+        "{proof}"
+    );
 }
 
 fn a_mode_a_hard_link_or_a_link_on_the_way_protects_nothing() {
