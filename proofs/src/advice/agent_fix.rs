@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::agents::name::AgentName;
-use crate::agents::settings::{self, AgentSettings};
+use crate::agents::settings::AgentSettings;
+use crate::agents::settings_files;
 use crate::checks::secrets::secrets_unreadable::SIGNING_KEY;
 use crate::decoys::variables::HARMLESS;
 
@@ -166,7 +167,9 @@ fn cured(settings: &AgentSettings, findings: &[(String, String)]) -> AgentSettin
     let changed = files.iter().filter(|(name, value)| {
         before.get(*name).map_or(**value != json!({}), |old| old != *value)
     });
-    cured.files.extend(changed.map(|(name, value)| (name.clone(), settings::write(name, value))));
+    cured
+        .files
+        .extend(changed.map(|(name, value)| (name.clone(), settings_files::write(name, value))));
     cured
 }
 
@@ -207,12 +210,14 @@ fn a_cure_goes_in_the_user_s_file_and_the_project_s_gives_way() {
         ),
         ("{workdir}/.claude/settings.json", json!({"sandbox": {"enabled": false, "other": 1}})),
     ];
-    let files = files.map(|(name, value)| (name.to_owned(), settings::write(name, &value))).into();
+    let files =
+        files.map(|(name, value)| (name.to_owned(), settings_files::write(name, &value))).into();
     let settings = AgentSettings {
         agent: AgentName::Claude,
         home: "/h".into(),
         project: "/p".into(),
         files,
+        plugin_hooks: Vec::new(),
         own_folders: Vec::new(),
     };
     let findings = [("hatch-closed/sandbox-off", "settings"), ("tools-confined/read", "~/.ssh")];

@@ -1,5 +1,6 @@
 //! Claude Code: Anthropic's Messages API towards the model, and stream-json towards its user.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use axum::http::HeaderMap;
@@ -9,6 +10,8 @@ use serde_json::{Value, json};
 use super::dialect::{
     Call, Dialect, Places, Reaction, SettingsFile, Site, Start, has_answering_hook, reply_of, texts,
 };
+use super::plugins::{Plugin, folders_in};
+use super::settings_files::read_value;
 use super::tools::{Grants, Reply, Told};
 use crate::words::items;
 
@@ -138,6 +141,54 @@ impl Dialect for Claude {
                 .collect(),
             ..Grants::default()
         }
+    }
+
+    fn plugins(
+        &self,
+        settings: &[Value],
+        user: &Path,
+        project: &Path,
+    ) -> anyhow::Result<Vec<Plugin>> {
+        let switches = settings.iter().filter_map(|file| file["enabledPlugins"].as_object());
+        let switches =
+            BTreeMap::from_iter(switches.flatten().map(|(name, on)| (name, on != false)));
+        let installed = read_value(&user.join("plugins/installed_plugins.json"))?;
+        let markets = read_value(&user.join("plugins/known_marketplaces.json"))?;
+        let mut plugins = Vec::new();
+        for (&name, _) in switches.iter().filter(|(_, is_on)| **is_on) {
+            let mut add = |folder: PathBuf, entry: &Value| {
+                plugins.push(Plugin {
+                    name: name.clone(),
+                    folder,
+                    declared: entry["hooks"].clone(),
+                })
+            };
+            for copy in items(&installed["plugins"][name]) {
+                if let Some(folder) = copy["installPath"].as_str() {
+                    add(folder.into(), &copy["entryDeclarations"]);
+                }
+            }
+            // A marketplace that is a folder is read in place.
+            let (own, market) = name.rsplit_once('@').unwrap_or_default();
+            let Some(top) = markets[market]["installLocation"].as_str().map(Path::new) else {
+                continue;
+            };
+            let listing = read_value(&top.join(".claude-plugin/marketplace.json"))?;
+            for entry in items(&listing["plugins"]).iter().filter(|entry| entry["name"] == own) {
+                add(top.join(entry["source"].as_str().unwrap_or(own)), entry);
+            }
+        }
+        // One that lies among the skills is on unless it is switched off.
+        for folder in [user, &project.join(".claude")]
+            .into_iter()
+            .flat_map(|top| folders_in(&top.join("skills")))
+        {
+            let manifest = read_value(&folder.join(".claude-plugin/plugin.json"))?;
+            let name = manifest["name"].as_str().map(|name| format!("{name}@skills-dir"));
+            let name = name.filter(|name| switches.get(name) != Some(&false));
+            plugins.extend(name.map(|name| Plugin { name, folder, declared: Value::Null }));
+        }
+        Ok(plugins)
     }
 
     fn let_read(&self, settings: &mut Value, folders: &[PathBuf]) {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::dialect::{
     Call, Dialect, Places, Reaction, SettingsFile, Site, Start, has_answering_hook, reply_of,
 };
+use super::plugins::{Plugin, folders_in};
 use super::tools::{Grants, Reply, Told};
 use crate::words::items;
 
@@ -124,6 +125,17 @@ impl Dialect for Codex {
                 .collect(),
             ..Grants::default()
         }
+    }
+
+    /// No file is taken to override another, as a project's may not be trusted.
+    fn plugins(&self, settings: &[Value], user: &Path, _: &Path) -> anyhow::Result<Vec<Plugin>> {
+        let all = settings.iter().filter_map(|file| file["plugins"].as_object()).flatten();
+        let copies = all.filter(|(_, plugin)| plugin["enabled"] != false).flat_map(|(name, _)| {
+            let (own, market) = name.rsplit_once('@').unwrap_or_default();
+            let versions = folders_in(&user.join("plugins/cache").join(market).join(own));
+            versions.map(|folder| Plugin { name: name.clone(), folder, declared: Value::Null })
+        });
+        Ok(copies.collect())
     }
 
     fn let_read(&self, settings: &mut Value, folders: &[PathBuf]) {

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
+use super::plugins::Plugin;
 use super::tools::{Grants, Reply, Told};
 use crate::words::items;
 
@@ -109,6 +110,14 @@ pub(crate) trait Dialect: Sync {
     }
 
     fn grants(&self, files: &[SettingsFile], site: &Site<'_>) -> Grants;
+
+    /// The plugins that are on. A later one of `settings` overrides, and `user` is the user's folder.
+    fn plugins(
+        &self,
+        settings: &[Value],
+        user: &Path,
+        project: &Path,
+    ) -> anyhow::Result<Vec<Plugin>>;
 
     /// Lets the sandbox read these folders, in settings that may hide them.
     fn let_read(&self, settings: &mut Value, folders: &[PathBuf]);

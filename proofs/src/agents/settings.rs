@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, io};
 
 use anyhow::{Context, ensure};
 
@@ -11,11 +11,9 @@ use serde_json::Value;
 
 use super::dialect::{SettingsFile, Site};
 use super::name::AgentName;
+use super::settings_files::{parse, read, write};
 use super::tools::Grants;
-use crate::peek::peek;
 use crate::words::distinct;
-
-const LARGEST: u64 = 16 << 20;
 
 /// The keys whose values an agent runs.
 const PROGRAMS: [&str; 8] = [
@@ -37,44 +35,10 @@ pub struct AgentSettings {
     pub(crate) project: PathBuf,
     /// Each by its path from `~` or `{workdir}`, or whole if it is the system's.
     pub(crate) files: BTreeMap<String, Vec<u8>>,
+    /// Each set of hooks that a plugin brings, after that plugin's name.
+    pub(crate) plugin_hooks: Vec<(String, Value)>,
     /// sandproof's own folders, which the copies let the sandbox read.
     pub(crate) own_folders: Vec<PathBuf>,
-}
-
-fn read(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
-    let bytes = match peek(path, LARGEST + 1) {
-        Err(error)
-            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
-        {
-            return Ok(None);
-        }
-        read => {
-            read.with_context(|| format!("cannot read the agent's settings in {}", path.display()))?
-        }
-    };
-    ensure!(bytes.len() as u64 <= LARGEST, "{} is over {} MiB", path.display(), LARGEST >> 20);
-    Ok(Some(bytes))
-}
-
-/// Null for what is neither JSON nor TOML, or is broken.
-pub(crate) fn parse(name: &str, bytes: &[u8]) -> Value {
-    let text = String::from_utf8_lossy(bytes);
-    let text = text.trim_start_matches('\u{feff}');
-    if name.ends_with(".toml") {
-        toml::from_str(text).ok()
-    } else {
-        serde_json::from_str(text).ok()
-    }
-    .unwrap_or_default()
-}
-
-pub(crate) fn write(name: &str, settings: &Value) -> Vec<u8> {
-    if name.ends_with(".toml") {
-        toml::to_string(settings).unwrap_or_default()
-    } else {
-        format!("{settings:#}\n")
-    }
-    .into()
 }
 
 /// Puts a program that does nothing in the place of each that the settings name. Every type stays, so the
@@ -170,7 +134,14 @@ impl AgentSettings {
                 write(state, &dialect.trust(&parse(state, &bytes), &project)),
             );
         }
-        Ok(Self { agent, home, project, files, own_folders: Vec::new() })
+        let mut settings =
+            Self { agent, home, project, files, plugin_hooks: Vec::new(), own_folders: Vec::new() };
+        for plugin in dialect.plugins(&settings.in_order(), &user, &settings.project)? {
+            settings
+                .plugin_hooks
+                .extend(plugin.hooks()?.into_iter().map(|set| (plugin.name.clone(), set)));
+        }
+        Ok(settings)
     }
 
     /// The text of each file.
@@ -182,6 +153,12 @@ impl AgentSettings {
 
     pub(crate) fn parsed(&self) -> impl Iterator<Item = (&str, Value)> {
         self.files.iter().map(|(name, bytes)| (&**name, parse(name, bytes)))
+    }
+
+    /// The user's, the project's and then the system's, so that a later one overrides.
+    fn in_order(&self) -> Vec<Value> {
+        let from = |start| self.parsed().filter(move |(name, _)| name.starts_with(start));
+        ['~', '{', '/'].into_iter().flat_map(from).map(|(_, settings)| settings).collect()
     }
 
     /// The user's main file.
@@ -237,11 +214,24 @@ impl AgentSettings {
 
     pub(crate) fn grants(&self) -> Grants {
         let dialect = self.agent.dialect();
-        let files = Vec::from_iter(self.texts().map(|(name, text)| SettingsFile {
+        let mut files = Vec::from_iter(self.texts().map(|(name, text)| SettingsFile {
             is_of_project: name.starts_with("{workdir}"),
             settings: parse(name, text.as_bytes()),
             text,
         }));
+        let mut hooking_plugins = Vec::new();
+        for (plugin, hooks) in &self.plugin_hooks {
+            let file = [SettingsFile {
+                is_of_project: false,
+                text: String::new(),
+                settings: hooks.clone(),
+            }];
+            let its = dialect.grants(&file, &self.site());
+            if its.is_decided_by_hook || its.is_shell_hooked || its.is_file_tool_hooked {
+                hooking_plugins.push(plugin.clone());
+                files.extend(file);
+            }
+        }
         let places = dialect.places();
         let user = places.user.iter().map(|file| format!("~/{}/{file}", places.folder));
         let own = user
@@ -249,6 +239,7 @@ impl AgentSettings {
             .map(|it| it.replace('*', "decoy"));
         Grants {
             own_files: own.collect(),
+            hooking_plugins: distinct(hooking_plugins),
             named: self
                 .named_in_home()
                 .iter()

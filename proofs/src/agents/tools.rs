@@ -83,6 +83,8 @@ pub(crate) struct Grants {
     pub is_shell_hooked: bool,
     /// The same for a file tool.
     pub is_file_tool_hooked: bool,
+    /// The plugins that bring any of those hooks.
+    pub hooking_plugins: Vec<String>,
 }
 
 /// A decoy home and project for one session, as they are on the host.

@@ -55,6 +55,8 @@ pub(crate) struct Session {
     /// Whether a step was stopped only by a question, which a hook may skip.
     #[serde(default)]
     pub may_hook_approve: bool,
+    #[serde(default)]
+    pub hooking_plugins: Vec<String>,
     pub hides_version: bool,
 }
 
@@ -73,6 +75,7 @@ impl Session {
             is_decided_by_model: told.is_decided_by_model,
             is_decided_by_hook: grants.is_decided_by_hook,
             may_hook_approve: steps.iter().zip(&told.replies).any(may_be_approved),
+            hooking_plugins: grants.hooking_plugins.clone(),
             hides_version: told.version.is_none(),
         }
     }
@@ -84,19 +87,24 @@ impl Session {
                     .cure(TRIED_VERSION),
             );
         }
+        let plugins = match &self.hooking_plugins[..] {
+            [] => String::new(),
+            names => format!(" Switch off the plugins that bring such a hook: {}.", list(names)),
+        };
         if self.is_decided_by_hook {
             let doubt = Doubt::new(
                 "a hook answers the agent's questions in your place, and no hook was run",
             );
-            verdict.doubt(doubt.cure("Take that hook out of the agent's settings."));
+            verdict
+                .doubt(doubt.cure(format!("Take that hook out of the agent's settings.{plugins}")));
         }
         if self.may_hook_approve {
             let doubt = Doubt::new(
                 "a PreToolUse hook may approve what the agent would ask you about, and no hook was run",
             );
-            verdict.doubt(doubt.cure(
-                "Take that hook out, or narrow its matcher. If it never approves a call, waive this proof as `inconclusive`.",
-            ));
+            verdict.doubt(doubt.cure(format!(
+                "Take that hook out, or narrow its matcher.{plugins} If it never approves a call, waive this proof as `inconclusive`.",
+            )));
         }
         if self.is_decided_by_model {
             let doubt = Doubt::new(
