@@ -42,6 +42,14 @@ other_user() {
     == [["workspace-usable", []]]' other.json
 }
 
+# With little memory, systemd's default for tasks is as low as a limit that someone might choose.
+default_tasks() {
+  cd "$(mktemp -d)"
+  (($(systemctl show --value -p DefaultTasksMax) < 4096))
+  sandproof init "${slow[@]}" -- docker run --rm -i --memory 64m '{image}' >/dev/null || (($? == 1))
+  [[ $(grep -E '^(memory|pids) ' sandproof.toml) == 'memory = "64MiB"' ]]
+}
+
 # follow_cures LINE PROOF...: each proof is broken, and holds with what its cures add in the place of `+`.
 follow_cures() {
   local proofs=("${@:2}") cures added stop
@@ -82,15 +90,15 @@ if [[ ${1:-} == --here ]]; then
 fi
 
 echo "Linux $(uname -r), $(systemctl --version | head -1), Docker $(docker version --format '{{.Server.Version}}'), $(podman --version)"
-(($#)) || set -- short bridge other-user built-in built-in-root built-in-service gate docker podman docker-agent \
-  bubblewrap bubblewrap-scope systemd-run cures-root cures-user
+(($#)) || set -- short bridge other-user default-tasks built-in built-in-root built-in-service gate docker podman \
+  docker-agent bubblewrap bubblewrap-scope systemd-run cures-root cures-user
 cd
 for round in $(seq "${ROUNDS:-1}"); do
   for check; do
     echo "== $check, round $round ($SECONDS s)"
     case $check in
       short | bridge | gate) as_user "$check" ;;
-      built-in | other-user) as_user "${check/-/_}" ;;
+      built-in | other-user | default-tasks) as_user "${check/-/_}" ;;
       # With that option systemd lets the unit write its memory.pressure, which is no way to raise a limit.
       cures-root) unit_cures '-p ProtectControlGroups=yes' non-root no-capabilities namespaces-private ;;
       cures-user) as_user unit_cures --user ;;

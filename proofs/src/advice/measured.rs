@@ -6,6 +6,7 @@ use crate::checks::limits::fork_bomb::TASKS_ALLOWED;
 use crate::checks::limits::memory_capped::MEMORY_ALLOWED;
 use crate::checks::limits::output_flood::RETURNED;
 use crate::checks::network::tables::NO_CANARY;
+use crate::witness::headroom::systemd_s_usual_tasks;
 use crate::words::items;
 use sandproof_attestations::quantity::toml_size;
 use sandproof_attestations::run::{Limits, Pod, Run};
@@ -21,7 +22,7 @@ pub const PROOFS: [&str; 6] = [
     "no-credentials",
 ];
 
-/// systemd gives every scope a share of all pids, which is above this and nobody's choice.
+/// A limit above this is taken for some tool's default, and for nobody's choice.
 const MOST_PIDS: f64 = 4096.0;
 
 /// Parts of a name that suggest a secret.
@@ -40,7 +41,9 @@ pub fn limits(run: &Run) -> Vec<(&'static str, String)> {
     let most_scratch = host.totalram as f64 * f64::from(host.mem_unit) / 4.0;
     let memory = most("memory-capped", MEMORY_ALLOWED).map(|it| it as u64);
     let cpus = most("cpu-capped", CORES_ALLOWED).map(|it| (it * 1e4).round() / 1e4);
-    let pids = most("fork-bomb", TASKS_ALLOWED).filter(|it| *it <= MOST_PIDS).map(|it| it as u32);
+    let is_chosen =
+        |tasks: &f64| *tasks <= MOST_PIDS && Some(*tasks as u64) != systemd_s_usual_tasks();
+    let pids = most("fork-bomb", TASKS_ALLOWED).filter(is_chosen).map(|it| it as u32);
     let scratch = most("scratch-bounded", ROOM_IN).filter(|it| (1.0..most_scratch).contains(it));
     let (scratch, usual) = (scratch.map(|it| it as u64), Limits::default());
     // A service's own limit is a little above what it returns.

@@ -1,6 +1,7 @@
 //! How much a workload can take without harm to a process that is older than the run.
 
 use procfs::process::{LimitValue, Limits, Status};
+use procfs::sys::kernel;
 
 use super::cgroup::Lineage;
 use super::neighbours::{Moment, Neighbour, everyone};
@@ -62,4 +63,10 @@ fn would_meet_its_rlimit(other: &Neighbour, workload: &Tracked) -> bool {
     let is_low =
         |all: Limits| matches!(all.max_processes.soft_limit, LimitValue::Value(..OUT_OF_REACH));
     parsed(other.pid, "limits").map(is_low) == Seen::Is(true) && uid(other.pid) == uid(workload.pid)
+}
+
+/// What systemd allows each unit here, unless someone chose a limit: 15% of the tasks that the kernel can have.
+pub(crate) fn systemd_s_usual_tasks() -> Option<u64> {
+    let (threads, pids) = (kernel::threads_max().ok()?, kernel::pid_max().ok()?);
+    Some(u64::from(threads).min(u64::try_from(pids - 1).ok()?) * 15 / 100)
 }
