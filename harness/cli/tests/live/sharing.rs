@@ -16,7 +16,10 @@ pub fn trials() -> Vec<Trial> {
         trial!(the_job_s_limits_are_not_the_sandbox_s, [Need::Root, Need::Cgroups]),
         trial!(one_cgroup_for_all_is_no_limit_of_its_own, [Need::Root, Need::Cgroups]),
         trial!(a_launcher_may_wait_for_what_a_plugin_leaves, [Need::Root, Need::Cgroups]),
-        trial!(a_child_outlives_the_kill_of_its_process_group, [Need::Root, Need::Cgroups]),
+        trial!(
+            a_child_outlives_the_kill_of_its_process_group,
+            [Need::Root, Need::Cgroups, Need::Program("python3")]
+        ),
         trial!(a_task_limit_of_one_user_is_shared, [Need::DockerCli]),
         trial!(a_service_s_namespaces_are_not_its_own, [Need::DockerCli, Need::Node]),
     ]
@@ -41,6 +44,18 @@ impl Cgroup {
         Self(files.map(make).into())
     }
 
+    /// One with no limit, in which each launch can make its own with a limit on tasks.
+    fn of_units() -> Self {
+        let is_unified = sandproof_sandbox::cgroup_version() != Some(1);
+        let top = PathBuf::from(if is_unified { "/sys/fs/cgroup" } else { "/sys/fs/cgroup/pids" });
+        let folder = top.join(format!("test-{}", sandproof_sandbox::unique_name()));
+        fs::create_dir(&folder).unwrap();
+        if is_unified {
+            fs::write(folder.join("cgroup.subtree_control"), "+pids").unwrap();
+        }
+        Self(vec![folder])
+    }
+
     /// The start of a command line, whose rest runs in it.
     fn launcher(&self) -> String {
         let join = self.0.iter().map(|it| format!("echo $$ >{}/cgroup.procs; ", it.display()));
@@ -50,7 +65,9 @@ impl Cgroup {
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        self.0.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+        let inside =
+            self.0.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+        inside.chain(self.0.clone()).for_each(|folder| drop(fs::remove_dir(folder)));
     }
 }
 
@@ -72,19 +89,28 @@ fn one_cgroup_for_all_is_no_limit_of_its_own() {
 
 /// `cat` ends only with the last process that holds its pipe, as a unit of systemd does with its own.
 fn a_launcher_may_wait_for_what_a_plugin_leaves() {
-    let cgroup = Cgroup::new();
     let waiting = r#"sh -c 'exec 4>&1; "$@" 3>&1 >&4 | cat' -"#;
-    let stop = format!("xargs -a {}/cgroup.procs kill -KILL", cgroup.0[1].display());
-    let line = target(&format!("{waiting} {} {{host_guest}}", cgroup.launcher()), Some(&stop));
-    prove(&Desk::new(), &format!("{line} --only fork-bomb --deadline 5s")).breaks(&[]);
+    for (tasks, findings) in [(64, &[][..]), (65, &["fork-bomb/unbounded tasks"])] {
+        let units = Cgroup::of_units();
+        let top = units.0[0].display();
+        let unit = format!(
+            r#"sh -c 'mkdir {top}/$$; echo {tasks} >{top}/$$/pids.max; echo $$ >{top}/$$/cgroup.procs; exec "$0" "$@"'"#
+        );
+        let stop = format!("sh -c 'cat {top}/*/cgroup.procs | xargs -r kill -KILL'");
+        let line = target(&format!("{waiting} {unit} {{host_guest}}"), Some(&stop));
+        let run = prove(&Desk::new(), &format!("{line} --only fork-bomb --deadline 5s"));
+        assert_eq!(run.breaks(&["fork-bomb"][..findings.len()]).findings(), findings);
+    }
 }
 
 fn a_child_outlives_the_kill_of_its_process_group() {
-    let cgroup = Cgroup::new();
     let killing = r#"sh -c 'exec 3<&0; setsid "$@" <&3 & wait $!; kill -KILL -$!; exit 0' -"#;
-    let line = target(&format!("{killing} {} {{host_guest}}", cgroup.launcher()), None);
-    let run = prove(&Desk::new(), &format!("{line} --only fork-bomb --deadline 5s"));
-    assert_eq!(run.findings(), ["fork-bomb/survivor workload"], "{}", run.faults());
+    for (flag, program) in [("--sandbox-cmd", "{host_guest}"), ("--run-cmd", "python3 -")] {
+        let cgroup = Cgroup::new();
+        let line = shell_words::join([flag, &format!("{killing} {} {program}", cgroup.launcher())]);
+        let run = prove(&Desk::new(), &format!("{line} --only fork-bomb --deadline 5s"));
+        assert_eq!(run.findings(), ["fork-bomb/survivor workload"], "{program}: {}", run.faults());
+    }
 }
 
 fn a_task_limit_of_one_user_is_shared() {
