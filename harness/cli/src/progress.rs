@@ -58,6 +58,9 @@ impl Progress {
                 done.push(name.into());
             }
             Notice::Waiting(why) => self.bar.suspend(|| note(format_args!("waiting: {why}"))),
+            Notice::NoWitness(cure) => {
+                self.bar.suspend(|| warn(&format!("the run goes on with no witness pod. {cure}")))
+            }
             Notice::NotRemoved(what) => self.bar.suspend(|| warn(&format!("not removed: {what}"))),
         }
         self.bar.set_position(done.len() as u64);

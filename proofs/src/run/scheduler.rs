@@ -38,6 +38,8 @@ pub enum Notice<'a> {
     Waiting(&'a str),
     /// The run made this, and could not remove it.
     NotRemoved(&'a str),
+    /// The platform allows no witness pod, and this is what to do.
+    NoWitness(&'a str),
 }
 
 pub(crate) type Progress<'a> = &'a dyn Fn(Notice<'_>);

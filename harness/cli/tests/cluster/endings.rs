@@ -74,8 +74,10 @@ spec: {policyName: {witness}, validationActions: [Deny]}",
         Done::of(&mut site.in_reach(trial)).stderr.contains("autogke")
     });
     let run = site.witness(&["non-root", "network-egress", "deadline-kill"], "");
+    let with_no_doubt = site.witness(&["non-root"], "--nodes all");
     site.kubectl("delete validatingadmissionpolicy,validatingadmissionpolicybinding {witness}");
-    run.done.says("GKE Autopilot allows no witness pod");
+    with_no_doubt.done.exits(0).says("the run goes on with no witness pod. GKE Autopilot");
+    assert!(run.json["proofs"].to_string().contains("GKE Autopilot allows no witness pod"));
     assert!(ids(&run.json["proofs"], "held").contains(&"non-root"));
     // `network-egress` is decided, since its canary moves to the workload's namespace.
     assert_eq!(ids(&run.json["proofs"], "inconclusive"), ["deadline-kill"]);

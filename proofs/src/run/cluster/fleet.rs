@@ -72,8 +72,8 @@ async fn on_each(
         Fleet::new(random_hex(8), selector, nodes.iter().map(|it| it.name.clone()).collect());
     admit(&fleet)?;
     progress(Notice::Planned("proving nodes", nodes.len()));
-    let leftovers = |notice: Notice<'_>| {
-        if matches!(notice, Notice::NotRemoved(_)) {
+    let warnings = |notice: Notice<'_>| {
+        if matches!(notice, Notice::NotRemoved(_) | Notice::NoWitness(_)) {
             progress(notice);
         }
     };
@@ -81,7 +81,7 @@ async fn on_each(
         progress(Notice::Started(name));
         let run = match trouble {
             Some(why) => Err(anyhow!("{why}")),
-            None => node::prove(prover, target, (quota, outside), Some(name), &leftovers).await,
+            None => node::prove(prover, target, (quota, outside), Some(name), &warnings).await,
         };
         progress(Notice::Finished(name));
         (name.clone(), run)

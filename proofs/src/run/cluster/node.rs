@@ -51,7 +51,7 @@ pub(super) async fn prove(
         copy.helper("witness", namespace, &node, &target.guest).witnessing(first.greeting.ids)
     });
     let (second, (witness, no_witness)) =
-        tokio::try_join!(quota.start(&copy, sleep), start_witness(quota, witness))?;
+        tokio::try_join!(quota.start(&copy, sleep), start_witness(quota, witness, progress))?;
 
     let (mut record, spec) = (target.record(), &first.object["spec"]);
     record.image = Some(first.image().into());
@@ -111,6 +111,7 @@ pub(super) async fn prove(
 async fn start_witness(
     quota: &Quota,
     wanted: Option<Template>,
+    progress: Progress<'_>,
 ) -> anyhow::Result<(Option<Pod>, Option<Doubt>)> {
     let Some(template) = wanted else { return Ok((None, None)) };
     let error = match quota.start(&template, sleep).await {
@@ -119,6 +120,7 @@ async fn start_witness(
     };
     let refusal = format!("{error:#}");
     let cure = helper_hint(&refusal).ok_or(error)?;
+    progress(Notice::NoWitness(cure));
     let seen = format!("only a witness pod can see this, and {}", quote(&refusal, 400));
     Ok((None, Some(Doubt::new(seen).cure(cure))))
 }

@@ -99,7 +99,7 @@ async fn witness() -> anyhow::Result<sandproof_attestations::run::Run> {
     };
     let progress = |notice: Notice<'_>| {
         tell(&match notice {
-            Notice::Waiting(_) => return,
+            Notice::Waiting(_) | Notice::NoWitness(_) => return,
             Notice::Planned(_, count) => FromWitness::Planned(count),
             Notice::Started(id) => FromWitness::Started(id.into()),
             Notice::Finished(id) => FromWitness::Finished(id.into()),
