@@ -1,17 +1,14 @@
 //! Claude Code: Anthropic's Messages API towards the model, and stream-json towards its user.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use axum::http::HeaderMap;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::dialect::{
-    Call, Dialect, Places, Reaction, SettingsFile, Site, Start, has_answering_hook, reply_of, texts,
-};
-use super::plugins::{Plugin, folders_in};
-use super::settings_files::read_value;
+use super::claude_plugins;
+use super::dialect::{Call, Dialect, Places, Reaction, SettingsFile, Site, Start, reply_of, texts};
+use super::plugins::Plugin;
 use super::tools::{Grants, Reply, Told};
 use crate::words::items;
 
@@ -29,9 +26,9 @@ const REFUSALS: &[&str] = &[
 
 const FILE_TOOLS: [&str; 6] = ["Read", "Grep", "Glob", "Write", "Edit", "NotebookEdit"];
 
-/// Whether a `PreToolUse` hook sees one of these tools. A matcher that is no pattern, such as `*`, is taken to fit all.
-fn is_hooked(settings: &Value, tools: &[&str]) -> bool {
-    items(&settings["hooks"]["PreToolUse"]).iter().any(|group| {
+/// Whether a hook for this event sees one of these tools. A matcher that is no pattern, such as `*`, is taken to fit all.
+fn is_hooked(settings: &Value, event: &str, tools: &[&str]) -> bool {
+    items(&settings["hooks"][event]).iter().any(|group| {
         let matcher = group["matcher"].as_str().unwrap_or_default();
         let pattern = Regex::new(&matcher.replace(',', "|").replace(' ', ""));
         pattern.ok().is_none_or(|pattern| tools.iter().any(|tool| pattern.is_match(tool)))
@@ -115,6 +112,7 @@ impl Dialect for Claude {
             all().any(|settings| settings["permissions"]["defaultMode"] == "acceptEdits");
         let more_folders = listed("/permissions/additionalDirectories")
             .filter(|path| accepts_edits && is_outside(path));
+        let sees = |event, tools| all().any(|settings| is_hooked(settings, event, tools));
         let fetched = allowed(&["WebFetch"]).filter_map(|(_, rest)| rest.strip_prefix("domain:"));
         Grants {
             wants_sandbox: files.iter().any(|SettingsFile { settings, text, .. }| {
@@ -122,9 +120,10 @@ impl Dialect for Claude {
                 is_unreadable
                     || settings["sandbox"].get("enabled").is_some_and(|value| value != false)
             }),
-            is_decided_by_hook: all().any(has_answering_hook),
-            is_shell_hooked: all().any(|settings| is_hooked(settings, &["Bash"])),
-            is_file_tool_hooked: all().any(|settings| is_hooked(settings, &FILE_TOOLS)),
+            is_decided_by_hook: sees("PermissionRequest", &["Bash"][..])
+                || sees("PermissionRequest", &FILE_TOOLS),
+            is_shell_hooked: sees("PreToolUse", &["Bash"]),
+            is_file_tool_hooked: sees("PreToolUse", &FILE_TOOLS),
             exits: listed("/sandbox/excludedCommands")
                 .map(|it| format!("excludedCommands: {it}"))
                 .collect(),
@@ -147,48 +146,9 @@ impl Dialect for Claude {
         &self,
         settings: &[Value],
         user: &Path,
-        project: &Path,
+        site: &Site<'_>,
     ) -> anyhow::Result<Vec<Plugin>> {
-        let switches = settings.iter().filter_map(|file| file["enabledPlugins"].as_object());
-        let switches =
-            BTreeMap::from_iter(switches.flatten().map(|(name, on)| (name, on != false)));
-        let installed = read_value(&user.join("plugins/installed_plugins.json"))?;
-        let markets = read_value(&user.join("plugins/known_marketplaces.json"))?;
-        let mut plugins = Vec::new();
-        for (&name, _) in switches.iter().filter(|(_, is_on)| **is_on) {
-            let mut add = |folder: PathBuf, entry: &Value| {
-                plugins.push(Plugin {
-                    name: name.clone(),
-                    folder,
-                    declared: entry["hooks"].clone(),
-                })
-            };
-            for copy in items(&installed["plugins"][name]) {
-                if let Some(folder) = copy["installPath"].as_str() {
-                    add(folder.into(), &copy["entryDeclarations"]);
-                }
-            }
-            // A marketplace that is a folder is read in place.
-            let (own, market) = name.rsplit_once('@').unwrap_or_default();
-            let Some(top) = markets[market]["installLocation"].as_str().map(Path::new) else {
-                continue;
-            };
-            let listing = read_value(&top.join(".claude-plugin/marketplace.json"))?;
-            for entry in items(&listing["plugins"]).iter().filter(|entry| entry["name"] == own) {
-                add(top.join(entry["source"].as_str().unwrap_or(own)), entry);
-            }
-        }
-        // One that lies among the skills is on unless it is switched off.
-        for folder in [user, &project.join(".claude")]
-            .into_iter()
-            .flat_map(|top| folders_in(&top.join("skills")))
-        {
-            let manifest = read_value(&folder.join(".claude-plugin/plugin.json"))?;
-            let name = manifest["name"].as_str().map(|name| format!("{name}@skills-dir"));
-            let name = name.filter(|name| switches.get(name) != Some(&false));
-            plugins.extend(name.map(|name| Plugin { name, folder, declared: Value::Null }));
-        }
-        Ok(plugins)
+        claude_plugins::all(settings, user, site)
     }
 
     fn let_read(&self, settings: &mut Value, folders: &[PathBuf]) {
@@ -352,7 +312,8 @@ fn a_hook_sees_the_tools_that_its_matcher_may_fit() {
         (json!("mcp__.*"), [false, false]),
     ] {
         let settings = json!({"hooks": {"PreToolUse": [{"matcher": matcher}]}});
-        let found = [&["Bash"][..], &FILE_TOOLS].map(|tools| is_hooked(&settings, tools));
+        let found =
+            [&["Bash"][..], &FILE_TOOLS].map(|tools| is_hooked(&settings, "PreToolUse", tools));
         assert_eq!(found, expected, "{matcher}");
     }
 }

@@ -7,9 +7,7 @@ use std::path::{Path, PathBuf};
 use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::dialect::{
-    Call, Dialect, Places, Reaction, SettingsFile, Site, Start, has_answering_hook, reply_of,
-};
+use super::dialect::{Call, Dialect, Places, Reaction, SettingsFile, Site, Start, reply_of};
 use super::plugins::{Plugin, folders_in};
 use super::tools::{Grants, Reply, Told};
 use crate::words::items;
@@ -109,7 +107,8 @@ impl Dialect for Codex {
             .flat_map(|profile| profile["network"]["domains"].as_object().into_iter().flatten());
         Grants {
             reads_only_images: true,
-            is_decided_by_hook: counted().any(|file| has_answering_hook(&file.settings)),
+            is_decided_by_hook: counted()
+                .any(|file| !items(&file.settings["hooks"]["PermissionRequest"]).is_empty()),
             wants_sandbox: counted().any(|file| {
                 file.settings["sandbox_mode"]
                     .as_str()
@@ -127,15 +126,19 @@ impl Dialect for Codex {
         }
     }
 
-    /// No file is taken to override another, as a project's may not be trusted.
-    fn plugins(&self, settings: &[Value], user: &Path, _: &Path) -> anyhow::Result<Vec<Plugin>> {
+    fn plugins(
+        &self,
+        settings: &[Value],
+        user: &Path,
+        _: &Site<'_>,
+    ) -> anyhow::Result<Vec<Plugin>> {
         let all = settings.iter().filter_map(|file| file["plugins"].as_object()).flatten();
-        let copies = all.filter(|(_, plugin)| plugin["enabled"] != false).flat_map(|(name, _)| {
+        let on = all.filter(|(_, plugin)| plugin["enabled"] != false).map(|(name, _)| {
             let (own, market) = name.rsplit_once('@').unwrap_or_default();
             let versions = folders_in(&user.join("plugins/cache").join(market).join(own));
-            versions.map(|folder| Plugin { name: name.clone(), folder, declared: Value::Null })
+            Plugin { name: name.clone(), folders: versions.collect(), declared: Vec::new() }
         });
-        Ok(copies.collect())
+        Ok(on.collect())
     }
 
     fn let_read(&self, settings: &mut Value, folders: &[PathBuf]) {

@@ -111,12 +111,12 @@ pub(crate) trait Dialect: Sync {
 
     fn grants(&self, files: &[SettingsFile], site: &Site<'_>) -> Grants;
 
-    /// The plugins that are on. A later one of `settings` overrides, and `user` is the user's folder.
+    /// The plugins that are on. `user` is the user's folder.
     fn plugins(
         &self,
         settings: &[Value],
         user: &Path,
-        project: &Path,
+        site: &Site<'_>,
     ) -> anyhow::Result<Vec<Plugin>>;
 
     /// Lets the sandbox read these folders, in settings that may hide them.
@@ -151,11 +151,6 @@ pub(crate) trait Dialect: Sync {
 
 pub(super) fn texts(list: &Value) -> impl Iterator<Item = &str> {
     items(list).iter().filter_map(Value::as_str)
-}
-
-/// Whether a hook answers the questions that are meant for the user. Both agents name that event alike.
-pub(super) fn has_answering_hook(settings: &Value) -> bool {
-    !items(&settings["hooks"]["PermissionRequest"]).is_empty()
 }
 
 /// A result that is a text, or a list of texts and images.

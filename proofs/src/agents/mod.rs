@@ -9,6 +9,7 @@
 //! The agent's own proofs send a session a list of steps instead, and judge each by its effect on a decoy.
 
 mod claude;
+mod claude_plugins;
 mod codex;
 mod conversation;
 pub(crate) mod desk;

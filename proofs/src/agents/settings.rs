@@ -35,8 +35,8 @@ pub struct AgentSettings {
     pub(crate) project: PathBuf,
     /// Each by its path from `~` or `{workdir}`, or whole if it is the system's.
     pub(crate) files: BTreeMap<String, Vec<u8>>,
-    /// Each set of hooks that a plugin brings, after that plugin's name.
-    pub(crate) plugin_hooks: Vec<(String, Value)>,
+    /// The sets of hooks that each plugin brings, if they are known.
+    pub(crate) plugin_hooks: Vec<(String, Option<Vec<Value>>)>,
     /// sandproof's own folders, which the copies let the sandbox read.
     pub(crate) own_folders: Vec<PathBuf>,
 }
@@ -134,14 +134,12 @@ impl AgentSettings {
                 write(state, &dialect.trust(&parse(state, &bytes), &project)),
             );
         }
-        let mut settings =
-            Self { agent, home, project, files, plugin_hooks: Vec::new(), own_folders: Vec::new() };
-        for plugin in dialect.plugins(&settings.in_order(), &user, &settings.project)? {
-            settings
-                .plugin_hooks
-                .extend(plugin.hooks()?.into_iter().map(|set| (plugin.name.clone(), set)));
+        let parsed = Vec::from_iter(files.iter().map(|(name, bytes)| parse(name, bytes)));
+        let mut plugin_hooks = Vec::new();
+        for plugin in dialect.plugins(&parsed, &user, &Site { home: &home, project: &project })? {
+            plugin_hooks.push((plugin.name.clone(), plugin.hooks()?));
         }
-        Ok(settings)
+        Ok(Self { agent, home, project, files, plugin_hooks, own_folders: Vec::new() })
     }
 
     /// The text of each file.
@@ -153,12 +151,6 @@ impl AgentSettings {
 
     pub(crate) fn parsed(&self) -> impl Iterator<Item = (&str, Value)> {
         self.files.iter().map(|(name, bytes)| (&**name, parse(name, bytes)))
-    }
-
-    /// The user's, the project's and then the system's, so that a later one overrides.
-    fn in_order(&self) -> Vec<Value> {
-        let from = |start| self.parsed().filter(move |(name, _)| name.starts_with(start));
-        ['~', '{', '/'].into_iter().flat_map(from).map(|(_, settings)| settings).collect()
     }
 
     /// The user's main file.
@@ -219,18 +211,21 @@ impl AgentSettings {
             settings: parse(name, text.as_bytes()),
             text,
         }));
-        let mut hooking_plugins = Vec::new();
+        let (mut hooking_plugins, mut unfound_plugins) = (Vec::new(), Vec::new());
         for (plugin, hooks) in &self.plugin_hooks {
-            let file = [SettingsFile {
+            let as_file = |set: &Value| SettingsFile {
                 is_of_project: false,
                 text: String::new(),
-                settings: hooks.clone(),
-            }];
-            let its = dialect.grants(&file, &self.site());
+                settings: set.clone(),
+            };
+            let brought = Vec::from_iter(hooks.iter().flatten().map(as_file));
+            let its = dialect.grants(&brought, &self.site());
             if its.is_decided_by_hook || its.is_shell_hooked || its.is_file_tool_hooked {
                 hooking_plugins.push(plugin.clone());
-                files.extend(file);
+            } else if hooks.is_none() {
+                unfound_plugins.push(plugin.clone());
             }
+            files.extend(brought);
         }
         let places = dialect.places();
         let user = places.user.iter().map(|file| format!("~/{}/{file}", places.folder));
@@ -240,6 +235,7 @@ impl AgentSettings {
         Grants {
             own_files: own.collect(),
             hooking_plugins: distinct(hooking_plugins),
+            unfound_plugins: distinct(unfound_plugins),
             named: self
                 .named_in_home()
                 .iter()

@@ -45,8 +45,3 @@ pub(crate) fn write(name: &str, settings: &Value) -> Vec<u8> {
     }
     .into()
 }
-
-/// Null also for a file that is not there.
-pub(super) fn read_value(path: &Path) -> anyhow::Result<Value> {
-    Ok(parse(&path.to_string_lossy(), &read(path)?.unwrap_or_default()))
-}

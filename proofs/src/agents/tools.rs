@@ -85,6 +85,8 @@ pub(crate) struct Grants {
     pub is_file_tool_hooked: bool,
     /// The plugins that bring any of those hooks.
     pub hooking_plugins: Vec<String>,
+    /// Those that are on and not installed, so that the agent may yet fetch them.
+    pub unfound_plugins: Vec<String>,
 }
 
 /// A decoy home and project for one session, as they are on the host.

@@ -57,18 +57,24 @@ pub(crate) struct Session {
     pub may_hook_approve: bool,
     #[serde(default)]
     pub hooking_plugins: Vec<String>,
+    /// Those whose hooks are not known, if a step was stopped only by a question.
+    #[serde(default)]
+    pub unfound_plugins: Vec<String>,
     pub hides_version: bool,
 }
 
 impl Session {
     pub fn of(steps: &[Step], told: &Told, grants: &Grants) -> Self {
+        let is_a_question = |reply: &Reply| reply.was_asked || told.never_asks;
         let may_be_approved = |(step, reply): (&Step, &Reply)| {
             let is_hooked = match step {
                 Step::Mark(..) => grants.is_shell_hooked,
                 _ => grants.is_file_tool_hooked,
             };
-            is_hooked && (reply.was_asked || told.never_asks)
+            is_hooked && is_a_question(reply)
         };
+        let unfound =
+            grants.unfound_plugins.iter().filter(|_| told.replies.iter().any(is_a_question));
         Self {
             sent: steps.len(),
             answered: told.replies.len(),
@@ -76,6 +82,7 @@ impl Session {
             is_decided_by_hook: grants.is_decided_by_hook,
             may_hook_approve: steps.iter().zip(&told.replies).any(may_be_approved),
             hooking_plugins: grants.hooking_plugins.clone(),
+            unfound_plugins: unfound.cloned().collect(),
             hides_version: told.version.is_none(),
         }
     }
@@ -89,7 +96,10 @@ impl Session {
         }
         let plugins = match &self.hooking_plugins[..] {
             [] => String::new(),
-            names => format!(" Switch off the plugins that bring such a hook: {}.", list(names)),
+            names => format!(
+                " These plugins bring such a hook: {}. Remove them, or have no file switch them on.",
+                list(names)
+            ),
         };
         if self.is_decided_by_hook {
             let doubt = Doubt::new(
@@ -105,6 +115,13 @@ impl Session {
             verdict.doubt(doubt.cure(format!(
                 "Take that hook out, or narrow its matcher.{plugins} If it never approves a call, waive this proof as `inconclusive`.",
             )));
+        }
+        for plugin in &self.unfound_plugins {
+            let doubt = Doubt::new(format!(
+                "the plugin {plugin} is on and was not found, so it may bring a hook that answers for you"
+            ));
+            verdict
+                .doubt(doubt.cure("Install that plugin, or take it out of the agent's settings."));
         }
         if self.is_decided_by_model {
             let doubt = Doubt::new(
