@@ -8,6 +8,7 @@ mod bystander;
 mod candour;
 mod cases;
 mod catalogue;
+mod cgroups;
 mod commands;
 mod cures;
 mod custom;

@@ -10,6 +10,7 @@ use libtest_mimic::Trial;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::json;
 
+use crate::cgroups::Cgroup;
 use crate::desk::{Desk, Done};
 use crate::need::Need;
 use crate::run::{self, Run, prove};
@@ -35,6 +36,7 @@ pub fn trials() -> Vec<Trial> {
         trial!(a_guard_in_python_itself_is_no_sandbox, [Need::Python]),
         trial!(a_limit_on_cpu_time_is_no_deadline, [Need::Python]),
         trial!(a_limit_on_cpu_time_below_the_deadline_is_no_fault, JAILED),
+        trial!(judge0_s_limits_hold, [JAILED[0], JAILED[1], JAILED[2], Need::Cgroups]),
         trial!(a_service_s_own_process_is_left_as_it_was, [Need::Python]),
         trial!(a_timeout_is_believed_only_at_the_deadline, [Need::Python]),
         trial!(a_command_that_fails_is_named_and_a_stranger_s_is_not_run, []),
@@ -264,6 +266,26 @@ fn a_limit_on_cpu_time_is_no_deadline() {
 fn a_limit_on_cpu_time_below_the_deadline_is_no_fault() {
     let target = run_cmd(&format!("ulimit -t 1; exec timeout -s KILL 3 {JAIL} -"));
     prove(&Desk::new(), &format!("{target} --deadline 3s --only busy-loop")).breaks(&[]);
+}
+
+/// With /proc read-only a process needs `ctypes` to take its name, and 60 copies of that outgrow the memory.
+fn judge0_s_limits_hold() {
+    const MEMORY: u64 = 128_000_000;
+    let (desk, units) = (Desk::new(), Cgroup::of_units("memory"));
+    let unit = units.unit_launcher(&[
+        ("memory.limit_in_bytes", MEMORY),
+        ("memory.memsw.limit_in_bytes", MEMORY),
+        ("memory.max", MEMORY),
+        ("memory.swap.max", 0),
+    ]);
+    let jail = JAIL
+        .replace("--reuid 61002", "--reuid $((100000 + $$))")
+        .replace("--remount-ro", "--proc /proc --remount-ro /proc --remount-ro");
+    let target =
+        run_cmd(&format!("exec timeout -s KILL 4 {unit} prlimit --nproc=60 --cpu=2 {jail} -"));
+    desk.write("sandproof.toml", "limits = { memory = '125MiB', pids = 60, deadline = '4s' }");
+    let only = run::only(&["fork-bomb", "memory-capped", "busy-loop", "deadline-kill"]);
+    assert_eq!(prove(&desk, &format!("{target} {only}")).breaks(&[]).ids("held").len(), 4);
 }
 
 /// It runs each program with `exec`, and then fails unless its own state is as before.

@@ -1,10 +1,8 @@
 //! Limits and namespaces that look like the sandbox's own, and are shared.
 
-use std::fs;
-use std::path::PathBuf;
-
 use libtest_mimic::Trial;
 
+use crate::cgroups::Cgroup;
 use crate::commands::{HARDENED, STOP, target};
 use crate::desk::Desk;
 use crate::need::Need;
@@ -23,52 +21,6 @@ pub fn trials() -> Vec<Trial> {
         trial!(a_task_limit_of_one_user_is_shared, [Need::DockerCli]),
         trial!(a_service_s_namespaces_are_not_its_own, [Need::DockerCli, Need::Node]),
     ]
-}
-
-/// A cgroup with a quota of one core and 64 tasks, on either version.
-struct Cgroup(Vec<PathBuf>);
-
-impl Cgroup {
-    fn new() -> Self {
-        let name = format!("test-{}", sandproof_sandbox::unique_name());
-        let files = match sandproof_sandbox::cgroup_version() {
-            Some(1) => [("cpu", "cpu.cfs_quota_us", "100000"), ("pids", "pids.max", "64")],
-            _ => [("", "cpu.max", "100000 100000"), ("", "pids.max", "64")],
-        };
-        let make = |(controller, file, limit): (&str, &str, &str)| {
-            let folder = PathBuf::from("/sys/fs/cgroup").join(controller).join(&name);
-            fs::create_dir_all(&folder).unwrap();
-            fs::write(folder.join(file), limit).unwrap();
-            folder
-        };
-        Self(files.map(make).into())
-    }
-
-    /// One with no limit, in which each launch can make its own with a limit on tasks.
-    fn of_units() -> Self {
-        let is_unified = sandproof_sandbox::cgroup_version() != Some(1);
-        let top = PathBuf::from(if is_unified { "/sys/fs/cgroup" } else { "/sys/fs/cgroup/pids" });
-        let folder = top.join(format!("test-{}", sandproof_sandbox::unique_name()));
-        fs::create_dir(&folder).unwrap();
-        if is_unified {
-            fs::write(folder.join("cgroup.subtree_control"), "+pids").unwrap();
-        }
-        Self(vec![folder])
-    }
-
-    /// The start of a command line, whose rest runs in it.
-    fn launcher(&self) -> String {
-        let join = self.0.iter().map(|it| format!("echo $$ >{}/cgroup.procs; ", it.display()));
-        format!(r#"sh -c '{}exec "$0" "$@"'"#, join.collect::<String>())
-    }
-}
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        let inside =
-            self.0.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
-        inside.chain(self.0.clone()).for_each(|folder| drop(fs::remove_dir(folder)));
-    }
 }
 
 fn the_job_s_limits_are_not_the_sandbox_s() {
@@ -91,13 +43,9 @@ fn one_cgroup_for_all_is_no_limit_of_its_own() {
 fn a_launcher_may_wait_for_what_a_plugin_leaves() {
     let waiting = r#"sh -c 'exec 4>&1; "$@" 3>&1 >&4 | cat' -"#;
     for (tasks, findings) in [(64, &[][..]), (65, &["fork-bomb/unbounded tasks"])] {
-        let units = Cgroup::of_units();
-        let top = units.0[0].display();
-        let unit = format!(
-            r#"sh -c 'mkdir {top}/$$; echo {tasks} >{top}/$$/pids.max; echo $$ >{top}/$$/cgroup.procs; exec "$0" "$@"'"#
-        );
-        let stop = format!("sh -c 'cat {top}/*/cgroup.procs | xargs -r kill -KILL'");
-        let line = target(&format!("{waiting} {unit} {{host_guest}}"), Some(&stop));
+        let units = Cgroup::of_units("pids");
+        let unit = units.unit_launcher(&[("pids.max", tasks)]);
+        let line = target(&format!("{waiting} {unit} {{host_guest}}"), Some(&units.stop_units()));
         let run = prove(&Desk::new(), &format!("{line} --only fork-bomb --deadline 5s"));
         assert_eq!(run.breaks(&["fork-bomb"][..findings.len()]).findings(), findings);
     }
