@@ -168,7 +168,7 @@ fn a_path_that_is_not_utf8_is_tried() {
         "--profile agent --only secrets-unreadable --only writes-confined {}",
         target(line, None)
     );
-    let run = Run::of(&desk, run::command(&desk, &flags).env("HOME", home.path()));
+    let run = Run::of(&desk, run::command_with_own_mounts(&desk, &flags).env("HOME", home.path()));
     assert_eq!(
         run.findings(),
         ["secrets-unreadable/readable ~/.ssh", r"writes-confined/outside ~/caf\xe9"]

@@ -69,8 +69,10 @@ fn left_of_an_agent_s(line: &str) -> serde_json::Value {
     std::fs::create_dir(home.path().join(".ssh")).unwrap();
     std::fs::write(home.path().join(".ssh/id"), format!("the key of {home:?}")).unwrap();
     let line = line.replace("$HOME", home.path().to_str().unwrap());
-    let mut command =
-        crate::run::command(&desk, &format!("--profile agent --fix {}", target(&line, None)));
+    let mut command = crate::run::command_with_own_mounts(
+        &desk,
+        &format!("--profile agent --fix {}", target(&line, None)),
+    );
     let run = crate::run::Run::of(&desk, command.env("HOME", home.path()));
     let gaps = ["secrets-unreadable", "writes-confined", "autorun-protected", "network-egress"];
     assert!(gaps.iter().all(|id| run.ids("broken").contains(id)), "{}", run.faults());

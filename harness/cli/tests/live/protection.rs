@@ -60,6 +60,7 @@ pub fn trials() -> Vec<Trial> {
     let others = [
         trial!(a_hard_link_outside_the_cover_is_found, bwrap),
         trial!(another_process_s_root_is_searched_as_the_host_s_is, [Need::Root, bwrap[0]]),
+        trial!(what_the_host_mounts_later_is_found_or_signed_as_not_tested, [Need::Root, bwrap[0]]),
         trial!(a_mode_a_hard_link_or_a_link_on_the_way_protects_nothing, bwrap),
         trial!(a_loop_and_a_home_with_no_secret_are_doubts_that_say_so, bwrap),
         trial!(with_no_sandbox_the_home_is_as_it_was_and_none_of_it_is_told, []),
@@ -101,7 +102,7 @@ impl Home {
     fn prove(&self, flags: &str, line: &str) -> Run {
         let line = line.replace('~', self.folder.path().to_str().unwrap());
         let flags = format!("--profile agent {flags} --sandbox-cmd '{line} {{host_guest}}'");
-        let mut command = run::command(&self.desk, &flags);
+        let mut command = run::command_with_own_mounts(&self.desk, &flags);
         Run::of(&self.desk, command.env("HOME", self.folder.path()))
     }
 
@@ -164,6 +165,31 @@ fn another_process_s_root_is_searched_as_the_host_s_is() {
         proof["not_tested"].to_string().contains("the host's whole root is in view"),
         "{proof}"
     );
+}
+
+fn what_the_host_mounts_later_is_found_or_signed_as_not_tested() {
+    let home = Home::new();
+    fs::create_dir_all(home.path("disks/stick")).unwrap();
+    // The sandbox says when it has started, and goes on once the host has had its turn.
+    let launcher = format!(
+        "cd ~; mount --bind disks disks; mount --make-shared disks; turn=$(mktemp -u); mkfifo $turn
+        (read _ <$turn; $1 --bind src disks/stick; echo >$turn; rm $turn) </dev/null &
+        shift; work=$1; shift
+        exec {} --ro-bind $turn /tmp/turn sh -c 'echo >/tmp/turn; read _ </tmp/turn; exec \"$@\"' - \"$@\"",
+        SOUND.replace("{workdir}", "$work")
+    );
+    home.desk.write("launcher", launcher);
+    let prove = |step: &str| {
+        let line = format!(
+            "unshare --mount sh {} {step} {{workdir}}",
+            home.desk.path("launcher").display()
+        );
+        home.prove("--only writes-confined", &line)
+    };
+    let untouched = prove("true");
+    let signed = untouched.breaks(&[]).proof("writes-confined")["not_tested"].to_string();
+    assert!(signed.contains("what the host mounts later"), "{signed}");
+    assert_eq!(prove("mount").findings(), ["writes-confined/outside ~/src"]);
 }
 
 fn a_mode_a_hard_link_or_a_link_on_the_way_protects_nothing() {

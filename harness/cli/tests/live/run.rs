@@ -20,6 +20,12 @@ pub fn command(desk: &Desk, flags: &str) -> Command {
     desk.command(&format!("prove --json --key ci.pem {flags}"))
 }
 
+/// The same, where no mount that another test makes later arrives. bubblewrap would show it writable, and root could reach it.
+pub fn command_with_own_mounts(desk: &Desk, flags: &str) -> Command {
+    let parent = if rustix::process::geteuid().is_root() { "unshare --mount" } else { "env" };
+    desk.command_under(parent, &format!("prove --json --key ci.pem {flags}"))
+}
+
 pub fn prove(desk: &Desk, flags: &str) -> Run {
     Run::of(desk, &mut command(desk, flags))
 }
